@@ -1,0 +1,10 @@
+defaults:
+  - analyze_schema
+  - labels
+  - scoring
+  - data: auto
+  - roi: two
+  - _self_
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none

@@ -1,0 +1,2 @@
+name: nuscenes
+version: v1.0-mini

@@ -1,0 +1,8 @@
+defaults:
+  - portrait_schema
+  - labels
+  - data: auto
+  - _self_
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none

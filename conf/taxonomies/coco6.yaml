@@ -1,0 +1,22 @@
+# The six COCO classes that driving data sets label. The demo's baseline is trained on these.
+classes:
+  person: {group: complete_3d, moving: true}
+  bicycle: {group: complete_3d, moving: true}
+  car: {group: face_3d, moving: true}
+  motorcycle: {group: complete_3d, moving: true}
+  bus: {group: face_3d, large: true, moving: true}
+  truck: {group: face_3d, large: true, moving: true}
+
+mapping:
+  motorbike: motorcycle
+  pedestrian: person
+  human.pedestrian.adult: person
+  human.pedestrian.child: person
+  human.pedestrian.construction_worker: person
+  human.pedestrian.police_officer: person
+  vehicle.bicycle: bicycle
+  vehicle.bus.bendy: bus
+  vehicle.bus.rigid: bus
+  vehicle.car: car
+  vehicle.motorcycle: motorcycle
+  vehicle.truck: truck

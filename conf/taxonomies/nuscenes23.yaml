@@ -1,0 +1,40 @@
+classes:
+  animal: {group: 2d_only}
+  human.pedestrian.adult: {group: complete_3d, moving: true}
+  human.pedestrian.child: {group: complete_3d}
+  human.pedestrian.construction_worker: {group: complete_3d}
+  human.pedestrian.personal_mobility: {group: complete_3d}
+  human.pedestrian.police_officer: {group: complete_3d}
+  human.pedestrian.stroller: {group: complete_3d}
+  human.pedestrian.wheelchair: {group: complete_3d}
+  movable_object.barrier: {group: complete_3d}
+  movable_object.debris: {group: 2d_only}
+  movable_object.pushable_pullable: {group: 2d_only}
+  movable_object.trafficcone: {group: 2d_only}
+  static_object.bicycle_rack: {group: 2d_only}
+  vehicle.bicycle: {group: complete_3d, moving: true}
+  vehicle.bus.bendy: {group: face_3d, large: true, moving: true}
+  vehicle.bus.rigid: {group: face_3d, large: true, moving: true}
+  vehicle.car: {group: face_3d, moving: true}
+  vehicle.construction: {group: face_3d, large: true}
+  vehicle.emergency.ambulance: {group: face_3d, large: true}
+  vehicle.emergency.police: {group: face_3d, large: true}
+  vehicle.motorcycle: {group: complete_3d, moving: true}
+  vehicle.trailer: {group: face_3d, large: true, moving: true}
+  vehicle.truck: {group: face_3d, large: true, moving: true}
+
+mapping:
+  # COCO
+  person: human.pedestrian.adult
+  car: vehicle.car
+  truck: vehicle.truck
+  bus: vehicle.bus.rigid
+  bicycle: vehicle.bicycle
+  motorcycle: vehicle.motorcycle
+  motorbike: vehicle.motorcycle
+  # the rest of nuscenes10
+  pedestrian: human.pedestrian.adult
+  trailer: vehicle.trailer
+  construction_vehicle: vehicle.construction
+  barrier: movable_object.barrier
+  traffic_cone: movable_object.trafficcone

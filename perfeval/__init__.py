@@ -1,0 +1,28 @@
+"""Evaluation of camera perception for autonomous driving. See docs/python-api.md."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from perfeval.errors import InputError
+
+if TYPE_CHECKING:
+    from perfeval.api import Result, analyze
+    from perfeval.detectors.interface import Crop, Detections, Detector
+
+__version__ = "0.1.0"
+__all__ = ["Crop", "Detections", "Detector", "InputError", "Result", "analyze"]
+
+# In a checkout, conf/ and train/ lie beside the package; `mlflow run` uses it uninstalled.
+_checkout = Path(__file__).parent.parent
+if not (Path(__file__).parent / "conf").is_dir():
+    __path__.append(os.fspath(_checkout))
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that `perfeval --help` loads nothing heavy."""
+    if name not in __all__:
+        raise AttributeError(f"module 'perfeval' has no attribute {name!r}")
+    module = "perfeval.api" if name in ("Result", "analyze") else "perfeval.detectors.interface"
+    return getattr(import_module(module), name)

@@ -1,0 +1,215 @@
+"""The types of every config key. Their defaults are in conf/."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from perfeval.errors import InputError
+
+SPLITS = ("train", "val", "test", "all")
+
+
+def require(holds: bool, key: str, value: object, rule: str) -> None:
+    if not holds:
+        raise InputError(f"{key}={value} is not valid: it must be {rule}.")
+
+
+@dataclass
+class DemoConfig:
+    seed: int
+    train_scenes: int
+    val_scenes: int
+    frames_per_scene: int
+
+    def __post_init__(self) -> None:
+        require(self.seed >= 0, "data.demo.seed", self.seed, "0 or more")
+        for key in ("train_scenes", "val_scenes", "frames_per_scene"):
+            require(getattr(self, key) > 0, f"data.demo.{key}", getattr(self, key), "1 or more")
+
+
+@dataclass
+class DataConfig:
+    name: str
+    root: str | None
+    version: str | None
+    cameras: list[str]
+    scenes: list[str] | None
+    conditions: list[str] | None
+    split_file: str | None
+    tags: str | None
+    labels: str
+    frames: str
+    image_size: list[int]
+    demo: DemoConfig
+
+    def __post_init__(self) -> None:
+        size = self.image_size
+        require(len(size) == 2 and min(size) > 0, "data.image_size", size, "[width,height]")
+        require(bool(self.cameras), "data.cameras", self.cameras, "a list of at least one camera")
+
+
+@dataclass
+class RoiConfig:
+    focus_range_m: float
+    scale: float | None = None
+    window: list[int] | None = None
+    ckpt: str | None = None
+    conf: float | None = None
+
+
+@dataclass
+class IgnoreConfig:
+    no_points: bool
+    max_difficulty: int | None
+    max_range_m: float | None
+    unmapped: bool
+    min_inside_share: float
+    min_covered_share: float
+
+
+@dataclass
+class NmsConfig:
+    iou: float
+    max_det: int
+    multi_label: bool
+
+    def __post_init__(self) -> None:
+        require(0 < self.iou <= 1, "nms.iou", self.iou, "above 0 and at most 1")
+        require(self.max_det > 0, "nms.max_det", self.max_det, "1 or more")
+
+
+@dataclass
+class EdgeConfig:
+    min_length_px: float
+    max_rms_m: float
+    min_visibility: float
+
+
+@dataclass
+class BinsConfig:
+    distance_m: list[float]
+    bbox_diag_px: list[float]
+    slice_range_m: list[float]
+    lateral_limit_m: float
+
+    def __post_init__(self) -> None:
+        for key in ("distance_m", "bbox_diag_px", "slice_range_m"):
+            edges = getattr(self, key)
+            rising = bool(edges) and edges == sorted(set(edges))
+            require(rising, f"bins.{key}", edges, "a list of rising bin edges")
+
+
+@dataclass
+class IndicativeConfig:
+    slice_objects: int
+    slice_scenes: int
+    class_objects: int
+
+
+@dataclass
+class VisualsConfig:
+    enabled: bool
+    worst: int
+    overall: int
+    per_class: int
+    frames: int
+    error_bins: int
+    yaw_bin_deg: float
+    position_bin_m: float
+
+    def __post_init__(self) -> None:
+        for key in ("worst", "overall", "per_class", "frames"):
+            require(getattr(self, key) >= 0, f"visuals.{key}", getattr(self, key), "0 or more")
+        for key in ("error_bins", "yaw_bin_deg", "position_bin_m"):
+            require(getattr(self, key) > 0, f"visuals.{key}", getattr(self, key), "above 0")
+
+
+@dataclass
+class LabelConfig:
+    """Which labels are read, and what their attributes mean. Every command has these keys."""
+
+    data: DataConfig
+    split: str | None
+    taxonomy: str | None
+    box_policy: str
+    min_box_px: float
+    near_plane_m: float
+    visible_face_max_angle_deg: float
+    ignore: IgnoreConfig
+    bins: BinsConfig
+    indicative: IndicativeConfig
+    seed: int
+    out: str | None
+    run_name: str | None
+
+    def __post_init__(self) -> None:
+        require(self.split in (None, *SPLITS), "split", self.split, "one of " + ", ".join(SPLITS))
+        policy = self.box_policy
+        require(policy in ("clipped", "corners"), "box_policy", policy, "clipped or corners")
+        require(self.near_plane_m > 0, "near_plane_m", self.near_plane_m, "above 0")
+        require(self.seed >= 0, "seed", self.seed, "0 or more")
+
+
+@dataclass
+class ConvertConfig(LabelConfig):
+    splits: list[str]
+
+
+@dataclass
+class AnalyzeConfig(LabelConfig):
+    ckpt: str | None
+    detector: dict[str, Any]
+    predictions: str | None
+    prediction_classes: str | None
+    imgsz: int
+    device: str | None
+    batch: int
+    half: bool
+    cache: bool
+    nms: NmsConfig
+    edge: EdgeConfig
+    roi: dict[str, RoiConfig]
+    conf: float
+    iou: float
+    threshold_search_conf: float
+    focus_max_lateral_m: float
+    focus_max_difficulty: int
+    yaw_compare_max_lateral_dist_m: float
+    yaw_compare_max_depth_m: float
+    compare_tie_tolerance: float
+    yaw_bad_threshold_deg: float
+    horizontal_bad_threshold_m: float
+    vertical_bad_threshold_m: float
+    height_bad_threshold_m: float
+    error_bin_badcases: int
+    error_bin_samples_per_bin: int
+    visuals: VisualsConfig
+    allow_leakage: bool
+    official: bool
+    portrait: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 < self.iou <= 1, "iou", self.iou, "above 0 and at most 1")
+        require(self.conf == self.conf, "conf", self.conf, "a number")
+        require(self.imgsz >= 32, "imgsz", self.imgsz, "32 or more")
+        require(self.batch > 0, "batch", self.batch, "1 or more")
+        require(bool(self.roi), "roi", self.roi, "at least one ROI")
+        for name, roi in self.roi.items():
+            _check_roi(name, roi)
+
+    def operating_conf(self, roi_name: str) -> float:
+        own = self.roi[roi_name].conf
+        return self.conf if own is None else own
+
+
+def _check_roi(name: str, roi: RoiConfig) -> None:
+    # The name becomes a folder and a part of every metric key.
+    plain = name.isascii() and name.isidentifier() and name not in ("inputs", "nuscenes")
+    require(plain, "roi", name, "named with letters, digits and _ (not inputs or nuscenes)")
+    if roi.window is None:
+        fits = roi.scale is not None and 0 < roi.scale <= 1
+        require(fits, f"roi.{name}.scale", roi.scale, "in (0, 1] unless a window is given")
+    else:
+        box = roi.window
+        fits = len(box) == 4 and box[0] < box[2] and box[1] < box[3]
+        require(fits, f"roi.{name}.window", box, "[x1,y1,x2,y2] in pixels, x1 < x2 and y1 < y2")

@@ -1,0 +1,1 @@
+"""Seeded driving scenes, drawn with OpenCV and stored as a nuScenes data set."""

@@ -1,0 +1,79 @@
+"""From the `data` keys of a config to a data set."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from perfeval.config import DataConfig, DemoConfig, LabelConfig
+from perfeval.datasets.dataset import Dataset
+from perfeval.datasets.generated.writer import ensure_generated
+from perfeval.datasets.kitti import read_kitti
+from perfeval.datasets.nuscenes import read_nuscenes
+from perfeval.datasets.selection import select
+from perfeval.datasets.table import read_table_dataset
+from perfeval.datasets.taxonomy import Taxonomy, load_taxonomy
+from perfeval.datasets.yolo import read_yolo
+from perfeval.errors import EmptySplitError, InputError, listing
+from perfeval.paths import existing_path
+
+READERS: dict[str, Callable[[Path, LabelConfig, str], Dataset]] = {
+    "nuscenes": read_nuscenes,
+    "kitti": partial(read_kitti, tracking=False),
+    "kitti_tracking": partial(read_kitti, tracking=True),
+    "yolo": read_yolo,
+    "table": read_table_dataset,
+}
+# What says where a data set is. The keys that chose its training frames are not inherited.
+LOCATING_KEYS = ("root", "version", "cameras", "tags", "labels", "frames", "image_size")
+
+
+def resolve_data(data: DataConfig, trained_on: Mapping[str, Any] | None = None) -> DataConfig:
+    """What `data=auto` stands for: the checkpoint's data set, else nuScenes, else the demo."""
+    if data.name == "auto" and trained_on and trained_on["name"] == "demo" and not data.root:
+        seed = DemoConfig(**trained_on["demo"]).seed
+        return replace(data, name="demo", demo=replace(data.demo, seed=data.demo.seed or seed))
+    if data.name == "auto" and trained_on and trained_on["name"] != "demo":
+        given = trained_on.get("defaults", {})
+        inherited = {
+            key: trained_on[key]
+            for key in LOCATING_KEYS
+            if getattr(data, key) in (None, given.get(key))
+        }
+        return replace(data, name=trained_on["name"], **inherited)
+    if data.name in ("auto", "nuscenes") and (root := data.root or os.environ.get("NUSCENES")):
+        return replace(data, name="nuscenes", root=root)
+    return replace(data, name="demo") if data.name == "auto" else data
+
+
+def load_dataset(config: LabelConfig, split: str | None = None) -> Dataset:
+    data = resolve_data(config.data)
+    config = replace(config, data=data)
+    split = split or config.split or ("all" if data.name == "kitti_tracking" else "val")
+    stored_split = "all" if data.split_file else split
+
+    if data.name == "demo":
+        if data.root:
+            raise InputError("data=demo is generated and has no data.root. Name the data set.")
+        root = ensure_generated(data.demo, data.cameras, stored_split)
+        dataset = replace(read_nuscenes(root, config, stored_split), family="demo")
+    elif data.name not in READERS:
+        raise InputError(f"data.name={data.name} is not one of demo, {listing(READERS)}.")
+    elif not data.root:
+        raise InputError(f"data={data.name} needs its folder. Add data.root=/path/to/it.")
+    else:
+        dataset = READERS[data.name](existing_path(data.root, "data.root"), config, stored_split)
+
+    dataset = select(dataset, data)
+    if dataset.objects["ignored_region"].all():
+        raise EmptySplitError(
+            f"split={split} of {dataset.source} has no labels in the {len(dataset.frames)} chosen"
+            " frames. Choose a labelled split."
+        )
+    return replace(dataset, split=split) if data.split_file else dataset
+
+
+def chosen_taxonomy(config: LabelConfig, dataset: Dataset) -> Taxonomy:
+    return load_taxonomy(config.taxonomy) if config.taxonomy else dataset.taxonomy

@@ -1,0 +1,114 @@
+"""The classes that are scored, and the names that map into them."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+import pandas as pd
+import yaml
+
+from perfeval.errors import InputError, listing
+from perfeval.geometry import Ints
+from perfeval.paths import conf_dir
+from perfeval.tables import positions
+from perfeval.textfiles import read_yaml
+
+CLASS_GROUPS = ("face_3d", "complete_3d", "2d_only")
+COCO_ROAD_CLASSES = ("person", "bicycle", "car", "motorcycle", "bus", "truck")
+
+
+class ClassTraits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    group: Literal["face_3d", "complete_3d", "2d_only"] = "2d_only"
+    large: bool = False
+    moving: bool = False
+
+
+class _TaxonomyFile(msgspec.Struct, forbid_unknown_fields=True):
+    name: str | None = None
+    extends: str | None = None
+    classes: dict[str, ClassTraits] | list[str] = {}
+    mapping: dict[str, str] = {}
+    shared_classes: list[str] | None = None
+
+
+class Taxonomy(msgspec.Struct, frozen=True):
+    name: str
+    classes: dict[str, ClassTraits]
+    mapping: dict[str, str]
+    shared_classes: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.classes)
+
+    def target(self, name: str) -> str | None:
+        return name if name in self.classes else self.mapping.get(name)
+
+    def targets(self, names: list[str] | tuple[str, ...]) -> list[str]:
+        """The classes that any of the names map into, in the taxonomy's order."""
+        reached = {self.target(name) for name in names}
+        return [name for name in self.classes if name in reached]
+
+    def class_ids(self, names: "pd.Series[str]") -> Ints:
+        """-1 where a name has no mapping."""
+        known = [*self.classes, *(name for name in self.mapping if name not in self.classes)]
+        ids = [self.names.index(self.target(name) or "") for name in known]
+        return np.array([*ids, -1])[positions(names, known)]
+
+    def save(self, path: Path) -> None:
+        text = yaml.safe_dump(msgspec.to_builtins(self), sort_keys=False, allow_unicode=True)
+        path.write_text(text, encoding="utf-8")
+
+
+def load_taxonomy(name_or_path: str | Path, _children: tuple[Path, ...] = ()) -> Taxonomy:
+    built_in = {path.stem: path for path in sorted((conf_dir() / "taxonomies").glob("*.yaml"))}
+    folder = _children[-1].parent if _children else Path()
+    path = built_in.get(str(name_or_path), folder / Path(name_or_path).expanduser()).resolve()
+    if not path.is_file():
+        raise InputError(
+            f"taxonomy={name_or_path} is neither a YAML file nor one of {listing(built_in)}."
+        )
+    if path in _children:
+        raise InputError(f"{path} extends itself. Remove that `extends`.")
+
+    file = read_yaml(path, _TaxonomyFile)
+    classes, mapping = file.classes, file.mapping
+    if isinstance(classes, list):
+        classes = dict.fromkeys(classes, ClassTraits())
+    if file.extends:
+        parent = load_taxonomy(file.extends, (*_children, path))
+        classes, mapping = parent.classes | classes, parent.mapping | mapping
+    if not classes:
+        raise InputError(f"{path} has no `classes`. List at least one.")
+    if unknown := {*mapping.values(), *(file.shared_classes or [])} - set(classes):
+        raise InputError(f"{path} refers to {listing(sorted(unknown))}. Add each to its `classes`.")
+    return _taxonomy(file.name or path.stem, classes, mapping, file.shared_classes)
+
+
+def taxonomy_of_names(names: list[str]) -> Taxonomy:
+    """A data set's own class names, with the traits of any built-in class of the same name."""
+    built_in = [load_taxonomy(name) for name in ("kitti", "nuscenes10", "coco6", "nuscenes23")]
+    traits = {
+        name.lower(): taxonomy.classes[target]
+        for taxonomy in built_in
+        for name in (*taxonomy.mapping, *taxonomy.classes)
+        if (target := taxonomy.target(name))
+    }
+    by_lower_case = {name.lower(): name for name in names}
+    coco = built_in[2]
+    mapping = {
+        coco.target(lower) or lower: name
+        for lower, name in reversed(by_lower_case.items())
+        if coco.target(lower)
+    } | {lower: name for lower, name in by_lower_case.items() if lower != name}
+    classes = {name: traits.get(name.lower(), ClassTraits()) for name in names}
+    return _taxonomy("own", classes, {k: v for k, v in mapping.items() if k not in classes}, None)
+
+
+def _taxonomy(
+    name: str, classes: dict[str, ClassTraits], mapping: dict[str, str], shared: list[str] | None
+) -> Taxonomy:
+    if shared is None:
+        shared = Taxonomy(name, classes, mapping, []).targets(COCO_ROAD_CLASSES)
+    return Taxonomy(name, classes, mapping, shared)

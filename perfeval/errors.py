@@ -1,0 +1,26 @@
+"""The exceptions that mean "the input is wrong, not the program"."""
+
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Bad input or configuration. The message names the cause and the cure."""
+
+
+class EmptySplitError(InputError):
+    """The data set has no such split, or no labels in it."""
+
+
+def listing(names: Iterable[object], limit: int = 12) -> str:
+    """Names for a message, cut short when there are many."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return (", ".join(texts[:limit]) or "none") + more
+
+
+def refuse_newer_format(source: object, found: int, supported: int) -> None:
+    if found > supported:
+        raise InputError(
+            f"{source} has format version {found}, and this perfeval reads up to {supported}."
+            " Upgrade perfeval."
+        )

@@ -1,0 +1,97 @@
+"""The schemas of the three tables that everything else is computed from."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from perfeval.geometry import Floats, Ints
+from perfeval.geometry.boxes import Boxes3D
+
+Schema = Mapping[str, str]
+
+BOX_2D = ["x1", "y1", "x2", "y2"]
+CENTER = ["x", "y", "z"]
+SIZE = ["length", "width", "height"]
+BOX_3D = [*CENTER, *SIZE, "yaw"]
+IMAGE_SIZE = ["width", "height"]
+INTRINSICS = ["fx", "fy", "cx", "cy"]
+# The camera's pose in the world: a position in metres and a unit quaternion.
+POSE_POSITION = ["pose_x", "pose_y", "pose_z"]
+POSE_ROTATION = ["pose_qw", "pose_qx", "pose_qy", "pose_qz"]
+# KITTI gives 3D boxes in camera 0; this is camera 0's position in the camera of the image.
+CAMERA_OFFSET = ["offset_x", "offset_y", "offset_z"]
+TAG_SEPARATOR = ";"
+
+FRAMES: Schema = {
+    "frame_name": "str",
+    "image_path": "str",
+    **dict.fromkeys([*IMAGE_SIZE, *INTRINSICS], "float64"),
+    "scene": "str",
+    "camera": "str",
+    "time_s": "float64",
+    **dict.fromkeys([*POSE_POSITION, *POSE_ROTATION, *CAMERA_OFFSET], "float64"),
+    "sample_token": "str",
+    "location": "str",
+    "night": "bool",
+    "rain": "bool",
+    "tags": "str",
+}
+
+OBJECTS: Schema = {
+    "frame_name": "str",
+    "cls_name": "str",
+    **dict.fromkeys([*BOX_2D, *BOX_3D], "float64"),
+    "difficulty": "float64",
+    "num_points": "float64",
+    "track_id": "str",
+    "ignored_region": "bool",
+}
+
+DETECTIONS: Schema = {
+    "frame_name": "str",
+    "cls_name": "str",
+    **dict.fromkeys(["confidence", *BOX_2D], "float64"),
+    "roi": "str",
+    **dict.fromkeys([*BOX_3D, "edge_yaw", "edge_length"], "float64"),
+    "edge_confident": "bool",
+    "track_id": "str",
+}
+
+
+def conform(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Exactly the schema's columns and types. Absent values are null, absent flags false."""
+    full = table.reindex(columns=list(schema))
+    flags = {name: full[name].isin([True]) for name, kind in schema.items() if kind == "bool"}
+    return full.assign(**flags).astype(dict(schema))
+
+
+def floats(table: pd.DataFrame, columns: str | list[str]) -> Floats:
+    return table[columns].to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def ints(table: pd.DataFrame, column: str) -> Ints:
+    return table[column].to_numpy(dtype=np.int64)
+
+
+def columns_of(names: Sequence[str], values: Floats) -> dict[str, Floats]:
+    return dict(zip(names, values.T, strict=True))
+
+
+def boxes_3d(table: pd.DataFrame) -> Boxes3D:
+    return Boxes3D(floats(table, CENTER), floats(table, SIZE), floats(table, "yaw"))
+
+
+def box_3d_columns(boxes: Boxes3D) -> dict[str, Floats]:
+    return columns_of(BOX_3D, np.column_stack([boxes.center_m, boxes.size_m, boxes.yaw_rad]))
+
+
+def positions(values: "pd.Series[str]", among: "Sequence[str] | pd.Series[str]") -> Ints:
+    """Where each value stands in `among`, or -1. Each distinct value is looked up once."""
+    codes, distinct = pd.factorize(values)
+    return np.append(pd.Index(among, dtype="str").get_indexer(distinct), -1)[codes]
+
+
+def image_windows(frames: pd.DataFrame) -> Floats:
+    """(N, 4) boxes that cover each frame's whole image."""
+    return np.hstack([np.zeros((len(frames), 2)), floats(frames, IMAGE_SIZE)])
