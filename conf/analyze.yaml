@@ -1,5 +1,6 @@
 defaults:
   - analyze_schema
+  - run
   - labels
   - scoring
   - data: auto

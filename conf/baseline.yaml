@@ -1,5 +1,6 @@
 defaults:
-  - analyze_schema
+  - baseline_schema
+  - run
   - labels
   - scoring
   - data: auto
@@ -9,4 +10,4 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-ckpt: yolov8s.pt
+default_ckpt: yolov8s.pt  # when no ckpt, predictions or detector is given

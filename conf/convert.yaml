@@ -1,5 +1,6 @@
 defaults:
   - convert_schema
+  - run
   - labels
   - data: auto
   - _self_

@@ -1,4 +1,4 @@
-# Keys that every command has. docs/configuration.md describes them.
+# Keys of every command that reads labels. docs/configuration.md describes them.
 split: null  # val; all for kitti_tracking
 taxonomy: null  # the data set's own; else a name in conf/taxonomies, or a YAML file
 box_policy: clipped
@@ -25,10 +25,6 @@ indicative:
   slice_scenes: 10
   class_objects: 50
 
-seed: 0
-out: null  # a new folder under outputs/
-run_name: null
-
 data:
   root: null
   version: null
@@ -45,22 +41,3 @@ data:
     train_scenes: 24
     val_scenes: 12
     frames_per_scene: 10
-
-# perfeval makes its own output folder and does its own logging.
-hydra:
-  run:
-    dir: .
-  sweep:
-    dir: outputs/sweeps/${now:%Y-%m-%d_%H-%M-%S}
-    subdir: .
-  output_subdir: null
-  job:
-    chdir: false
-  help:
-    template: |
-      perfeval ${hydra.job.config_name} [key=value ...]
-
-      Config groups:
-      $APP_CONFIG_GROUPS
-      Keys and their defaults:
-      $CONFIG

@@ -1,6 +1,6 @@
 # Keys of every command that scores a model. docs/metrics.md defines the thresholds.
 ckpt: null
-detector: {}  # your own class: +detector._target_=package.Class
+detector: {}  # your own class: detector._target_=package.Class
 predictions: null
 prediction_classes: null  # names for the class ids of COCO JSON and YOLO text
 
@@ -9,6 +9,12 @@ device: null
 batch: 8
 half: false
 cache: true
+
+engine: local  # or ray
+ray:
+  address: null  # $RAY_ADDRESS, else a cluster on this machine
+  cpus_per_worker: 1
+  gpus_per_worker: null  # 1 if the cluster has GPUs and device is not cpu
 
 nms:
   iou: 0.7
@@ -23,6 +29,17 @@ edge:
 conf: 0.25
 iou: 0.5
 threshold_search_conf: 0.001
+background_iou: 0.1  # a false positive that overlaps every label less is "background"
+
+bootstrap:
+  resamples: 1000
+  level: 0.95
+  min_scenes: 10  # for a verdict
+
+fused: false  # also score the detections of all ROIs merged
+fusion:
+  iou: 0.5
+  border_px: 2
 
 focus_max_lateral_m: 5
 focus_max_difficulty: 0

@@ -1,11 +1,12 @@
-"""The types of every config key. Their defaults are in conf/."""
+"""The types of the keys that choose and score data. Their defaults are in conf/."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from perfeval.errors import InputError
+from perfeval.errors import InputError, listing
 
 SPLITS = ("train", "val", "test", "all")
+RESERVED_ROI_NAMES = ("fused", "inputs", "nuscenes", "training", "weights")
 
 
 def require(holds: bool, key: str, value: object, rule: str) -> None:
@@ -124,8 +125,45 @@ class VisualsConfig:
 
 
 @dataclass
-class LabelConfig:
-    """Which labels are read, and what their attributes mean. Every command has these keys."""
+class BootstrapConfig:
+    resamples: int
+    level: float
+    min_scenes: int
+
+    def __post_init__(self) -> None:
+        require(self.resamples >= 0, "bootstrap.resamples", self.resamples, "0 or more")
+        require(0 < self.level < 1, "bootstrap.level", self.level, "between 0 and 1")
+
+
+@dataclass
+class FusionConfig:
+    iou: float
+    border_px: float
+
+
+@dataclass
+class RayConfig:
+    address: str | None
+    cpus_per_worker: float
+    gpus_per_worker: float | None
+
+
+@dataclass
+class RunConfig:
+    """The keys that every command has."""
+
+    seed: int
+    out: str | None
+    run_name: str | None
+    parent_run: str | None
+
+    def __post_init__(self) -> None:
+        require(self.seed >= 0, "seed", self.seed, "0 or more")
+
+
+@dataclass
+class LabelConfig(RunConfig):
+    """Which labels are read, and what their attributes mean."""
 
     data: DataConfig
     split: str | None
@@ -137,16 +175,13 @@ class LabelConfig:
     ignore: IgnoreConfig
     bins: BinsConfig
     indicative: IndicativeConfig
-    seed: int
-    out: str | None
-    run_name: str | None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(self.split in (None, *SPLITS), "split", self.split, "one of " + ", ".join(SPLITS))
         policy = self.box_policy
         require(policy in ("clipped", "corners"), "box_policy", policy, "clipped or corners")
         require(self.near_plane_m > 0, "near_plane_m", self.near_plane_m, "above 0")
-        require(self.seed >= 0, "seed", self.seed, "0 or more")
 
 
 @dataclass
@@ -165,12 +200,18 @@ class AnalyzeConfig(LabelConfig):
     batch: int
     half: bool
     cache: bool
+    engine: str
+    ray: RayConfig
     nms: NmsConfig
     edge: EdgeConfig
     roi: dict[str, RoiConfig]
     conf: float
     iou: float
     threshold_search_conf: float
+    background_iou: float
+    bootstrap: BootstrapConfig
+    fused: bool
+    fusion: FusionConfig
     focus_max_lateral_m: float
     focus_max_difficulty: int
     yaw_compare_max_lateral_dist_m: float
@@ -193,19 +234,32 @@ class AnalyzeConfig(LabelConfig):
         require(self.conf == self.conf, "conf", self.conf, "a number")
         require(self.imgsz >= 32, "imgsz", self.imgsz, "32 or more")
         require(self.batch > 0, "batch", self.batch, "1 or more")
+        require(self.engine in ("local", "ray"), "engine", self.engine, "local or ray")
+        for key in ("background_iou", "yaw_compare_max_lateral_dist_m"):
+            require(getattr(self, key) > 0, key, getattr(self, key), "above 0")
+        for key in ("error_bin_badcases", "error_bin_samples_per_bin"):
+            require(getattr(self, key) >= 0, key, getattr(self, key), "0 or more")
         require(bool(self.roi), "roi", self.roi, "at least one ROI")
         for name, roi in self.roi.items():
             _check_roi(name, roi)
 
     def operating_conf(self, roi_name: str) -> float:
-        own = self.roi[roi_name].conf
+        own = self.roi[roi_name].conf if roi_name in self.roi else None
         return self.conf if own is None else own
+
+    @property
+    def score_floor(self) -> float:
+        """Models run at this confidence, and every threshold then filters their output."""
+        lowest = min(self.threshold_search_conf, self.conf, *map(self.operating_conf, self.roi))
+        return min(max(lowest, 0.0), 1.0)
 
 
 def _check_roi(name: str, roi: RoiConfig) -> None:
     # The name becomes a folder and a part of every metric key.
-    plain = name.isascii() and name.isidentifier() and name not in ("inputs", "nuscenes")
-    require(plain, "roi", name, "named with letters, digits and _ (not inputs or nuscenes)")
+    plain = name.isascii() and name.isidentifier() and name not in RESERVED_ROI_NAMES
+    require(
+        plain, "roi", name, f"made of letters, digits and _, and not {listing(RESERVED_ROI_NAMES)}"
+    )
     if roi.window is None:
         fits = roi.scale is not None and 0 < roi.scale <= 1
         require(fits, f"roi.{name}.scale", roi.scale, "in (0, 1] unless a window is given")

@@ -1,4 +1,4 @@
-"""The exceptions that mean "the input is wrong, not the program"."""
+"""The exceptions that mean "the cause is outside the program"."""
 
 from collections.abc import Iterable
 
@@ -9,6 +9,10 @@ class InputError(Exception):
 
 class EmptySplitError(InputError):
     """The data set has no such split, or no labels in it."""
+
+
+class StorageError(Exception):
+    """A disk or the tracking store failed. The message says what survived."""
 
 
 def listing(names: Iterable[object], limit: int = 12) -> str:

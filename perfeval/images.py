@@ -30,7 +30,9 @@ def read_size(path: Path) -> tuple[int, int] | None:
     try:
         with Image.open(path) as image:
             width, height = image.size
-            orientation = image.getexif().get(ExifTags.Base.Orientation) if image.format == "JPEG" else 1
+            orientation = (
+                image.getexif().get(ExifTags.Base.Orientation) if image.format == "JPEG" else 1
+            )
     # Once imported, Ultralytics answers an unreadable file by importing a HEIF plug-in.
     except (OSError, ImportError):
         return None

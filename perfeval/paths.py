@@ -33,6 +33,19 @@ def existing_path(text: str | Path, key: str) -> Path:
     return path
 
 
+def empty_folder(out: Path) -> Path:
+    """Results are never mixed with, or written over, what is there."""
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"out={out} is not empty. Name a new folder, or remove that one.")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"out={out} cannot be made: {error.strerror}. Name another folder."
+        ) from error
+    return out
+
+
 @contextmanager
 def written_atomically(target: Path) -> Iterator[Path]:
     """A scratch path that becomes `target` (a file or a folder) only once it is whole."""

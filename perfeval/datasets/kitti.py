@@ -29,7 +29,17 @@ from perfeval.textfiles import numbered_lines, parse_numbers, text_files
 
 FRAME_RATE_HZ = 10
 MAX_FRAME_NUMBER = 999_999  # file names have six digits
-NUMBER_FIELDS = ["truncated", "difficulty", "alpha", *BOX_2D, "height", "width", "length", *CENTER, "yaw"]
+NUMBER_FIELDS = [
+    "truncated",
+    "difficulty",
+    "alpha",
+    *BOX_2D,
+    "height",
+    "width",
+    "length",
+    *CENTER,
+    "yaw",
+]
 NO_LOCATION, NO_YAW = -1000, -10
 
 
@@ -56,7 +66,9 @@ def read_kitti(root: Path, config: LabelConfig, split: str, *, tracking: bool) -
             sequence = [{"frame_name": path.stem, "image_path": images.get(path.stem)}]
         for frame in sequence:
             image = frame["image_path"]
-            width, height = (read_size(Path(str(image))) if image else None) or config.data.image_size
+            width, height = (
+                read_size(Path(str(image))) if image else None
+            ) or config.data.image_size
             frames.append({**frame, **calibration, "width": width, "height": height})
     if not frames:
         raise EmptySplitError(f"split={split} of {root} has no frames. Choose another split.")
@@ -92,7 +104,9 @@ def _images(folder: Path) -> dict[str, str]:
     return {path.stem: str(path) for path in sorted(folder.glob("*")) if is_image(path)}
 
 
-def _sequence(name: str, labelled: Iterable[str], images: dict[str, str]) -> list[dict[str, object]]:
+def _sequence(
+    name: str, labelled: Iterable[str], images: dict[str, str]
+) -> list[dict[str, object]]:
     """Every frame up to the last that has a label or an image."""
     stems = [*(frame.rpartition("/")[2] for frame in labelled), *images]
     count = 1 + max((int(stem) for stem in stems if re.fullmatch(r"\d{6}", stem)), default=-1)
@@ -115,7 +129,9 @@ def _calibration(path: Path) -> dict[str, float]:
             (fx, _, cx, tx), (_, fy, cy, ty), (*_, tz) = projection
             if np.isfinite(projection).all() and fx > 0 and fy > 0:
                 offset_m = (tx - cx * tz) / fx, (ty - cy * tz) / fy, tz
-                return dict(zip(INTRINSICS + CAMERA_OFFSET, (fx, fy, cx, cy, *offset_m), strict=True))
+                return dict(
+                    zip(INTRINSICS + CAMERA_OFFSET, (fx, fy, cx, cy, *offset_m), strict=True)
+                )
     raise InputError(f"{path} has no line P2 with a 3 x 4 camera matrix. Copy the file again.")
 
 
@@ -147,7 +163,9 @@ def read_kitti_rows(paths: list[Path], *, tracking: bool, scored: bool) -> pd.Da
     index = pd.Index(places, name="line")
     rows = pd.DataFrame(numbers, index, NUMBER_FIELDS + ["confidence"] * scored, float)
     rows = rows.join(pd.DataFrame(identities, index, ["frame_name", "cls_name", "track_id"], "str"))
-    placeholder = (rows["z"] <= NO_LOCATION) | (rows["yaw"] == NO_YAW) | (rows[SIZE] <= 0).any(axis=1)
+    placeholder = (
+        (rows["z"] <= NO_LOCATION) | (rows["yaw"] == NO_YAW) | (rows[SIZE] <= 0).any(axis=1)
+    )
     rows.loc[placeholder, BOX_3D] = np.nan
     return rows.assign(difficulty=rows["difficulty"].where(rows["difficulty"] >= 0))
 

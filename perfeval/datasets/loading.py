@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from perfeval.config import DataConfig, DemoConfig, LabelConfig
+import msgspec
+import yaml
+
+from perfeval.config import DataConfig, LabelConfig
 from perfeval.datasets.dataset import Dataset
 from perfeval.datasets.generated.writer import ensure_generated
 from perfeval.datasets.kitti import read_kitti
@@ -17,7 +20,8 @@ from perfeval.datasets.table import read_table_dataset
 from perfeval.datasets.taxonomy import Taxonomy, load_taxonomy
 from perfeval.datasets.yolo import read_yolo
 from perfeval.errors import EmptySplitError, InputError, listing
-from perfeval.paths import existing_path
+from perfeval.paths import conf_dir, existing_path
+from perfeval.textfiles import read_text
 
 READERS: dict[str, Callable[[Path, LabelConfig, str], Dataset]] = {
     "nuscenes": read_nuscenes,
@@ -27,22 +31,16 @@ READERS: dict[str, Callable[[Path, LabelConfig, str], Dataset]] = {
     "table": read_table_dataset,
 }
 # What says where a data set is. The keys that chose its training frames are not inherited.
-LOCATING_KEYS = ("root", "version", "cameras", "tags", "labels", "frames", "image_size")
+LOCATING_KEYS = ("root", "version", "cameras", "tags", "labels", "frames", "image_size", "demo")
 
 
 def resolve_data(data: DataConfig, trained_on: Mapping[str, Any] | None = None) -> DataConfig:
     """What `data=auto` stands for: the checkpoint's data set, else nuScenes, else the demo."""
-    if data.name == "auto" and trained_on and trained_on["name"] == "demo" and not data.root:
-        seed = DemoConfig(**trained_on["demo"]).seed
-        return replace(data, name="demo", demo=replace(data.demo, seed=data.demo.seed or seed))
-    if data.name == "auto" and trained_on and trained_on["name"] != "demo":
-        given = trained_on.get("defaults", {})
-        inherited = {
-            key: trained_on[key]
-            for key in LOCATING_KEYS
-            if getattr(data, key) in (None, given.get(key))
-        }
-        return replace(data, name=trained_on["name"], **inherited)
+    if data.name == "auto" and trained_on and not (trained_on["name"] == "demo" and data.root):
+        defaults = yaml.safe_load(read_text(conf_dir() / "labels.yaml"))["data"]
+        given = asdict(data)
+        inherited = {key: trained_on[key] for key in LOCATING_KEYS if given[key] == defaults[key]}
+        return msgspec.convert(given | inherited | {"name": trained_on["name"]}, DataConfig)
     if data.name in ("auto", "nuscenes") and (root := data.root or os.environ.get("NUSCENES")):
         return replace(data, name="nuscenes", root=root)
     return replace(data, name="demo") if data.name == "auto" else data

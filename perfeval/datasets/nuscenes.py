@@ -64,7 +64,9 @@ def _table_folder(root: Path, version: str | None) -> Path:
     version = version or ("v1.0-trainval" if "v1.0-trainval" in present else present[0])
     if version not in present:
         cure = "data=nuscenes_mini" if present == ["v1.0-mini"] else f"data.version={present[0]}"
-        raise InputError(f"data.version: {root} has no {version}, only {listing(present)}. Use {cure}.")
+        raise InputError(
+            f"data.version: {root} has no {version}, only {listing(present)}. Use {cure}."
+        )
     folder = root / version
     if missing := [f"{name}.json" for name in TABLES if not (folder / f"{name}.json").is_file()]:
         raise InputError(f"{folder} lacks {listing(missing)}. Extract the tables again.")

@@ -205,7 +205,9 @@ def _keyframes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
         for k in mounts["camera_intrinsic"]
     ] or np.nan
     mount = _join(data["calibrated_sensor_token"], mounts)
-    scene = _join(_join(data["sample_token"], samples)["scene_token"], _read(folder, "scene", Scene))
+    scene = _join(
+        _join(data["sample_token"], samples)["scene_token"], _read(folder, "scene", Scene)
+    )
 
     world_from_ego = rotations(_vectors(ego, "rotation"))
     ego_m = _vectors(ego, "translation")

@@ -53,4 +53,6 @@ def refuse_bad_boxes(rows: pd.DataFrame, frames: pd.DataFrame, source: str) -> N
     )
     refuse((floats(solid, SIZE) <= 0).any(axis=1), "a 3D size is not positive. Give metres")
     angles = floats(rows.reindex(columns=["yaw", "edge_yaw"]), ["yaw", "edge_yaw"])
-    refuse((np.abs(angles) > MAX_YAW_RAD).any(axis=1), "yaw is too large. Give radians, not degrees")
+    refuse(
+        (np.abs(angles) > MAX_YAW_RAD).any(axis=1), "yaw is too large. Give radians, not degrees"
+    )

@@ -75,7 +75,9 @@ def _tagged(dataset: Dataset, path: Path) -> Dataset:
     if not dataset.has_scenes:
         scenes = table.dropna(subset=["frame_name", "scene"]).groupby("frame_name")["scene"].first()
         frames["scene"] = frames["frame_name"].map(scenes).astype("str").fillna(frames["scene"])
-    table["scene"] = resolve_names(table["scene"], frames["scene"]).where(table["frame_name"].isna())
+    table["scene"] = resolve_names(table["scene"], frames["scene"]).where(
+        table["frame_name"].isna()
+    )
 
     text = frames["tags"].fillna("")
     keys = ("frame_name", "scene")

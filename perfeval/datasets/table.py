@@ -36,7 +36,9 @@ def read_table_dataset(root: Path, config: LabelConfig, split: str) -> Dataset:
         lambda path: str(root / path.replace("\\", "/")), na_action="ignore"
     )
 
-    objects = conform(read_table(labels_path, OBJECTS, ["frame_name", "cls_name", *BOX_2D]), OBJECTS)
+    objects = conform(
+        read_table(labels_path, OBJECTS, ["frame_name", "cls_name", *BOX_2D]), OBJECTS
+    )
     objects["frame_name"] = resolve_names(objects["frame_name"], frames["frame_name"])
     unlisted = ~objects["frame_name"].isin(frames["frame_name"])
     refuse_first(unlisted, labels_path, f"its frame is not in {frames_path.name}. Add it there")

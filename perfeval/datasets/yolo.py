@@ -108,12 +108,16 @@ def read_yolo_rows(files: dict[str, Path], names: dict[int, str], *, scored: boo
         for number, line in numbered_lines(path):
             class_id, *values = parse_numbers(line.split(), path, number)
             if not scored and len(values) >= 6 and len(values) % 2 == 0:
-                low, high = (limit(np.reshape(values, (-1, 2)), axis=0) for limit in (np.min, np.max))
+                low, high = (
+                    limit(np.reshape(values, (-1, 2)), axis=0) for limit in (np.min, np.max)
+                )
                 values = [*(low + high) / 2, *(high - low)]
             # `yolo track` adds an id after the confidence.
             if len(values) not in ((5, 6) if scored else (4,)):
                 wanted = "class cx cy w h" + " confidence (use save_conf=True)" * scored
-                raise InputError(f"{path}, line {number}: {len(values) + 1} fields. Write {wanted}.")
+                raise InputError(
+                    f"{path}, line {number}: {len(values) + 1} fields. Write {wanted}."
+                )
             if not class_id.is_integer() or int(class_id) not in names:
                 raise InputError(f"{path}, line {number}: class {class_id:g} has no name. Add it.")
             places.append(f"{path.name}:{number}")

@@ -53,7 +53,9 @@ def view_planes(intrinsics: Floats, image_size: Floats, near_m: float) -> tuple[
     return np.array(normals).transpose(2, 0, 1), np.tile([0, 0, 0, 0, near_m], (len(fx), 1))
 
 
-def corner_boxes(corners_m: Floats, intrinsics: Floats, image_size: Floats, near_m: float) -> Floats:
+def corner_boxes(
+    corners_m: Floats, intrinsics: Floats, image_size: Floats, near_m: float
+) -> Floats:
     """(N, 4) bounds of the projected corners, clamped. NaN where the devkit shows no box."""
     pixels = project(corners_m, intrinsics[:, None])
     depth_m = corners_m[..., 2]

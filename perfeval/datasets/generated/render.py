@@ -39,7 +39,9 @@ class _Solid:
 
     @property
     def footprint_m(self) -> Floats:
-        return self.corner_m + np.array([(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0)]) @ self.axes_m.T
+        return (
+            self.corner_m + np.array([(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0)]) @ self.axes_m.T
+        )
 
     def distance_along(self, bearing_rad: float) -> float:
         """How far a level ray from the camera runs before it meets the footprint."""

@@ -49,7 +49,9 @@ def _lamps(face: int, up: Span) -> tuple[Patch, ...]:
 
 
 def _wheels(height: float, *axles: Span) -> tuple[Part, ...]:
-    return tuple(Part(axle, side, (0, height), DARK) for axle in axles for side in ((0, 0.16), (0.84, 1)))
+    return tuple(
+        Part(axle, side, (0, height), DARK) for axle in axles for side in ((0, 0.16), (0.84, 1))
+    )
 
 
 def _arches(top: float, *axles: Span) -> tuple[Patch, ...]:
@@ -137,6 +139,8 @@ BUILDING = (
         WHOLE,
         WHOLE,
         None,
-        tuple(Patch((FRONT, REAR, *SIDES), (0.1, 0.9), (n, n + 0.1), GLASS) for n in (0.25, 0.5, 0.75)),
+        tuple(
+            Patch((FRONT, REAR, *SIDES), (0.1, 0.9), (n, n + 0.1), GLASS) for n in (0.25, 0.5, 0.75)
+        ),
     ),
 )

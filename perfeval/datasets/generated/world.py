@@ -94,7 +94,9 @@ def _candidates(rng: np.random.Generator, stretch_m: float, ego_mps: float) -> I
         speed_mps: float = 0,
         along_m: float | None = None,
     ) -> Actor:
-        size_m = np.array(SHAPES[category].size_m) * rng.uniform(0.95, 1.05) * rng.uniform(0.97, 1.03, 3)
+        size_m = (
+            np.array(SHAPES[category].size_m) * rng.uniform(0.95, 1.05) * rng.uniform(0.97, 1.03, 3)
+        )
         paint = rng.uniform(40, 230) + rng.uniform(-70, 70, 3)
         start_m = rng.uniform(6, stretch_m) if along_m is None else along_m, left_m
         velocity_mps = speed_mps * np.cos(heading_rad), speed_mps * np.sin(heading_rad)
@@ -118,7 +120,9 @@ def _candidates(rng: np.random.Generator, stretch_m: float, ego_mps: float) -> I
         yield actor(vehicle(), left_m, rng.uniform(-np.pi, np.pi))
     for _ in count(3.2):
         left_m = rng.choice(ROAD_EDGES_M) + rng.uniform(-3, 3)
-        yield actor("human.pedestrian.adult", left_m, rng.uniform(-np.pi, np.pi), rng.uniform(0, 1.4))
+        yield actor(
+            "human.pedestrian.adult", left_m, rng.uniform(-np.pi, np.pi), rng.uniform(0, 1.4)
+        )
     for category, step_m in (("movable_object.barrier", 5.0), ("movable_object.trafficcone", 4.0)):
         first_m, left_m = rng.uniform(15, stretch_m - 40), rng.choice([-5.9, 9.4])
         heading_rad = rng.uniform(-np.pi, np.pi)

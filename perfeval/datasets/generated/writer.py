@@ -51,7 +51,9 @@ def ensure_generated(demo: DemoConfig, cameras: list[str], split: str) -> Path:
     if split not in (*counts, "all"):
         raise EmptySplitError(f"split={split}: the demo data has train and val. Choose one.")
     if unknown := set(cameras) - set(CAMERA_YAW_DEG):
-        raise InputError(f"data.cameras: {listing(unknown)} is not among {listing(CAMERA_YAW_DEG)}.")
+        raise InputError(
+            f"data.cameras: {listing(unknown)} is not among {listing(CAMERA_YAW_DEG)}."
+        )
     counts = {name: count for name, count in counts.items() if split in (name, "all")}
     key = text_hash(GENERATOR_VERSION, demo.seed, counts, demo.frames_per_scene, sorted(cameras))
     root = cache_dir("demo") / f"{split}-{key[:16]}"
@@ -110,7 +112,9 @@ def _linked(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return rows
 
 
-def _write_scene(root: Path, demo: DemoConfig, split: str, number: int, cameras: list[str]) -> Tables:
+def _write_scene(
+    root: Path, demo: DemoConfig, split: str, number: int, cameras: list[str]
+) -> Tables:
     # Seeded by its own name, so a scene is the same however many others there are.
     seeds = [demo.seed, split == "val", number]
     rng = np.random.default_rng(seeds)
@@ -120,7 +124,9 @@ def _write_scene(root: Path, demo: DemoConfig, split: str, number: int, cameras:
     pitch = Rotation.from_euler("y", rng.normal(0, 0.2), degrees=True)
     mount_m = np.array([1.5, 0, 1.5])
     mounts = {
-        camera: Rotation.from_euler("z", CAMERA_YAW_DEG[camera], degrees=True) * pitch * EGO_FROM_FRONT_CAMERA
+        camera: Rotation.from_euler("z", CAMERA_YAW_DEG[camera], degrees=True)
+        * pitch
+        * EGO_FROM_FRONT_CAMERA
         for camera in cameras
     }
     fx, fy, cx, cy = intrinsics
@@ -140,10 +146,14 @@ def _write_scene(root: Path, demo: DemoConfig, split: str, number: int, cameras:
         time_s = frame / KEYFRAME_RATE_HZ
         timestamp = FIRST_TIMESTAMP_US + round((1000 * number + time_s) * 1e6)
         sample = _token(name, frame)
-        tables["sample"].append({"token": sample, "timestamp": timestamp, "scene_token": _token(name)})
+        tables["sample"].append(
+            {"token": sample, "timestamp": timestamp, "scene_token": _token(name)}
+        )
         ego_m, heading_rad = scene.pose(scene.ego, time_s)
         world_from_ego = Rotation.from_euler("z", heading_rad)
-        tables["ego_pose"].append({"token": sample, "timestamp": timestamp, **_pose(ego_m, world_from_ego)})
+        tables["ego_pose"].append(
+            {"token": sample, "timestamp": timestamp, **_pose(ego_m, world_from_ego)}
+        )
         near = {
             key: actor
             for key, actor in enumerate(scene.actors)
@@ -155,7 +165,9 @@ def _write_scene(root: Path, demo: DemoConfig, split: str, number: int, cameras:
             filename += ".jpg" if sensor in mounts else ".pcd.bin"
             if sensor in mounts:
                 position_m = ego_m + world_from_ego.apply(mount_m)
-                camera = Camera(intrinsics, position_m, (world_from_ego * mounts[sensor]).as_matrix())
+                camera = Camera(
+                    intrinsics, position_m, (world_from_ego * mounts[sensor]).as_matrix()
+                )
                 grain = np.random.default_rng([*seeds, frame])
                 image, *counted = render(scene, list(near.values()), camera, time_s, grain)
                 write_jpeg(root / filename, image)

@@ -1,0 +1,24 @@
+# Keys that every command has.
+seed: 0
+out: null  # a new folder under outputs/
+run_name: null
+parent_run: null  # an MLflow run to nest this one under
+
+# perfeval makes its own output folder and does its own logging.
+hydra:
+  run:
+    dir: .
+  sweep:
+    dir: outputs/sweeps/${now:%Y-%m-%d_%H-%M-%S}
+    subdir: .
+  output_subdir: null
+  job:
+    chdir: false
+  help:
+    template: |
+      perfeval ${hydra.job.config_name} [key=value ...]
+
+      Config groups:
+      $APP_CONFIG_GROUPS
+      Keys and their defaults:
+      $CONFIG

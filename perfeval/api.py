@@ -1,0 +1,60 @@
+"""The analysis for notebooks. It needs no MLflow run, and writes nothing unless asked to."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from perfeval.commands.configs import compose, typed
+from perfeval.commands.overrides import split_arguments
+from perfeval.config import AnalyzeConfig
+from perfeval.detectors.interface import Detector
+from perfeval.errors import InputError, listing
+from perfeval.paths import empty_folder
+from perfeval.pipeline.analysis import Analysis, analyse
+from perfeval.pipeline.inputs import prepare
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    _analysis: Analysis
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What the top summary.json holds."""
+        return self._analysis.summary
+
+    def table(self, name: str, roi: str = "roi0") -> pd.DataFrame:
+        """An ROI's table by its file name, such as `class_metrics`, `slices` or `records`."""
+        if roi not in self._analysis.rois:
+            raise InputError(f"There is no ROI {roi}. Choose from {listing(self._analysis.rois)}.")
+        own = self._analysis.rois[roi]
+        tables = {**own.tables, "records": own.records}
+        if name not in tables:
+            raise InputError(f"There is no table {name}. Choose from {listing(tables, 30)}.")
+        return tables[name].reset_index(drop=True)
+
+    def write(self, out: str | os.PathLike[str]) -> Path:
+        """The output folder of `analyze`, which `compare` accepts. Returns its report."""
+        from perfeval.reporting.analysis_report import write_analysis
+
+        folder = empty_folder(Path(out))
+        write_analysis(self._analysis, folder, "analyze", None)
+        return folder / "report.html"
+
+
+def analyze(*overrides: str, detector: Detector | None = None) -> Result:
+    """Takes the command's own `key=value` words, and your detector in place of `ckpt`."""
+    config = configured(*overrides)
+    if config.detector:
+        raise InputError("In Python, pass the object itself: analyze(..., detector=MyDetector()).")
+    return Result(analyse(prepare(config, detector)))
+
+
+def configured(*overrides: str) -> AnalyzeConfig:
+    config: AnalyzeConfig = typed(
+        "analyze", compose("analyze", split_arguments(list(overrides), AnalyzeConfig)[1])
+    )
+    return config

@@ -1,0 +1,1 @@
+"""One thin module per command, and their way through Hydra."""

@@ -1,0 +1,1 @@
+"""The steps between a config and results, without Hydra, MLflow or reports."""

@@ -1,0 +1,154 @@
+"""From a config to checked labels and predictions. What can be refused is, before any inference."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from perfeval.config import AnalyzeConfig
+from perfeval.datasets.dataset import Dataset
+from perfeval.datasets.loading import chosen_taxonomy, load_dataset, resolve_data
+from perfeval.datasets.taxonomy import Taxonomy
+from perfeval.detectors.files import GROUND_TRUTH, labels_as_predictions, read_predictions
+from perfeval.detectors.inference import predict
+from perfeval.detectors.interface import Detector
+from perfeval.detectors.models import Model, Settings, model_of_ckpt, model_of_detector
+from perfeval.detectors.predictions import Predictions
+from perfeval.errors import InputError, listing
+from perfeval.metrics import checks
+from perfeval.metrics.mapping import Mapped, map_detections, map_labels
+from perfeval.metrics.views import roi_windows
+from perfeval.tables import positions
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    config: AnalyzeConfig  # with `data` resolved
+    dataset: Dataset  # the scored frames only
+    taxonomy: Taxonomy
+    predictions: Predictions
+    labels: Mapped
+    detections: Mapped
+    checks: list[checks.Check]
+
+    @property
+    def title(self) -> str:
+        return f"{self.predictions.origin.name} on {self.dataset.name}"
+
+
+def prepare(config: AnalyzeConfig, detector: Detector | None = None) -> Inputs:
+    models = open_models(config, detector)
+    config, chosen, taxonomy, generated = labels_for(config, models)
+    cards = [model.card for model in models.values()]
+    if models:
+        checks.scene_leakage(cards, chosen, config.allow_leakage)
+        for card in cards:
+            checks.class_space(card.classes, chosen, taxonomy, {})
+        predictions = predict(models, chosen, config)
+    elif config.predictions == GROUND_TRUTH:
+        predictions = labels_as_predictions(chosen, taxonomy, config)
+    else:
+        predictions = read_predictions(str(config.predictions), chosen, config)
+    inputs = assemble(config, chosen, taxonomy, predictions)
+    return replace(inputs, checks=[*inputs.checks, generated])
+
+
+def open_models(config: AnalyzeConfig, detector: Detector | None = None) -> dict[str, Model]:
+    """One for each ROI, or none where a file of predictions is given."""
+    own_ckpts = [roi.ckpt for roi in config.roi.values()]
+    sources = {"ckpt": config.ckpt, "predictions": config.predictions, "detector": detector}
+    given = [key for key, value in sources.items() if value is not None]
+    if len(given) > 1 or (config.predictions and any(own_ckpts)):
+        raise InputError("Give only one of ckpt, predictions and detector.")
+    if not given and not all(own_ckpts):
+        raise InputError("There is nothing to score. Add ckpt=... or predictions=...")
+    if config.predictions is not None:
+        return {}
+
+    @cache
+    def model(ckpt: str | None) -> Model:
+        if ckpt is None and detector is not None:
+            return model_of_detector(detector)
+        return model_of_ckpt(str(ckpt), Settings.of(config))
+
+    return {name: model(roi.ckpt or config.ckpt) for name, roi in config.roi.items()}
+
+
+def labels_for(
+    config: AnalyzeConfig, models: dict[str, Model]
+) -> tuple[AnalyzeConfig, Dataset, Taxonomy, checks.Check]:
+    """Where no data set is named, a checkpoint brings its own, and its taxonomy with it."""
+    unnamed = config.data.name == "auto"
+    training = next((model.card.training for model in models.values() if unnamed), None)
+    config = replace(config, data=resolve_data(config.data, training and training.data))
+    dataset = load_dataset(config)
+    inherited = training if training and training.data["name"] == config.data.name else None
+    taxonomy = (
+        inherited.taxonomy
+        if inherited and not config.taxonomy
+        else chosen_taxonomy(config, dataset)
+    )
+    return config, dataset, taxonomy, checks.generated_data(dataset, unnamed and not inherited)
+
+
+def assemble(
+    config: AnalyzeConfig, chosen: Dataset, taxonomy: Taxonomy, predictions: Predictions
+) -> Inputs:
+    origin, dataset = predictions.origin, chosen
+    if origin.frames is not None:
+        dataset = chosen.keep_frames(chosen.frames["frame_name"].isin(origin.frames))
+        if dataset.objects["ignored_region"].all():
+            raise InputError(
+                f"coverage: {origin.name} was run on {listing(origin.frames, 2)}, and split="
+                f"{chosen.split} has no labels for those. Choose the data that it was run on."
+            )
+    _refuse_other_settings(predictions, dataset, config)
+    labels = map_labels(dataset, taxonomy, config)
+    detections = map_detections(predictions.rows, dataset.frames, taxonomy)
+    left_out = {"labels": labels.unmapped, "predictions": detections.unmapped}
+    found = [
+        checks.class_space(origin.classes, dataset, taxonomy, left_out),
+        checks.box_sanity(dataset, predictions),
+        checks.scene_leakage(origin.cards, dataset, config.allow_leakage),
+        checks.coverage(chosen, dataset, predictions),
+    ]
+    return Inputs(config, dataset, taxonomy, predictions, labels, detections, found)
+
+
+def _refuse_other_settings(
+    predictions: Predictions, dataset: Dataset, config: AnalyzeConfig
+) -> None:
+    """Rows made through one window, or cut off at one score, say nothing about another."""
+    origin, rois = predictions.origin, predictions.rows["roi"]
+    if (
+        origin.score_floor
+        and (lowest := min(map(config.operating_conf, config.roi))) < origin.score_floor
+    ):
+        raise InputError(
+            f"conf={lowest} is below {origin.score_floor}, where the predictions of {origin.name}"
+            " were cut off. Raise conf, or run the model again."
+        )
+    if rois.isna().any() and not rois.dropna().size:
+        return
+    made_for = set(origin.windows or rois.dropna().unique())
+    if (
+        made_for
+        and not made_for & config.roi.keys()
+        or origin.windows
+        and config.roi.keys() - made_for
+    ):
+        raise InputError(
+            f"{origin.name} has predictions for the ROIs {listing(sorted(made_for))}, but the config"
+            f" has {listing(config.roi)}. Configure the same ROIs."
+        )
+    if origin.windows and origin.frames:
+        rows = positions(dataset.frames["frame_name"], origin.frames)
+        for name, roi in config.roi.items():
+            if (np.array(origin.windows[name])[rows] != roi_windows(dataset.frames, roi)).any():
+                raise InputError(
+                    f"roi.{name} is not the window {origin.windows[name][0]} that {origin.name} was"
+                    " run on. Configure that window, or run the model again."
+                )

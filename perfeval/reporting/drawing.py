@@ -1,0 +1,176 @@
+"""Boxes on camera images and from above. Line styles repeat what the colours say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageDraw, ImageFont
+
+from perfeval.geometry import Floats
+from perfeval.geometry.boxes import BOX_EDGES, Boxes3D
+from perfeval.geometry.cameras import clip_segments, project, view_planes
+from perfeval.images import read_rgb
+
+PANEL_PX, BIRDS_EYE_PX, FRAME_WIDTH_PX = (500, 300), (220, 300), 1100
+CAPTION_LINE_PX, JPEG_QUALITY = 18, 78
+NEAR_M = 0.1
+FRONT_CROSS = np.array([(0, 3), (1, 2)])
+
+
+@dataclass(frozen=True)
+class Pen:
+    colour: str
+    dash_px: float = 0
+
+
+LABEL, PREDICTION = Pen("#2ee66b"), Pen("#ff9a1f", 7)
+FOUND, MISSED, FALSE = LABEL, Pen("#ff3b3b", 9), Pen("#ffe11f", 3)
+WINDOW = Pen("#ffffff", 14)
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
+
+
+class Canvas:
+    """An image of the rectangle `view` of some plane, drawn on in that plane's coordinates."""
+
+    def __init__(self, image: Image.Image, view: Floats) -> None:
+        self.image, self.view = image, view
+        self.scale = np.array(image.size) / (view[2:] - view[:2])
+        self._draw = ImageDraw.Draw(image)
+
+    def line(self, start: Floats, end: Floats, pen: Pen, width: int = 2) -> None:
+        ends = (np.array([start, end]) - self.view[:2]) * self.scale
+        pieces = (
+            int(min(np.linalg.norm(ends[1] - ends[0]) // pen.dash_px, 500)) | 1
+            if pen.dash_px
+            else 1
+        )
+        for dash in np.linspace(ends[0], ends[1], pieces + 1).reshape(-1, 4).tolist():
+            self._draw.line(dash, pen.colour, width)
+
+    def polygon(self, corners: Floats, pen: Pen, width: int = 2) -> None:
+        for start, end in zip(corners, np.roll(corners, 1, axis=0), strict=True):
+            self.line(start, end, pen, width)
+
+    def box(self, box: Floats, pen: Pen, label: str = "", width: int = 2) -> None:
+        self.polygon(box[[[0, 1], [2, 1], [2, 3], [0, 3]]], pen, width)
+        if label:
+            self.text(box[:2], label, pen.colour)
+
+    def text(self, at: Floats, text: str, colour: str) -> None:
+        x, y = np.maximum((at - self.view[:2]) * self.scale - [0, 15], 1).tolist()
+        self._draw.text(
+            (x, y), " ".join(text.split()), colour, _font(12), stroke_width=2, stroke_fill="black"
+        )
+
+    def solids(self, boxes: Boxes3D, frame: pd.Series, pen: Pen) -> None:
+        """Wire frames, with a cross on the front face."""
+        intrinsics = frame[["fx", "fy", "cx", "cy"]].to_numpy(float)
+        planes = view_planes(
+            intrinsics[None], frame[["width", "height"]].to_numpy(float)[None], NEAR_M
+        )
+        for edges, width in ((BOX_EDGES, 2), (FRONT_CROSS, 1)):
+            starts, ends = (boxes.corners_m[:, edges[:, end]].reshape(1, -1, 3) for end in (0, 1))
+            starts, ends, seen = clip_segments(starts, ends, *planes)
+            for start, end in zip(
+                project(starts[seen], intrinsics), project(ends[seen], intrinsics), strict=True
+            ):
+                self.line(start, end, pen, width)
+
+
+def frame_image(frame: pd.Series) -> Image.Image | None:
+    pixels = read_rgb(frame["image_path"])
+    if pixels is None:
+        return None
+    image, size = Image.fromarray(pixels), (int(frame["width"]), int(frame["height"]))
+    return image if image.size == size else image.resize(size)
+
+
+def whole_frame(
+    image: Image.Image | None, frame: pd.Series, width_px: int = FRAME_WIDTH_PX
+) -> Canvas:
+    """Plain grey where there is no image."""
+    size = width_px, max(round(width_px * frame["height"] / frame["width"]), 1)
+    shown = (
+        image.resize(size, Image.Resampling.BILINEAR)
+        if image
+        else Image.new("RGB", size, "#39414d")
+    )
+    return Canvas(shown, np.array([0, 0, frame["width"], frame["height"]], float))
+
+
+def close_up(
+    image: Image.Image | None, frame: pd.Series, boxes: Floats, size: tuple[int, int] = PANEL_PX
+) -> Canvas:
+    """The boxes with some of their surroundings."""
+    low, high = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
+    image_px, panel_px = frame[["width", "height"]].to_numpy(float), np.array(size)
+    zoom = np.clip(
+        (1.7 * (high - low) / panel_px).max(), 0.3, max((image_px / panel_px).max(), 0.3)
+    )
+    view_px = np.ceil(panel_px * zoom)
+    slack_px = image_px - view_px
+    corner = np.where(
+        slack_px < 0, slack_px // 2, np.clip((low + high - view_px) // 2, 0, slack_px)
+    )
+    view = np.append(corner, corner + view_px)
+    shown = (
+        image.crop(tuple(view)).resize(size, Image.Resampling.BILINEAR)
+        if image
+        else Image.new("RGB", size, "#39414d")
+    )
+    return Canvas(shown, view)
+
+
+def birds_eye(
+    layers: Sequence[tuple[Boxes3D, Pen]], size: tuple[int, int] = BIRDS_EYE_PX
+) -> Image.Image:
+    """From above, with depth upwards. A line from each centre shows the heading."""
+    footprints = [boxes.corners_m[:, [0, 2, 6, 4]][..., [0, 2]] * [1, -1] for boxes, _ in layers]
+    points = np.concatenate(footprints).reshape(-1, 2)
+    middle = (points.min(axis=0) + points.max(axis=0)) / 2
+    half = np.array(size) * max((np.ptp(points, axis=0) / size).max() * 1.5, 0.02) / 2
+    canvas = Canvas(Image.new("RGB", size, "#1b212b"), np.append(middle - half, middle + half))
+    left, top, right, bottom = canvas.view
+    step_m = float(next((step for step in (1, 2, 5, 10, 20) if half[1] / step < 4), half[1] // 3))
+    for x in np.arange(np.ceil(left / step_m), right / step_m) * step_m:
+        canvas.line(np.array([x, top]), np.array([x, bottom]), Pen("#323b49"), 1)
+    for y in np.arange(np.ceil(top / step_m), bottom / step_m) * step_m:
+        canvas.line(np.array([left, y]), np.array([right, y]), Pen("#323b49"), 1)
+        canvas.text(np.array([left, y]), f"{-y:z.0f} m", "#9aa6b6")
+    canvas.line(np.zeros(2), footprints[0][0].mean(axis=0), Pen("#66748a"), 1)  # the line of sight
+    for own, (_, pen) in zip(footprints, layers, strict=True):
+        for corners in own:
+            canvas.polygon(corners, pen)
+            canvas.line(corners.mean(axis=0), corners[:2].mean(axis=0), Pen(pen.colour))
+    return canvas.image
+
+
+def captioned(panels: Sequence[Image.Image], lines: Sequence[str]) -> Image.Image:
+    height = max(panel.height for panel in panels)
+    size = sum(panel.width + 2 for panel in panels) - 2, height + CAPTION_LINE_PX * len(lines) + 6
+    sheet, x = Image.new("RGB", size, "#11151c"), 0
+    for panel in panels:
+        sheet.paste(panel, (x, 0))
+        x += panel.width + 2
+    for number, line in enumerate(lines):
+        at = 6, height + 3 + CAPTION_LINE_PX * number
+        ImageDraw.Draw(sheet).text(
+            at,
+            " ".join(line.split()),
+            "#aeb8c6" if number else "white",
+            _font(11 if number else 13),
+        )
+    return sheet
+
+
+def save_picture(path: Path, panels: Sequence[Image.Image], lines: Sequence[str]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    captioned(panels, lines).save(path, quality=JPEG_QUALITY)

@@ -1,0 +1,96 @@
+"""The folder `<split>_portrait`, and sample pictures of a converted data set."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from perfeval.metrics.portrait import ATTRIBUTES, QUANTITIES, Portrait
+from perfeval.pipeline.stored import FORMAT_VERSION, write_json
+from perfeval.reporting import drawing
+from perfeval.reporting.csv_files import write_csvs
+from perfeval.reporting.page import Block, Picture, table_of
+from perfeval.reporting.plotting import BLUE, GREY, plot
+from perfeval.reporting.roi_plots import MAX_PLOTTED_CLASSES
+from perfeval.tables import BOX_2D, floats
+
+SAMPLE_PICTURES = 6
+
+
+def write_portrait(portrait: Portrait, out: Path) -> list[Block]:
+    summary, tables = portrait.summary, portrait.tables
+    folder = out / f"{summary['split']}_portrait"
+    write_csvs(folder, tables)
+    write_json(folder / "summary.json", {"format_version": FORMAT_VERSION, **summary})
+    rare = f" Too rare to learn or score: {', '.join(summary['rare_classes'])}." * bool(
+        summary["rare_classes"]
+    )
+    unmapped = ", ".join(f"{name} ({count:,})" for name, count in summary["unmapped"].items())
+    classes, conditions = tables["classes"], tables["conditions"]
+    return [
+        f"{summary['objects']:,} objects in {summary['frames']:,} frames of {summary['scenes']:,} scenes.{rare}"
+        + f" Left out, having no mapping: {unmapped}." * bool(unmapped)
+        + f" {summary['unreadable_frames']:,} more frames have no readable image."
+        * bool(summary["unreadable_frames"]),
+        table_of(classes[classes["count"] > 0]),
+        table_of(conditions[conditions["frames"] > 0]),
+        [Picture(path) for path in _plots(portrait, folder)] if summary["objects"] else [],
+    ]
+
+
+def _plots(portrait: Portrait, folder: Path) -> list[Path]:
+    objects, classes = portrait.objects, portrait.tables["classes"]
+    largest = classes[classes["count"] > 0].nlargest(MAX_PLOTTED_CLASSES, "count").iloc[::-1]
+    names, paths = (
+        list(largest["cls_name"]),
+        [folder / "class_counts.png", folder / "objects_per_frame.png"],
+    )
+    size = 6.4, max(3.2, 1 + 0.24 * len(names))
+    with plot(paths[0], size=size) as axes:
+        bars = axes.barh(
+            names, largest["count"], color=[GREY if rare else BLUE for rare in largest["too_rare"]]
+        )
+        axes.bar_label(bars, padding=2)
+        axes.set(title="Objects per class; grey is too rare", xmargin=0.12)
+    with plot(paths[1], size=size) as axes:
+        axes.bar(*portrait.tables["objects_per_frame"].to_numpy().T)
+        axes.set(xlabel="objects", ylabel="frames", title="Objects per frame")
+    for quantity in (name for name in QUANTITIES if objects[name].notna().any()):
+        paths.append(folder / f"{quantity}.png")
+        with plot(paths[-1], size=size) as axes:
+            values = [objects[quantity][objects["cls_name"] == name].dropna() for name in names]
+            axes.boxplot(
+                values, tick_labels=names, orientation="horizontal", showfliers=False, whis=(5, 95)
+            )
+            axes.set(title=f"{quantity}: 5, 25, 50, 75 and 95 %")
+    for attribute in (name for name in ATTRIBUTES if objects[name].notna().any()):
+        paths.append(folder / f"{attribute}.png")
+        shares = (
+            pd.crosstab(objects["cls_name"], objects[attribute], normalize="index")
+            .reindex(names)
+            .dropna()
+        )
+        with plot(paths[-1], size=size) as axes:
+            for value, own in shares.items():
+                axes.barh(
+                    list(shares.index),
+                    own,
+                    left=shares.cumsum(axis=1)[value] - own,
+                    label=str(value),
+                )
+            axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+            axes.set(title=f"{attribute}, as shares of each class")
+    return paths
+
+
+def write_samples(portrait: Portrait, frames: pd.DataFrame, out: Path) -> list[Picture]:
+    pictures, objects = [], portrait.objects
+    for number in np.unique(np.linspace(0, len(frames) - 1, SAMPLE_PICTURES).astype(int)):
+        frame, own = frames.iloc[number], objects[objects["sample_index"] == number]
+        canvas = drawing.whole_frame(drawing.frame_image(frame), frame)
+        for box, name in zip(floats(own, BOX_2D), own["cls_name"], strict=True):
+            canvas.box(box, drawing.LABEL, name.rpartition(".")[2])
+        path = out / "visuals" / f"{portrait.summary['split']}_{number:06d}.jpg"
+        drawing.save_picture(path, [canvas.image], [f"{len(own)} labels"])
+        pictures.append(Picture(path, frame["frame_name"]))
+    return pictures

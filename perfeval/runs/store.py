@@ -1,0 +1,61 @@
+"""The connection to the tracking store."""
+
+import logging
+import os
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+
+from perfeval.errors import InputError
+from perfeval.paths import cache_dir, text_hash
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # its own 7 take minutes to fail
+
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
+
+STORE_ERRORS = MlflowException, SQLAlchemyError, OSError
+for _name in ("mlflow", "alembic"):
+    logging.getLogger(_name).setLevel(logging.WARNING)
+
+
+def tracking_uri() -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path('mlflow.db').absolute()}"
+
+
+def connect(uri: str | None = None) -> MlflowClient:
+    return _client(uri or tracking_uri())
+
+
+@cache
+def _client(uri: str) -> MlflowClient:
+    # Two processes that create one SQLite store at once crash in its migration.
+    with FileLock(cache_dir("locks") / f"{text_hash(uri)[:32]}.lock"):
+        try:
+            client = MlflowClient(uri, uri)
+            client.search_experiments(max_results=1)
+        except STORE_ERRORS as error:
+            raise InputError(
+                f"The MLflow store cannot be used: {first_line(error)} Start its server, or"
+                " correct MLFLOW_TRACKING_URI."
+            ) from error
+    return client
+
+
+def experiment_id(client: MlflowClient) -> str:
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME")
+    if not name:
+        return os.environ.get("MLFLOW_EXPERIMENT_ID", "0")
+    with FileLock(cache_dir("locks") / "experiments.lock"):
+        found = client.get_experiment_by_name(name)
+        return str(found.experiment_id if found else client.create_experiment(name))
+
+
+def first_line(error: Exception) -> str:
+    return f"{str(error).strip().partition(chr(10))[0][:300].rstrip('.')}."

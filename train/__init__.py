@@ -1,0 +1,1 @@
+"""Fine-tuning: 2D detectors through Ultralytics, and mono3d."""

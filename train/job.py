@@ -1,0 +1,31 @@
+"""What either trainer is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from perfeval.command_config import TrainConfig
+from perfeval.datasets.dataset import Dataset
+from perfeval.datasets.taxonomy import Taxonomy
+
+
+@dataclass(frozen=True)
+class Job:
+    """A trainer leaves best.pt and last.pt in `weights`, and results.csv in `folder`."""
+
+    config: TrainConfig
+    train: Dataset
+    val: Dataset
+    taxonomy: Taxonomy
+    training: dict[str, Any]  # a `Training`, for the checkpoint to carry
+    out: Path
+    log_epoch: Callable[[dict[str, float], int], None]  # picklable, for Ultralytics' DDP
+
+    @property
+    def folder(self) -> Path:
+        return self.out / "training"
+
+    @property
+    def weights(self) -> Path:
+        return self.out / "weights"

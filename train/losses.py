@@ -1,0 +1,61 @@
+"""Ultralytics' detection loss, and 3D losses on the anchors that it assigns."""
+
+from perfeval.detectors.mono3d import codec
+from perfeval.detectors.mono3d.network import Mono3DModel
+
+# isort: split
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+from ultralytics.cfg import get_cfg
+from ultralytics.utils.loss import v8DetectionLoss
+
+WEIGHTS = {
+    "center": 2.0,
+    "depth": 0.25,
+    "size": 3.0,
+    "axis": 2.0,
+    "heading": 1.0,
+    "visibility": 0.5,
+    "edge": 4.0,
+}
+MIN_LOG_SPREAD = -4.0  # about 2 % of the depth; below it the gradient would drown the others
+
+
+class Mono3DLoss:
+    def __init__(self, network: Mono3DModel) -> None:
+        network.args = get_cfg()  # the weights of the 2D losses
+        self.flat = v8DetectionLoss(network)
+
+    def __call__(self, outputs: dict[str, Tensor], batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        outputs = outputs | {key: outputs[key].float() for key in ("boxes", "scores", "solids")}
+        (positive, place_in_image, *_), flat, _ = self.flat.get_assigned_targets_and_loss(
+            outputs, batch
+        )
+        images, anchors = positive.bool().nonzero(as_tuple=True)
+        first_of_image = torch.searchsorted(batch["batch_idx"], images.float())
+        wanted = batch["solids"][first_of_image + place_in_image[images, anchors].long()]
+        known, wanted = wanted.isfinite(), wanted.nan_to_num()
+        given = outputs["solids"][images, :, anchors]
+        errors = (given - wanted).abs()
+
+        def mean(values: Tensor, channels: slice) -> Tensor:
+            return (values * known[:, channels]).sum() / known[:, channels].sum().clamp(min=1)
+
+        plain = {
+            "center": codec.CENTER,
+            "size": codec.SIZE,
+            "axis": codec.AXIS,
+            "heading": codec.HEADING,
+            "edge": codec.POINTS,
+        }
+        losses = {name: mean(errors[:, channels], channels) for name, channels in plain.items()}
+        # A Laplace likelihood: objects whose depth cannot be told, such as hidden ones, weigh less.
+        log_spread = given[:, codec.DEPTH_SPREAD].clamp(min=MIN_LOG_SPREAD)
+        losses["depth"] = mean(errors[:, codec.DEPTH] / log_spread.exp() + log_spread, codec.DEPTH)
+        seen = given[:, codec.VISIBILITY], wanted[:, codec.VISIBILITY]
+        losses["visibility"] = mean(
+            binary_cross_entropy_with_logits(*seen, reduction="none"), codec.VISIBILITY
+        )
+        weighted = {name: WEIGHTS[name] * loss for name, loss in losses.items()}
+        return dict(zip(("box", "cls", "dfl"), flat, strict=True)) | weighted

@@ -1,0 +1,154 @@
+"""Training samples for mono3d. Crop, scale and flip keep geometry true, as the intrinsics follow."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+
+from perfeval.command_config import TrainConfig
+from perfeval.datasets.dataset import Dataset
+from perfeval.datasets.taxonomy import Taxonomy
+from perfeval.detectors.letterbox import PADDING_GREY, Letterbox
+from perfeval.detectors.mono3d import codec
+from perfeval.detectors.shards import refuse_resized
+from perfeval.geometry import Floats, Ints
+from perfeval.geometry.boxes import Boxes3D, wrap_angle
+from perfeval.geometry.windows import clip_to, to_center_size
+from perfeval.images import Pixels, read_rgb
+from perfeval.metrics.mapping import map_labels
+from perfeval.metrics.matching import frame_starts
+from perfeval.metrics.selections import group_mask
+from perfeval.metrics.views import roi_windows
+from perfeval.tables import BOX_2D, IMAGE_SIZE, INTRINSICS, boxes_3d, floats, ints
+
+
+@dataclass(frozen=True)
+class Warp:
+    """x' = scale * x + shift. A negative x scale mirrors the image, and the world with it."""
+
+    scale: Floats
+    shift: Floats
+
+    @classmethod
+    def onto(cls, window: Floats, size_px: Floats, mirrored: bool) -> "Warp":
+        x1, y1, x2, y2 = window
+        start, end = np.array([(x2, y1), (x1, y2)] if mirrored else [(x1, y1), (x2, y2)])
+        scale = size_px / (end - start)
+        return cls(scale, -start * scale)
+
+    def image(self, image: Pixels, size_px: Floats) -> Pixels:
+        # OpenCV counts from the centre of the first pixel, and boxes from its corner.
+        matrix = np.column_stack([np.diag(self.scale), self.shift + (self.scale - 1) / 2])
+        size = int(size_px[0]), int(size_px[1])
+        return np.asarray(cv2.warpAffine(image, matrix, size, borderValue=(PADDING_GREY,) * 3))
+
+    def boxes(self, boxes: Floats) -> Floats:
+        return np.sort(boxes.reshape(-1, 2, 2) * self.scale + self.shift, axis=1).reshape(-1, 4)
+
+    def intrinsics(self, intrinsics: Floats) -> Floats:
+        return np.append(
+            intrinsics[:2] * np.abs(self.scale), intrinsics[2:] * self.scale + self.shift
+        )
+
+    def solids(self, solids: Boxes3D) -> Boxes3D:
+        if self.scale[0] > 0:
+            return solids
+        return Boxes3D(
+            solids.center_m * [-1, 1, 1], solids.size_m, wrap_angle(np.pi - solids.yaw_rad)
+        )
+
+
+@dataclass(frozen=True)
+class Sample:
+    image: Pixels
+    cls_ids: Ints
+    boxes: Floats
+    targets: Floats
+
+
+class Windows(torch.utils.data.Dataset[Sample | None]):
+    """Each frame through each ROI. Index n + k * len(self) is sample n as epoch k augments it."""
+
+    def __init__(self, dataset: Dataset, taxonomy: Taxonomy, config: TrainConfig) -> None:
+        frames, labels = dataset.frames, map_labels(dataset, taxonomy, config).rows
+        labels = labels[~labels["ignored"]]
+        self.config, self.paths = config, frames["image_path"].tolist()
+        self.image_px, self.intrinsics = floats(frames, IMAGE_SIZE), floats(frames, INTRINSICS)
+        self.windows = np.stack([roi_windows(frames, roi) for roi in config.roi.values()])
+        self.starts = frame_starts(labels, len(frames))
+        self.cls_ids, self.boxes, self.solids = (
+            ints(labels, "cls_id"),
+            floats(labels, BOX_2D),
+            boxes_3d(labels),
+        )
+        self.has_faces = group_mask(taxonomy, "face_3d")
+
+    def __len__(self) -> int:
+        return len(self.windows) * len(self.paths)
+
+    def __getitem__(self, index: int) -> Sample | None:
+        """None for a frame without a readable image."""
+        roi, frame = divmod(index % len(self), len(self.paths))
+        image, config = read_rgb(self.paths[frame]), self.config
+        if image is None:
+            return None
+        refuse_resized(image, self.image_px[frame], self.paths[frame])
+        rng = np.random.default_rng([config.seed, index])
+        low, high = self.windows[roi, frame].reshape(2, 2)
+        box = Letterbox.fitting(high - low, np.full(2, config.imgsz))
+        size_px = (high - low) * config.mono3d.zoom ** rng.uniform(-1, 1)
+        middle_px = (low + high) / 2 + size_px * config.mono3d.shift * rng.uniform(-1, 1, 2)
+        window = np.append(middle_px - size_px / 2, middle_px + size_px / 2)
+        warp = Warp.onto(window, box.content_px, rng.random() < config.mono3d.flip)
+
+        rows = np.arange(self.starts[frame], self.starts[frame + 1])
+        boxes, inside = clip_to(warp.boxes(self.boxes[rows]), np.append([0, 0], box.content_px))
+        kept = (inside >= config.ignore.min_inside_share) & (boxes[:, 2:] - boxes[:, :2] >= 1).all(
+            axis=1
+        )
+        rows, boxes = rows[kept], boxes[kept]
+        targets = codec.encode(
+            warp.solids(self.solids[rows]),
+            boxes,
+            warp.intrinsics(self.intrinsics[frame]),
+            self.has_faces[self.cls_ids[rows]],
+            config.visible_face_max_angle_deg,
+        )
+        content = _recoloured(warp.image(image, box.content_px), config.mono3d.colour, rng)
+        return Sample(
+            box.pad(content), self.cls_ids[rows], boxes + np.tile(box.margin_px, 2), targets
+        )
+
+    def log_mean_sizes_m(self) -> Floats:
+        """(classes, 3). Zero for a class without 3D labels."""
+        known = self.solids.known
+        sums = np.zeros((len(self.has_faces), 3))
+        np.add.at(sums, self.cls_ids[known], np.log(self.solids.size_m[known]))
+        return sums / np.maximum(np.bincount(self.cls_ids[known], minlength=len(sums)), 1)[:, None]
+
+
+def _recoloured(image: Pixels, strength: float, rng: np.random.Generator) -> Pixels:
+    gain = np.exp(strength * (rng.uniform(-1, 1) + rng.uniform(-0.3, 0.3, 3)))
+    levels = np.linspace(0, 1, 256)[:, None] ** np.exp(strength * rng.uniform(-1, 1))
+    return np.asarray(cv2.LUT(image, (levels * gain * 255).clip(0, 255).astype(np.uint8)[:, None]))
+
+
+def collate(batch: list[Sample | None]) -> dict[str, torch.Tensor] | None:
+    """A batch as Ultralytics' loss reads it, with the 3D targets beside it."""
+    samples = [sample for sample in batch if sample is not None]
+    if not samples:
+        return None
+    height, width, _ = np.max([sample.image.shape for sample in samples], axis=0)
+    images = np.full((len(samples), height, width, 3), PADDING_GREY, np.uint8)
+    for padded, sample in zip(images, samples, strict=True):
+        padded[: sample.image.shape[0], : sample.image.shape[1]] = sample.image
+    boxes = to_center_size(np.concatenate([sample.boxes for sample in samples]))
+    columns = {
+        "batch_idx": np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples]),
+        "cls": np.concatenate([sample.cls_ids for sample in samples]),
+        "bboxes": boxes / [width, height, width, height],
+        "solids": np.concatenate([sample.targets for sample in samples]),
+    }
+    tensors = {key: torch.tensor(values, dtype=torch.float32) for key, values in columns.items()}
+    return {"img": torch.from_numpy(images), **tensors}

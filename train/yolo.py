@@ -1,0 +1,97 @@
+"""Fine-tuning a 2D detector with Ultralytics' own trainer."""
+
+import logging
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from perfeval.detectors.cards import TRAINING_ATTRIBUTE
+from perfeval.detectors.ultralytics_setup import torch_device
+from perfeval.detectors.weights import load_network, read_checkpoint, save_plain
+
+# isort: split
+import torch
+import ultralytics.engine.trainer
+from ultralytics import YOLO
+from ultralytics.cfg import get_cfg
+from ultralytics.nn.tasks import DetectionModel
+from ultralytics.utils import LOGGER
+
+from perfeval.datasets.yolo_export import MANIFEST, write_yolo
+from perfeval.errors import InputError
+from perfeval.paths import written_atomically
+
+from .job import Job
+
+OWN_ARGUMENTS = {"data", "model", "project", "name", "save_dir", "exist_ok", "resume"}
+
+
+def arguments(job: Job) -> dict[str, Any]:
+    config, passed = job.config, job.config.ultralytics
+    if taken := sorted(OWN_ARGUMENTS & passed.keys()):
+        raise InputError(f"ultralytics.{taken[0]} is set by perfeval. Remove it.")
+    # `optimizer=auto` would ignore a learning rate.
+    optimizer = {"optimizer": "AdamW"} if "lr0" in passed else {}
+    own = {
+        key: getattr(config, key)
+        for key in ("epochs", "imgsz", "batch", "patience", "workers", "seed", "device")
+    }
+    try:
+        get_cfg(overrides=own | optimizer | passed)
+    except (SyntaxError, TypeError, ValueError) as error:
+        raise InputError(f"ultralytics: {str(error).strip().splitlines()[0]}") from error
+    return own | optimizer | passed
+
+
+def train_yolo(job: Job, start: DetectionModel | None) -> None:
+    """Without a `start` it resumes."""
+    settings = arguments(job)
+    torch_device(job.config.device)
+    data = job.out / "dataset"
+    if not (data / MANIFEST).exists():
+        with written_atomically(data) as scratch:
+            write_yolo({"train": job.train, "val": job.val}, job.taxonomy, job.config, scratch)
+    written = job.folder / "weights"
+    if start is not None:
+        first = data / "start.pt"
+        torch.save({"model": start, "train_args": {}}, first)
+        _fit(job, first, settings | {"data": str(data / "data.yaml")})
+        first.unlink()
+    elif read_checkpoint(written / "last.pt")["epoch"] + 1 in range(1, settings["epochs"]):
+        _fit(job, written / "last.pt", {"resume": True, "device": job.config.device})
+    shutil.move(written, job.weights)
+    if job.config.plain_weights:
+        save_plain(job.weights / "plain.pt", load_network(job.weights / "best.pt"))
+
+
+def _fit(job: Job, checkpoint: Path, settings: dict[str, Any]) -> None:
+    model = YOLO(checkpoint)
+    # Callbacks travel to the workers of a multi-GPU training, so they hold only what pickles.
+    model.add_callback("on_pretrain_routine_start", partial(_prepare, torch.get_num_threads()))
+    model.add_callback("on_pretrain_routine_end", partial(_sign, job.training))
+    model.add_callback("on_model_save", partial(_log_epoch, job.log_epoch))
+    level = LOGGER.level
+    LOGGER.setLevel(logging.WARNING)
+    try:
+        model.train(**settings, save_dir=str(job.folder))
+    finally:
+        LOGGER.setLevel(level)
+
+
+def _prepare(threads: int, _trainer: Any) -> None:
+    torch.set_num_threads(threads)
+    # Its check of mixed precision downloads another model.
+    ultralytics.engine.trainer.check_amp = lambda model: next(model.parameters()).is_cuda
+
+
+def _sign(training: dict[str, Any], trainer: Any) -> None:
+    """The averaged model is the one that is saved."""
+    if trainer.ema:
+        setattr(trainer.ema.ema, TRAINING_ATTRIBUTE, training)
+
+
+def _log_epoch(log_epoch: Any, trainer: Any) -> None:
+    figures = {**trainer.label_loss_items(trainer.tloss), **trainer.metrics, **trainer.lr}
+    names = {key: key.removesuffix("(B)").replace("metrics/", "val/") for key in figures}
+    log_epoch({names[key]: float(value) for key, value in figures.items()}, trainer.epoch + 1)
