@@ -23,12 +23,14 @@ world:
   bearing_noise_rad: 0.004
   depth_noise_share: 0.04  # of a predicted depth
   height_noise_share: 0.1  # of a depth guessed from the class's height
-  speed_mps: {face_3d: 6.0, complete_3d: 1.5, 2d_only: 6.0}  # spread of a new track's velocity
-  acceleration_mps2: 0.3  # per m/s of that spread
-  gate: 4.0  # in standard deviations
-  iou_weight: 2.0
-  class_change_cost: 4.0
-  duplicate_iou: 0.7
+  width_noise_share: 0.1  # of a 2D box's width, for where its object's centre is
+  speed_mps: {face_3d: 5.0, complete_3d: 1.5, 2d_only: 5.0}  # spread of a new track's velocity
+  ego_speed_mps: 10.0  # added to that where there are no ego poses
+  acceleration_per_s: 0.3  # the share of that spread by which a velocity drifts in a second
+  # Costs, in squared standard deviations.
+  overlap_cost: 4.0
+  class_change_cost: 10.0
+  new_track_cost: 25.0
 
 switch_pictures: 12
 clip_frames: 40

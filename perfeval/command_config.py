@@ -76,12 +76,13 @@ class WorldTrackerConfig:
     bearing_noise_rad: float
     depth_noise_share: float
     height_noise_share: float
+    width_noise_share: float
     speed_mps: dict[str, float]
-    acceleration_mps2: float
-    gate: float
-    iou_weight: float
+    ego_speed_mps: float
+    acceleration_per_s: float
+    overlap_cost: float
     class_change_cost: float
-    duplicate_iou: float
+    new_track_cost: float
 
 
 @dataclass

@@ -1,11 +1,11 @@
 # The six COCO classes that driving data sets label. The demo's baseline is trained on these.
 classes:
   person: {group: complete_3d, moving: true}
-  bicycle: {group: complete_3d, moving: true}
+  bicycle: {group: complete_3d, moving: true, height_m: 1.3}
   car: {group: face_3d, moving: true}
-  motorcycle: {group: complete_3d, moving: true}
-  bus: {group: face_3d, large: true, moving: true}
-  truck: {group: face_3d, large: true, moving: true}
+  motorcycle: {group: complete_3d, moving: true, height_m: 1.5}
+  bus: {group: face_3d, large: true, moving: true, height_m: 3.4}
+  truck: {group: face_3d, large: true, moving: true, height_m: 2.8}
 
 mapping:
   motorbike: motorcycle

@@ -1,12 +1,12 @@
 classes:
   car: {group: face_3d, moving: true}
-  truck: {group: face_3d, large: true, moving: true}
-  bus: {group: face_3d, large: true, moving: true}
-  trailer: {group: face_3d, large: true, moving: true}
+  truck: {group: face_3d, large: true, moving: true, height_m: 2.8}
+  bus: {group: face_3d, large: true, moving: true, height_m: 3.4}
+  trailer: {group: face_3d, large: true, moving: true, height_m: 3.8}
   construction_vehicle: {group: face_3d, large: true}
   pedestrian: {group: complete_3d, moving: true}
-  motorcycle: {group: complete_3d, moving: true}
-  bicycle: {group: complete_3d, moving: true}
+  motorcycle: {group: complete_3d, moving: true, height_m: 1.5}
+  bicycle: {group: complete_3d, moving: true, height_m: 1.3}
   traffic_cone: {group: 2d_only}
   barrier: {group: complete_3d}
 

@@ -12,16 +12,16 @@ classes:
   movable_object.pushable_pullable: {group: 2d_only}
   movable_object.trafficcone: {group: 2d_only}
   static_object.bicycle_rack: {group: 2d_only}
-  vehicle.bicycle: {group: complete_3d, moving: true}
-  vehicle.bus.bendy: {group: face_3d, large: true, moving: true}
-  vehicle.bus.rigid: {group: face_3d, large: true, moving: true}
+  vehicle.bicycle: {group: complete_3d, moving: true, height_m: 1.3}
+  vehicle.bus.bendy: {group: face_3d, large: true, moving: true, height_m: 3.4}
+  vehicle.bus.rigid: {group: face_3d, large: true, moving: true, height_m: 3.4}
   vehicle.car: {group: face_3d, moving: true}
   vehicle.construction: {group: face_3d, large: true}
   vehicle.emergency.ambulance: {group: face_3d, large: true}
   vehicle.emergency.police: {group: face_3d, large: true}
-  vehicle.motorcycle: {group: complete_3d, moving: true}
-  vehicle.trailer: {group: face_3d, large: true, moving: true}
-  vehicle.truck: {group: face_3d, large: true, moving: true}
+  vehicle.motorcycle: {group: complete_3d, moving: true, height_m: 1.5}
+  vehicle.trailer: {group: face_3d, large: true, moving: true, height_m: 3.8}
+  vehicle.truck: {group: face_3d, large: true, moving: true, height_m: 2.8}
 
 mapping:
   # COCO

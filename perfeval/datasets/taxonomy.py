@@ -22,6 +22,7 @@ class ClassTraits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     group: Literal["face_3d", "complete_3d", "2d_only"] = "2d_only"
     large: bool = False
     moving: bool = False
+    height_m: float = 1.7  # typical; the tracker guesses depth from it where a model gives none
 
 
 class _TaxonomyFile(msgspec.Struct, forbid_unknown_fields=True):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -13,6 +14,9 @@ from perfeval.paths import cache_dir
 _folder = cache_dir("ultralytics")
 os.environ.update(YOLO_CONFIG_DIR=str(_folder), YOLO_AUTOINSTALL="false", YOLO_OFFLINE="true")
 os.environ.setdefault("YOLO_VERBOSE", "false")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# OpenVINO has no switch for it, but falls back to a silent stub when this import fails.
+sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 with FileLock(_folder / "settings.lock"):
     import torch

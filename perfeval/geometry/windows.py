@@ -45,3 +45,14 @@ def pixel_windows(image_size: Floats, window: list[int]) -> Floats:
 def _inside_image(corner: Floats, size: Floats, image_size: Floats) -> Floats:
     corner = np.clip(corner, 0, image_size - size)
     return np.hstack([corner, corner + size])
+
+
+def iou_matrix(first: Floats, second: Floats) -> Floats:
+    """(N, M)."""
+    low, high = (
+        np.maximum(first[:, None, :2], second[:, :2]),
+        np.minimum(first[:, None, 2:], second[:, 2:]),
+    )
+    shared_px = np.prod((high - low).clip(0), axis=2)
+    union_px = area_px(first)[:, None] + area_px(second) - shared_px
+    return np.divide(shared_px, union_px, out=np.zeros_like(union_px), where=union_px > 0)

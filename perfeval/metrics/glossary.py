@@ -122,6 +122,14 @@ TERMS = {
         "Over the classes that its sister slices have too, so that they can be compared.",
     ),
     "recall_gap": Term("Recall gap", "召回率差距", "This slice's recall minus the overall one."),
+    "map50_from_shared_classes": Term(
+        "mAP50 from shared classes",
+        "共有类别贡献的 mAP50",
+        "The part of mAP50 that the shared classes add.",
+    ),
+    "map50_from_new_classes": Term(
+        "mAP50 from new classes", "新增类别贡献的 mAP50", "The part that the other classes add."
+    ),
     "mota": Term(
         "MOTA", "MOTA", "1 minus misses, false positives and identity switches per object."
     ),

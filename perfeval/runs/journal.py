@@ -23,7 +23,7 @@ from perfeval.textfiles import decode_json, read_text
 FORMAT_VERSION = 1
 FILE_NAME = "run.json"
 TABLES_FOLDER = "tables"
-MAX_PARAMETER_CHARS, MAX_KEY_PART_CHARS = 6000, 100
+MAX_PARAMETER_CHARS = 6000
 
 
 class DataInput(msgspec.Struct):
@@ -88,24 +88,3 @@ def as_metrics(values: Mapping[str, float], step: int, timestamp_ms: int) -> lis
         for key, value in values.items()
         if math.isfinite(value)
     ]
-
-
-def metric_key(*parts: str) -> str:
-    return "/".join(_key_part(part) for part in parts if part)
-
-
-def _key_part(text: str) -> str:
-    spelled = "na" if text == "n/a" else re.sub(r"^>=(?=\d)", "ge", re.sub(r"^<(?=\d)", "lt", text))
-    plain = re.sub(r"[^\w.\- ]|^\.", "_", spelled)[:MAX_KEY_PART_CHARS]
-    # Two names that differ only in what MLflow forbids must not share a key.
-    return plain if plain == spelled else f"{plain}-{text_hash(text)[:6]}"
-
-
-def flattened(
-    tree: Mapping[str, Any], path: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], Any]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            yield from flattened(value, (*path, str(key)))
-        else:
-            yield (*path, str(key)), value

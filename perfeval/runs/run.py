@@ -18,14 +18,13 @@ import psutil
 from perfeval import __version__
 from perfeval.datasets.dataset import Dataset
 from perfeval.errors import InputError, StorageError
+from perfeval.metrics.keys import flattened, metric_key
 from perfeval.paths import empty_folder
 from perfeval.runs.journal import (
     TABLES_FOLDER,
     DataInput,
     Journal,
     as_metrics,
-    flattened,
-    metric_key,
 )
 from perfeval.runs.store import (
     STORE_ERRORS,

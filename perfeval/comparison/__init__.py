@@ -1,0 +1,1 @@
+"""Run b against run a: changes with intervals, regressions by object, and the gate."""

@@ -1,0 +1,1 @@
+"""Trackers, and the scores of their identities."""

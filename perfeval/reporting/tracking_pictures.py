@@ -1,0 +1,107 @@
+"""Identity switches before and after, and a clip of one scene."""
+
+import zlib
+from pathlib import Path
+
+import pandas as pd
+
+from perfeval.mot.tracking import Tracking, sequences
+from perfeval.reporting import drawing
+from perfeval.reporting.bad_cases import file_safe, range_name
+from perfeval.reporting.page import Picture
+from perfeval.reporting.regression_pictures import PANEL_PX
+from perfeval.tables import BOX_2D, floats
+
+TRACK_COLOURS = [
+    "#ff5c5c",
+    "#ffb02e",
+    "#fff04a",
+    "#6bf06b",
+    "#3fe0e0",
+    "#6aa8ff",
+    "#c78bff",
+    "#ff85d0",
+]
+CLIP_WIDTH_PX, MIN_CLIP_FRAME_MS = 800, 100
+
+
+def _draw_tracks(canvas: drawing.Canvas, tracks: pd.DataFrame) -> None:
+    for box, track_id in zip(floats(tracks, BOX_2D), tracks["track_id"], strict=True):
+        colour = TRACK_COLOURS[zlib.crc32(track_id.encode()) % len(TRACK_COLOURS)]
+        canvas.box(box, drawing.Pen(colour), track_id[:8])
+
+
+def write_switches(
+    tracking: Tracking, events: pd.DataFrame, count: int, folder: Path
+) -> list[Picture]:
+    """The nearest first, of those that have an image if any have."""
+    frames, labels, tracks = tracking.inputs.dataset.frames, tracking.labels, tracking.scored.tracks
+    switches = events[events["event"] == "switch"]
+    paths = frames["image_path"].fillna("")
+    blank = [not Path(paths.iloc[index]).is_file() for index in switches["sample_index"]]
+    pictures = []
+    for rank, event in enumerate(
+        switches.assign(blank=blank).sort_values(["blank", "z"]).head(count).to_dict("records")
+    ):
+        panels = []
+        for index, track_id in (
+            (event["before_index"], event["before_track_id"]),
+            (event["sample_index"], event["track_id"]),
+        ):
+            box = floats(
+                labels[
+                    (labels["sample_index"] == index) & (labels["track_id"] == event["object_id"])
+                ],
+                BOX_2D,
+            )
+            canvas = drawing.close_up(
+                drawing.frame_image(frames.iloc[index]), frames.iloc[index], box, PANEL_PX
+            )
+            canvas.box(box[0], drawing.Pen("#ffffff", 5), width=1)
+            _draw_tracks(
+                canvas, tracks[(tracks["sample_index"] == index) & (tracks["track_id"] == track_id)]
+            )
+            panels.append(canvas.image)
+        caption = (
+            f"{event['cls_name']}: track {event['before_track_id']} becomes {event['track_id']}"
+        )
+        path = folder / "switches" / f"{rank:03d}_{file_safe(event['frame_name'])}.jpg"
+        drawing.save_picture(
+            path, panels, [caption, "left: before, right: after. dashed white: label, solid: track"]
+        )
+        facets = {
+            "class": event["cls_name"],
+            "range": range_name(event["z"], tracking.inputs.config),
+        }
+        pictures.append(Picture(path, f"{event['frame_name']} · {caption}", facets))
+    return pictures
+
+
+def write_clip(tracking: Tracking, scene: str, count: int, folder: Path) -> Picture:
+    """The scene's first frames, in the camera that has the most labels."""
+    frames, tracks = tracking.inputs.dataset.frames, tracking.scored.tracks
+    cameras = (own for *_, own in sequences(frames[frames["scene"] == scene]))
+    shown = max(
+        cameras, key=lambda own: tracking.labels["sample_index"].isin(own.index).sum()
+    ).head(count)
+    stills = []
+    for index, frame in shown.iterrows():
+        canvas = drawing.whole_frame(drawing.frame_image(frame), frame, CLIP_WIDTH_PX)
+        _draw_tracks(canvas, tracks[tracks["sample_index"] == index])
+        stills.append(drawing.captioned([canvas.image], [frame["frame_name"]]))
+    step_ms = max(MIN_CLIP_FRAME_MS, shown["time_s"].diff().fillna(0).max() * 1000)
+    folder.mkdir(exist_ok=True)
+    stills = [still.resize(stills[0].size) for still in stills]
+    stills[0].save(
+        folder / "worst_scene.webp",
+        save_all=True,
+        append_images=stills[1:],
+        duration=int(step_ms),
+        loop=0,
+        quality=60,
+        method=0,
+    )
+    return Picture(
+        folder / "worst_scene.webp",
+        f"{scene}, which has the lowest IDF1. A box's colour and number are its track's.",
+    )
