@@ -28,6 +28,8 @@ mono3d:
   shift: 0.1  # and move by up to this share of their size
   flip: 0.5
   colour: 0.3
+  piece_px: null  # [width, height]: train on such pieces of the input, which is faster on a CPU
+  whole_epochs: 1  # but for this many last epochs
   val_every: 1
 
 plain_weights: false  # also write a 2D model as weights/plain.pt, which holds no code

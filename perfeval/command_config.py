@@ -24,9 +24,14 @@ class Mono3DConfig:
     shift: float
     flip: float
     colour: float
+    piece_px: list[int] | None
+    whole_epochs: int
     val_every: int
 
     def __post_init__(self) -> None:
+        piece = self.piece_px or [32, 32]
+        fits = len(piece) == 2 and all(side > 0 and side % 32 == 0 for side in piece)
+        require(fits, "mono3d.piece_px", piece, "[width,height] in multiples of 32")
         for key in ("lr", "average_steps", "zoom", "val_every"):
             require(getattr(self, key) > 0, f"mono3d.{key}", getattr(self, key), "above 0")
 

@@ -103,6 +103,14 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         warp = Warp.onto(window, box.content_px, rng.random() < config.mono3d.flip)
 
         rows = np.arange(self.starts[frame], self.starts[frame + 1])
+        in_pieces = index // len(self) <= config.epochs - config.mono3d.whole_epochs
+        if config.mono3d.piece_px and in_pieces:
+            piece_px = np.array(config.mono3d.piece_px, float)
+            corner_px = _piece_corner(warp.boxes(self.boxes[rows]), box.content_px, piece_px, rng)
+            warp, box = (
+                Warp(warp.scale, warp.shift - corner_px),
+                Letterbox(box.scale, piece_px, piece_px),
+            )
         boxes, inside = clip_to(warp.boxes(self.boxes[rows]), np.append([0, 0], box.content_px))
         kept = (inside >= config.ignore.min_inside_share) & (boxes[:, 2:] - boxes[:, :2] >= 1).all(
             axis=1
@@ -126,6 +134,18 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         sums = np.zeros((len(self.has_faces), 3))
         np.add.at(sums, self.cls_ids[known], np.log(self.solids.size_m[known]))
         return sums / np.maximum(np.bincount(self.cls_ids[known], minlength=len(sums)), 1)[:, None]
+
+
+def _piece_corner(
+    boxes: Floats, content_px: Floats, piece_px: Floats, rng: np.random.Generator
+) -> Floats:
+    """Of a piece that has some object near its middle."""
+    middles_px = to_center_size(boxes)[:, :2]
+    middles_px = middles_px[((middles_px >= 0) & (middles_px < content_px)).all(axis=1)]
+    middle_px = rng.choice(middles_px) if len(middles_px) else rng.uniform(0, content_px)
+    return np.clip(
+        middle_px - piece_px * rng.uniform(0.25, 0.75, 2), 0, (content_px - piece_px).clip(0)
+    )
 
 
 def _recoloured(image: Pixels, strength: float, rng: np.random.Generator) -> Pixels:

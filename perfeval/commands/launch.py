@@ -38,7 +38,7 @@ def launch(command: str, words: list[str]) -> int:
         )
         return GATE_FAILED if runs and runs[0].gate_failed else 0
 
-    from perfeval.commands.sweep import sweep_parent, summarise_sweep
+    from perfeval.commands.sweep import summarise_sweep, sweep_parent
 
     with sweep_parent(command, overrides) as parent:
         nesting = [f"parent_run={quoted(parent.id)}", f"out={quoted(str(parent.out))}"]

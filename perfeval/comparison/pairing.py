@@ -14,11 +14,7 @@ from perfeval.pipeline.inputs import Inputs
 from perfeval.tables import BOX_2D, floats
 
 # The keys that say what is measured. `conf`, NMS and the input size are part of the model.
-MEASURE_KEYS = (
-    "box_policy min_box_px near_plane_m visible_face_max_angle_deg ignore bins iou fused"
-    " yaw_compare_max_lateral_dist_m compare_tie_tolerance yaw_bad_threshold_deg"
-    " horizontal_bad_threshold_m vertical_bad_threshold_m height_bad_threshold_m"
-).split()
+MEASURE_KEYS = ["box_policy", "min_box_px", "near_plane_m", "visible_face_max_angle_deg", "ignore", "bins", "iou", "fused", "yaw_compare_max_lateral_dist_m", "compare_tie_tolerance", "yaw_bad_threshold_deg", "horizontal_bad_threshold_m", "vertical_bad_threshold_m", "height_bad_threshold_m"]
 
 
 def refuse_differences(a: Inputs, b: Inputs) -> None:

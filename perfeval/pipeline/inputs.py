@@ -135,10 +135,10 @@ def _refuse_other_settings(
         return
     made_for = set(origin.windows or rois.dropna().unique())
     if (
-        made_for
-        and not made_for & config.roi.keys()
-        or origin.windows
-        and config.roi.keys() - made_for
+        (made_for
+        and not made_for & config.roi.keys())
+        or (origin.windows
+        and config.roi.keys() - made_for)
     ):
         raise InputError(
             f"{origin.name} has predictions for the ROIs {listing(sorted(made_for))}, but the config"

@@ -2,11 +2,9 @@
 
 import json
 import math
-import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -17,7 +15,6 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT, MLFLOW_LOGGED_ARTIFACTS
 
 from perfeval.errors import refuse_newer_format
-from perfeval.paths import text_hash
 from perfeval.textfiles import decode_json, read_text
 
 FORMAT_VERSION = 1

@@ -154,7 +154,7 @@ def _far_to_near(solids: dict[int, _Solid]) -> list[int]:
         for key, solid in solids.items()
         if (footprint_m := solid.footprint_m)[:, 2].max() > NEAR_M
     }
-    order: TopologicalSorter[int] = TopologicalSorter({key: () for key in bearings})
+    order: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(bearings, ()))
     for pair in combinations(bearings, 2):
         low, high = max(bearings[k].min() for k in pair), min(bearings[k].max() for k in pair)
         if low < high:

@@ -1,0 +1,45 @@
+"""Crops a second through one checkpoint, beside `YOLO.predict`: python -m benchmarks.inference"""
+
+import tempfile
+from pathlib import Path
+
+from perfeval.detectors.weights import load_network
+
+# isort: split
+import torch
+from ultralytics import YOLO
+
+from benchmarks.measuring import best_seconds
+from perfeval.api import configured
+from perfeval.datasets.loading import load_dataset
+from perfeval.detectors.models import Settings, checkpoint_path, model_of_ckpt
+from perfeval.detectors.shards import Shard, batches, detect_shard
+from perfeval.metrics.views import roi_windows
+
+if __name__ == "__main__":
+    config = configured("data=demo")
+    frames, settings = load_dataset(config).frames.head(48), Settings.of(config)
+    shard = Shard(frames, {name: roi_windows(frames, roi) for name, roi in config.roi.items()})
+    crops = [
+        [crop.image[..., ::-1].copy() for crop in batch] for batch in batches(shard, config.batch)
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        path, threads = Path(scratch, "model.pt"), torch.get_num_threads()
+        torch.save(
+            {"model": load_network(checkpoint_path("demo:baseline")), "train_args": {}}, path
+        )
+        ours, theirs = model_of_ckpt(str(path), settings).detector, YOLO(path)
+    theirs.predict(crops[0], verbose=False)
+    torch.set_num_threads(threads)  # the same for both
+    calls = {
+        "perfeval, from decoded crops": lambda: [ours.detect(batch) for batch in decoded],
+        "perfeval, from JPEG files to a table": lambda: detect_shard(
+            ours, shard, settings, config.batch
+        ),
+        "YOLO.predict, from decoded crops": lambda: [
+            theirs.predict(batch, conf=settings.score_floor, verbose=False) for batch in crops
+        ],
+    }
+    decoded = list(batches(shard, config.batch))
+    for name, call in calls.items():
+        print(f"{name}: {sum(map(len, crops)) / best_seconds(call):.1f} crops/s")

@@ -1,0 +1,156 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from perfeval.api import configured
+from perfeval.commands.catalogue import COMMANDS
+from perfeval.commands.configs import compose, typed
+from tests.support import CHECKOUT, TINY_DEMO, environment, in_new_process, perfeval, store
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_config_composes(command):
+    assert isinstance(
+        typed(command, compose(command, ["a=x", "b=y"] * (command == "compare"))),
+        COMMANDS[command].schema,
+    )
+    assert f"  {command}:\n" in (CHECKOUT / "MLproject").read_text()
+
+
+def test_every_group_composes():
+    for path in (own for group in ("data", "roi") for own in (CHECKOUT / "conf" / group).iterdir()):
+        assert configured(f"{path.parent.name}={path.stem}").roi
+    recipe = typed("train", compose("train", ["experiment=nuscenes_yolov8s"]))
+    assert (recipe.data.version, recipe.box_policy, recipe.taxonomy) == (
+        "v1.0-trainval",
+        "corners",
+        "nuscenes23",
+    )
+    assert (recipe.model, recipe.epochs, recipe.imgsz, recipe.batch, recipe.patience) == (
+        "yolov8s",
+        40,
+        640,
+        16,
+        15,
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ["epoch=9 (best).pt", "2024_01", "~/模型 #1, [a].pt", "it's.pt", "C:\\a\\", "true"]
+)
+def test_text_stays_as_typed(text):
+    assert configured(f"ckpt={text}").ckpt == configured("--ckpt", text).ckpt == text
+
+
+def test_lists_and_new_keys():
+    config = configured(
+        "--root",
+        "a b",
+        "data.scenes=[0001, 0006]",
+        "roi.left.window=[0,0,9,9]",
+        "roi.left.focus_range_m=5",
+    )
+    assert (config.data.root, config.data.scenes, config.roi["left"].window) == (
+        "a b",
+        ["0001", "0006"],
+        [0, 0, 9, 9],
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["analyse"], "There is no command analyse"),
+        (["analyze", "cnf=0.3"], "has no key cnf. Did you mean conf?"),
+        (["analyze", "conf=high"], "conf"),
+        (["analyze", "conf=0.1,0.2"], "Add -m"),
+        (["analyze", "iou=5"], "iou=5.0 is not valid"),
+        (["analyze", "data=waymo"], "data=waymo is not one of"),
+        (["analyze", "best.pt"], "not of the form key=value"),
+        (["analyze"], "Add ckpt=... or predictions=..."),
+        (["analyze", "data=kitti", "predictions=ground_truth"], "Add data.root="),
+        (["analyze", "detector._target_=no.Such"], "cannot be built"),
+        (["compare", "a=x"], "b is required"),
+        (["compare", "a=.", "b=."], "has no summary.json"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(words, message, capsys):
+    perfeval(*words, status=2)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_an_existing_folder_is_left_alone(capsys):
+    Path("out").mkdir()
+    Path("out/mine.txt").touch()
+    perfeval("portrait", *TINY_DEMO, "out=out", status=2)
+    assert "is not empty" in capsys.readouterr().err
+    assert [path.name for path in Path("out").iterdir()] == ["mine.txt"]
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys; from perfeval.cli import main; main([]); print({'numpy', 'hydra'} & set(sys.modules))"
+    assert in_new_process("-c", code).stdout.endswith("set()\n")
+
+
+def test_the_demo_runs_from_a_wheel_outside_the_checkout():
+    shutil.copytree(
+        CHECKOUT,
+        "source",
+        ignore=shutil.ignore_patterns(".*", "__pycache__", "outputs", "mlruns", "build"),
+    )
+    subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "wheel",
+            "-q",
+            "--no-deps",
+            "--no-build-isolation",
+            "./source",
+        ],
+        check=True,
+        env=environment(PYTHONPATH=""),
+    )
+    with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
+        wheel.extractall("site")
+    assert [path.name for path in Path("site").iterdir() if "-" not in path.name] == ["perfeval"]
+    for kernels in (CHECKOUT / "perfeval/metrics").glob("*.py"):
+        shutil.copystat(kernels, Path("site/perfeval/metrics", kernels.name))
+    shutil.copytree(
+        CHECKOUT / "perfeval/metrics/__pycache__", "site/perfeval/metrics/__pycache__"
+    )  # saves compiling
+    in_new_process(
+        "-m",
+        "perfeval",
+        "demo",
+        "scenes=10",
+        "frames_per_scene=2",
+        "out=out",
+        PYTHONPATH=str(Path("site").absolute()),
+    )
+
+    runs = {
+        name: store().get_run(own).data.metrics
+        for name, own in json.loads(Path("out/summary.json").read_text())["runs"].items()
+    }
+    for roi in ("roi0", "roi1"):
+        baseline, tuned = (
+            {
+                key: runs[name].get(f"{roi}/{key}")
+                for key in ("map50_2d", "map50_shared", "yaw_mae_deg", "z_rel_median")
+            }
+            for name in ("baseline", "fine_tuned")
+        )
+        assert tuned["map50_2d"] >= max(0.6, baseline["map50_2d"] + 0.1)
+        assert tuned["map50_shared"] > baseline["map50_shared"] > 0.3
+        assert runs["fine_tuned"][f"{roi}/class_group/face_3d/yaw_mae_deg"] <= 10
+        assert tuned["z_rel_median"] <= 0.06
+        assert runs["comparison"][f"{roi}/map50_2d/low"] > 0
+    assert runs["tracking"]["idf1"] > 0.6

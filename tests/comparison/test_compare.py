@@ -1,0 +1,156 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.coverage import coverage
+from perfeval import InputError, analyze
+from perfeval.comparison.comparing import compare
+from perfeval.comparison.gate import read_rules
+from perfeval.config import BootstrapConfig
+from perfeval.pipeline.stored import store_inputs, write_summary
+from tests.support import perfeval, random_drive, write_tables
+
+FRAMES, LABELS, NOISY = random_drive(0, scenes=12, classes=("car", "barrier", "pedestrian"))
+AT_NIGHT = LABELS["frame_name"].isin(FRAMES["frame_name"][FRAMES["night"]])
+
+
+def stored(name, found, *more, labels=LABELS, frames=FRAMES):
+    """As much of an output folder as `compare` reads."""
+    words = write_tables(labels, found, frames)
+    analysis = analyze(
+        *words, "taxonomy=nuscenes10", "roi=whole", "bootstrap.resamples=0", *more
+    )._analysis
+    Path(name).mkdir()
+    store_inputs(Path(name), analysis.inputs)
+    write_summary(Path(name), "analyze", None, analysis.summary)
+    return Path(name)
+
+
+def changes(a, b):
+    return {
+        own.key: own.change for own in compare((a, b), [], BootstrapConfig(200, 0.95, 10), 0).deltas
+    }
+
+
+def test_a_run_against_itself_is_zero_everywhere():
+    found = changes(stored("a", NOISY), stored("b", NOISY.sample(frac=1, random_state=0)))
+    assert {(own.delta, own.low or 0, own.high or 0) for own in found.values()} == {(0, 0, 0)}
+    headline = found["roi0/map50_2d"]
+    assert (headline.low, headline.high, headline.verdict) == (0, 0, "unclear")
+    assert {
+        "roi0/class/car/map50",
+        "roi0/distance_bin/lt20m/recall_2d_at_conf",
+        "roi0/condition/night/recall",
+    } < found.keys()
+
+
+def test_raising_conf_is_no_3d_improvement():
+    # Every object has a tight but unsure box that is far off in 3D, and half a loose, sure, exact one.
+    tight = LABELS.assign(confidence=0.3, z=LABELS["z"] + 3, yaw=LABELS["yaw"] + 0.3)
+    both = pd.concat(
+        [
+            tight,
+            LABELS[::2].assign(confidence=0.9, x2=LABELS["x2"] + 2),
+            LABELS[1::4].assign(confidence=0.8, z=LABELS["z"] + 1),
+        ]
+    )
+    found = changes(stored("a", both), stored("b", both, "conf=0.5"))
+    assert found["roi0/recall_2d_at_conf"].verdict == "worse"
+    assert {own.delta for key, own in found.items() if "_mae_" in key or "_bad_" in key} == {0}
+
+
+def test_the_gain_splits_and_3d_is_compared_on_common_objects():
+    known = LABELS[LABELS["cls_name"] != "barrier"]
+    worse = LABELS.assign(z=LABELS["z"] + np.where(LABELS["cls_name"] == "barrier", 9, 1))
+    found = changes(stored("a", known), stored("b", worse))
+    assert [
+        found[f"roi0/map50_{part}"].delta
+        for part in ("2d", "from_new_classes", "from_shared_classes")
+    ] == pytest.approx([1 / 3, 1 / 3, 0])
+    assert found["roi0/map50_2d"].verdict == "better"
+    assert (found["roi0/z_rel_median"].verdict, found["roi0/z_abs_mae_m"].delta) == (
+        "worse",
+        pytest.approx(1),
+    )
+
+
+@pytest.mark.parametrize(("scenes", "has_interval"), [(1, False), (9, True)])
+def test_few_scenes_give_no_verdict(scenes, has_interval):
+    frames, labels, found = random_drive(1, scenes)
+    change = changes(
+        *(
+            stored(name, own, labels=labels, frames=frames)
+            for name, own in (("a", found), ("b", labels))
+        )
+    )["roi0/map50_2d"]
+    assert (change.verdict, change.low is not None) == (None, has_interval)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("data.scenes=[s000]", "different frames"),
+        ("taxonomy=coco6", "taxonomies differ"),
+        ("roi=two", "b has roi0, roi1"),
+        ("roi.roi0.scale=0.9", "the ROI roi0 is"),
+        ("yaw_bad_threshold_deg=9", "yaw_bad_threshold_deg is 5.0 in a"),
+    ],
+)
+def test_different_measures_are_refused(override, message):
+    with pytest.raises(InputError, match=message):
+        changes(stored("a", NOISY), stored("b", NOISY, override))
+
+
+def test_intervals_cover_a_known_difference_where_frames_would_not():
+    by_scene, by_frame = coverage(trials=400, scenes=20)
+    assert 0.92 <= by_scene <= 0.98
+    assert by_frame < 0.7
+
+
+def test_the_gate_and_the_regressions():
+    dark_and_near = AT_NIGHT & (LABELS["cls_name"] == "pedestrian") & (LABELS["z"] < 20)
+    stored("a", LABELS[1:])
+    stored(
+        "b", LABELS[~dark_and_near].assign(yaw=LABELS["yaw"] + np.radians(7) * (LABELS["z"] > 40))
+    )
+    Path("gate.yaml").write_text(
+        """
+rules:
+  - {name: dark, metric: roi0/recall, where: {class: pedestrian, condition: night, max_range_m: 20}, max_drop: 0.02}
+  - {metric: roi0/ap50, where: {condition: day}, max_drop: 0}
+  - {metric: roi0/yaw_p90_deg, max: 8}
+  - {metric: roi0/yaw_p90_deg, max_rise: 6}
+  - {metric: roi0/map50_2d, min: 0.999}
+  - {metric: roi0/condition/night/recall, max_drop: 0.04, only_if_clear: true}
+  - {metric: roi0/edge_based_yaw_mae_deg, max: 90}
+"""
+    )
+    summary = perfeval("compare", "a=a", "b=b", "gate=gate.yaml", "out=out", status=3)
+    rules = summary["gate"]["rules"]
+    assert [rule["passed"] for rule in rules] == [False, True, True, False, False, True, False]
+    assert rules[0]["change"]["delta"] == -1
+    assert "absent" in rules[-1]["detail"]
+    assert "| dark | FAIL |" in Path("out/summary.md").read_text()
+    lost, gained, grew = (
+        pd.read_csv(f"out/roi0/{name}.csv") for name in ("lost", "gained", "error_grew_3d")
+    )
+    assert lost["z"].tolist() == pytest.approx(sorted(LABELS["z"][dark_and_near]))
+    assert (len(gained), len(grew)) == (1, (LABELS["z"][1:] > 40).sum())
+    assert len(list(Path("out/roi0/visuals/lost").iterdir())) == min(len(lost), 8)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "rules: []",
+        "rules: [{metric: a}]",
+        "rules: [{metric: a, max_dorp: 1}]",
+        "rules: [{metric: a, max: nan}]",
+    ],
+)
+def test_a_gate_that_could_not_fail_is_refused(text):
+    Path("gate.yaml").write_text(text)
+    with pytest.raises(InputError, match=r"gate\.yaml"):
+        read_rules(Path("gate.yaml"))

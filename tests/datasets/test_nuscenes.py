@@ -1,0 +1,142 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from perfeval import InputError
+from perfeval.api import configured
+from perfeval.datasets import nuscenes_index
+from perfeval.datasets.loading import load_dataset
+from tests.support import BOX, TINY_DEMO
+
+CAMERAS = ["CAM_FRONT", "CAM_FRONT_LEFT", "CAM_FRONT_RIGHT", "CAM_BACK", "CAM_BACK_LEFT", "CAM_BACK_RIGHT"]
+
+
+def load(*overrides):
+    return load_dataset(configured(*overrides))
+
+
+def devkit_box(box, intrinsics, policy):
+    from nuscenes.utils.geometry_utils import BoxVisibility, box_in_image, view_points
+    from shapely.geometry import MultiPoint
+    from shapely.geometry import box as rectangle
+
+    corners = box.corners().T
+    if policy == "corners":
+        pixels = view_points(corners.T, intrinsics, True)[:2]
+        seen = box_in_image(box, intrinsics, (1600, 900), BoxVisibility.ANY)
+        return np.clip([*pixels.min(1), *pixels.max(1)], 0, [1600, 900] * 2) if seen else None
+    ahead, behind = corners[corners[:, 2] >= 0.1], corners[corners[:, 2] < 0.1]
+    cuts = [a + (b - a) * (a[2] - 0.1) / (a[2] - b[2]) for a in ahead for b in behind]
+    if not len(ahead):
+        return None
+    hull = MultiPoint(view_points(np.array([*ahead, *cuts]).T, intrinsics, True)[:2].T).convex_hull
+    shown = hull.intersection(rectangle(0, 0, 1600, 900))
+    return None if shown.is_empty else np.array(shown.bounds)
+
+
+@pytest.mark.parametrize("policy", ["clipped", "corners"])
+def test_boxes_equal_the_devkits_on_six_cameras(real_data, mini, policy):
+    from nuscenes import NuScenes
+    from nuscenes.utils.geometry_utils import BoxVisibility
+
+    dataset = load(*mini, f"box_policy={policy}", f"data.cameras={','.join(CAMERAS)}")
+    rows = dataset.objects.merge(dataset.frames[["frame_name", "sample_token", "camera"]])
+    assert (rows["camera"] == "CAM_FRONT").sum() == 1350
+    keys = zip(rows["sample_token"], rows["camera"], rows["track_id"], strict=True)
+    ours = dict(
+        zip(
+            keys,
+            rows[[*BOX, "x", "y", "z", "width", "length", "height", "yaw"]].to_numpy(),
+            strict=True,
+        )
+    )
+    devkit, theirs = NuScenes("v1.0-mini", str(real_data / "nuscenes-mini-val"), verbose=False), {}
+    for sample in devkit.sample:
+        for camera in CAMERAS:
+            _, boxes, intrinsics = devkit.get_sample_data(
+                sample["data"][camera], BoxVisibility.NONE
+            )
+            for box in boxes:
+                pixels = devkit_box(box, intrinsics, policy)
+                if pixels is not None and min(pixels[2:] - pixels[:2]) >= 2:
+                    x, _, z = box.orientation.rotate([1, 0, 0])
+                    instance = devkit.get("sample_annotation", box.token)["instance_token"]
+                    theirs[sample["token"], camera, instance] = [
+                        *pixels,
+                        *box.center,
+                        *box.wlh,
+                        np.arctan2(-z, x),
+                    ]
+    assert ours.keys() == theirs.keys()
+    np.testing.assert_allclose([ours[key] for key in theirs], list(theirs.values()), atol=1e-5)
+
+
+@pytest.fixture
+def root(tmp_path):
+    """Generated tables, without images or maps."""
+    shutil.copytree(load(*TINY_DEMO).source, tmp_path / "root/v1.0-demo")
+    return tmp_path / "root"
+
+
+def own(root, *more):
+    return load("data=nuscenes", f"root={root}", "data.version=null", *more)
+
+
+def edit(root, table, **changes):
+    path = root / f"v1.0-demo/{table}.json"
+    path.write_text(json.dumps([row | changes for row in json.loads(path.read_text())]))
+
+
+def test_the_devkit_opens_the_generated_scenes():
+    from nuscenes import NuScenes
+
+    dataset = load(*TINY_DEMO)
+    devkit = NuScenes("v1.0-demo", dataset.source.removesuffix("v1.0-demo"), verbose=False)
+    assert len(devkit.sample) == len(dataset.frames) == 6
+    assert dataset.frames.groupby("scene")["night"].all().tolist() == [False, True]
+    assert not {*dataset.scene_names} & {*load(*TINY_DEMO, "split=train").scene_names}
+
+
+def test_reading_in_blocks_changes_nothing(root, monkeypatch):
+    monkeypatch.setattr(nuscenes_index, "BLOCK_BYTES", 2000)
+    assert own(root).digest == load(*TINY_DEMO).digest
+
+
+def test_changed_tables_are_noticed_and_lyft_and_t4_are_read(root):
+    before = own(root)
+    assert before.objects["difficulty"].notna().all()
+    edit(root, "sample_annotation", visibility_token="", num_lidar_pts=-1)
+    edit(root, "scene", description="After RAIN, near a train")
+    (root / "v1.0-demo").rename(root / "annotation")
+    after = own(root, "split=all")
+    assert after.objects[["difficulty", "num_points"]].isna().all(axis=None)
+    assert after.frames["rain"].all()
+    assert after.objects[BOX].equals(before.objects[BOX])
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("root=nowhere", "data.root.*does not exist"),
+        ("root=.", "has no nuScenes tables"),
+        ("data.version=v1.0-mini", "Use data.version=v1.0-demo"),
+        ("split=test", "split=test has none of the scenes"),
+        ("data.scenes=[scene-9]", "data.scenes names scene-9"),
+        ("data.cameras=[CAM_TOP]", "has no CAM_TOP"),
+    ],
+)
+def test_wrong_keys_are_named(root, override, message):
+    with pytest.raises(InputError, match=message):
+        own(root, override)
+
+
+def test_a_truncated_table_and_a_split_without_labels_are_named(root):
+    path = root / "v1.0-demo/sample_annotation.json"
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(InputError, match=r"sample_annotation\.json is cut short"):
+        own(root)
+    path.write_text("[]")
+    with pytest.raises(InputError, match="has no labels"):
+        own(root)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perfeval.config import EdgeConfig
+from perfeval.geometry.boxes import Boxes3D, axis_error_deg
+from perfeval.geometry.cameras import clipped_boxes, corner_boxes, project
+from perfeval.geometry.edges import bottom_edge_points_m, select_edges
+from perfeval.geometry.faces import IS_SIDE_FACE, visible_faces
+from perfeval.geometry.windows import iou_matrix, scaled_windows
+
+INTRINSICS, SIZE = np.array([[1000.0, 1000, 800, 450]]), np.array([[1600.0, 900]])
+LIMITS = EdgeConfig(16, 0.15, 0.5)
+
+
+def box(x, z, yaw, size=(4, 2, 1.5), y=0.75):
+    return Boxes3D(np.array([[x, y, z]], float), np.array([size], float), np.array([yaw], float))
+
+
+def test_a_bus_across_the_camera_plane_keeps_its_visible_part():
+    # From z = -4 to 8, x = 3 to 5, y = -1.5 to 1.5. Its near side leaves the image at z = 3.75.
+    bus = box(4, 2, -np.pi / 2, (12, 2, 3), y=0)
+    found = clipped_boxes(bus.center_m, bus.size_m, bus.axes, INTRINSICS, SIZE, 0.1)
+    assert found[0] == pytest.approx([800 + 3000 / 8, 450 - 1500 / 3.75, 1600, 450 + 1500 / 3.75])
+    assert np.isnan(corner_boxes(bus.corners_m, INTRINSICS, SIZE, 0.1)).all()
+
+
+@pytest.mark.parametrize(
+    ("x", "faces"),
+    [(0, [0, 1, 0, 0]), (2.7, [0, 1, 0, 0]), (2.8, [0, 1, 1, 0]), (-5, [0, 1, 0, 1])],
+)
+def test_a_side_shows_from_five_degrees(x, faces):
+    # The side's centre is at x - 1, and 20 m * tan(5 degrees) is 1.75 m.
+    assert visible_faces(box(x, 20, -np.pi / 2), 85)[0].tolist() == faces
+
+
+def test_windows_round_halves_to_even_and_stay_inside():
+    sizes, centres = (
+        np.array([[1242.0, 375], [1600, 900]]),
+        np.array([[609.0, 172.5], [1500, np.nan]]),
+    )
+    assert scaled_windows(sizes, centres, 0.5).tolist() == [
+        [298, 78, 919, 266],
+        [800, 225, 1600, 675],
+    ]
+
+
+def test_iou():
+    boxes = np.array([[0.0, 0, 2, 2], [1, 0, 3, 2], [5, 5, 5, 5]])
+    assert iou_matrix(boxes[:1], boxes)[0] == pytest.approx([1, 1 / 3, 0])
+
+
+def edges_of(solid, direct_yaw, bend_m=0.0):
+    points_m = bottom_edge_points_m(solid, 5)
+    points_m[:, :, 2, [0, 2]] += bend_m
+    points = np.concatenate([project(points_m, INTRINSICS[0]), points_m[..., 2:]], axis=3)
+    visible = visible_faces(solid, 85).astype(float)
+    return select_edges(
+        points, visible, IS_SIDE_FACE, np.array([direct_yaw]), INTRINSICS[0], (1600, 900), LIMITS
+    )
+
+
+@given(st.floats(-6, 6), st.floats(15, 40), st.floats(-3.1, 3.1))
+def test_exact_edge_points_give_exact_yaw_and_length(x, z, yaw):
+    found = edges_of(box(x, z, yaw), yaw + 0.4)
+    assert found.confident[0]
+    assert found.yaw_rad[0] == pytest.approx(yaw, abs=1e-6)
+    assert np.isnan(found.length_m[0]) or found.length_m[0] == pytest.approx(4)
+
+
+def test_a_side_gives_the_length_and_an_end_does_not():
+    assert edges_of(box(0, 20, 0), 0).length_m[0] == pytest.approx(4)
+    assert np.isnan(edges_of(box(0, 20, np.pi / 2), 1).length_m[0])
+
+
+@pytest.mark.parametrize(
+    ("solid", "bend_m"),
+    [(box(0, 130, np.pi / 2), 0), (box(15, 20, 0), 0), (box(0, 20, 0), 0.5)],
+    ids=["short", "outside", "bent"],
+)
+def test_a_poor_edge_is_not_confident_but_still_has_a_yaw(solid, bend_m):
+    found = edges_of(solid.turned_around(np.array([False])), solid.yaw_rad[0], bend_m)
+    assert found.confident[0] == (solid.center_m[0, 0] == 15)  # there the car's end is in view
+    assert np.isnan(found.length_m[0]) or bend_m
+    assert axis_error_deg(found.yaw_rad, solid.yaw_rad)[0] < 5

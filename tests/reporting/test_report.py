@@ -1,0 +1,155 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from perfeval import InputError, analyze
+from perfeval.metrics.keys import metric_key
+from perfeval.pipeline.stored import load_inputs
+from tests.support import CHECKOUT, flat, perfeval, random_drive, score, write_tables
+
+HOSTILE = ("car", "<script>alert(1)</script>", "=1+1", "$\\x$|_a")
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    frames, labels, found = random_drive(0, classes=HOSTILE)
+    frames["scene"] = frames["scene"].replace({"s000": "=1+1", "s001": "<script>"})
+    frames["tags"] = frames["scene"]
+    analyze(
+        *write_tables(labels, found, frames, folder / "data"), "portrait=true", "visuals.overall=3"
+    ).write(folder / "out")
+    return folder / "out"
+
+
+def test_the_outputs_are_the_documented_ones(out):
+    def documented(page):
+        return set(
+            re.findall(
+                r"[\w./]+",
+                " ".join(re.findall(r"`([^`]+)`", (CHECKOUT / "docs" / page).read_text())),
+            )
+        )
+
+    files = {
+        path.name for folder in (out, out / "roi0") for path in folder.iterdir() if path.is_file()
+    }
+    listed = (
+        (CHECKOUT / "docs/outputs.md").read_text().partition("## analyze")[2].partition("\n## ")[0]
+    )
+    assert files == set(re.findall(r"\w+\.(?:csv|json|md|png|parquet|html|yaml)", listed)) - {
+        "run.json",
+        "predictions_world.parquet",
+    }
+    summary = json.loads((out / "roi0/summary.json").read_text())
+    columns = {name for path in (out / "roi0").glob("*.csv") for name in pd.read_csv(path)}
+    names = {
+        *summary,
+        *summary["overall"],
+        *pd.read_parquet(out / "roi0/records.parquet"),
+        *columns,
+    }
+    plain = {re.sub(r"_(at_conf|low|high)$", "", name) for name in names}
+    assert plain - documented("metrics.md") - documented("outputs.md") == set()
+
+
+def test_users_text_stays_text(out):
+    assert "<script>alert" not in (out / "report.html").read_text()
+    for name in ("summary.md", "summary_zh.md"):
+        text = (out / name).read_text()
+        assert "<script" not in text
+        assert "| \\$\\\\x\\$\\|\\_a |" in text
+    assert "'=1+1" in pd.read_csv(out / "roi0/class_metrics.csv")["cls_name"].tolist()
+    for path in out.rglob("*.csv"):
+        assert not re.search(r'(^|,)"?=', path.read_text(), re.MULTILINE), path
+    assert "=1+1" in pd.read_parquet(out / "roi0/records.parquet")["scene"].tolist()
+
+
+def test_metric_keys():
+    assert metric_key("roi1", "distance_bin", "<20m", "recall") == "roi1/distance_bin/lt20m/recall"
+    assert [metric_key(name) for name in (">=60m", "n/a", "vehicle.car", "side only")] == [
+        "ge60m",
+        "na",
+        "vehicle.car",
+        "side only",
+    ]
+    assert metric_key("a+b") != metric_key("a=b")
+
+
+def test_a_browser_sorts_tables_and_filters_the_gallery(out):
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        page, surprises = (
+            playwright.chromium.launch(executable_path=chromium).new_page(
+                viewport={"width": 760, "height": 900}
+            ),
+            [],
+        )
+        for event in ("request", "pageerror", "dialog"):
+            page.on(event, lambda own: surprises.append(own))
+        page.set_content((out / "report.html").read_text())
+        table = (
+            page.locator("section", has=page.get_by_role("heading", name="Classes"))
+            .locator("table")
+            .first
+        )
+        for descending in (False, True):
+            table.get_by_role("button", name="Objects").click()
+            counts = [int(text) for text in table.locator("td:nth-child(2)").all_inner_texts()]
+            assert counts == sorted(counts, reverse=descending)
+            assert len(set(counts)) > 2
+        page.select_option("select[name=class]", HOSTILE[1])
+        page.select_option("select[name=ROI]", "roi1")
+        captions = page.locator(".gallery figcaption:visible").all_inner_texts()
+        assert captions
+        assert all(text.startswith("roi1") and HOSTILE[1] in text for text in captions)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 760
+        assert surprises == []
+
+
+def test_bad_cases_are_whole_and_worst_first(out):
+    figures = json.loads((out / "roi0/summary.json").read_text())["overall"]
+    for name, column, count in (
+        ("yaw", "yaw_abs_deg", "yaw_bad_count"),
+        ("vertical", "z_abs_m", "z_bad_count"),
+        ("2d_false_positive", "confidence", "false_positives_2d_at_conf"),
+    ):
+        cases = pd.read_csv(out / f"roi0/bad_cases_{name}.csv")
+        assert len(cases) == figures[count] > 1
+        assert cases[column].is_monotonic_decreasing
+        assert len(list((out / f"roi0/visuals/{name}/overall").iterdir())) == min(3, len(cases))
+    assert len(list((out / "roi0/visuals/frames").iterdir())) == 8
+
+
+def test_a_2d_model_gets_one_sentence_and_tables_keep_their_header():
+    _, labels, _ = random_drive(0, scenes=1)
+    report = (
+        score(labels, [flat(frame="f0000")], "roi=whole", "visuals.enabled=false")
+        .write("out")
+        .read_text()
+    )
+    assert "because the model gives only 2D boxes" in report
+    assert "Yaw error" not in report
+    assert "只输出 2D 框" in Path("out/summary_zh.md").read_text()
+    assert "yaw_abs_deg" in pd.read_csv("out/roi0/bad_cases_yaw.csv")
+
+
+def test_a_folder_of_format_1_still_opens():
+    stored = CHECKOUT / "tests/reporting/format_1"
+    change = perfeval("compare", f"a={stored}", f"b={stored}", "out=out")["deltas"][
+        "roi0/yaw_mae_deg"
+    ]
+    assert change["a"] == pytest.approx(
+        json.loads((stored / "summary.json").read_text())["rois"]["roi0"]["overall"]["yaw_mae_deg"]
+    )
+    shutil.copytree(stored, "newer")
+    Path("newer/summary.json").write_text('{"format_version": 99}')
+    with pytest.raises(InputError, match="Upgrade perfeval"):
+        load_inputs(Path("newer"))

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perfeval.commands.configs import compose, typed
+from perfeval.config import EdgeConfig
+from perfeval.datasets.loading import load_dataset
+from perfeval.detectors.mono3d import codec
+from perfeval.geometry.boxes import Boxes3D, heading_error_deg
+from perfeval.geometry.cameras import clipped_boxes
+from tests.support import TINY_DEMO
+
+INTRINSICS, INPUT_PX = np.array([1000.0, 1000, 790, 460]), np.array([640.0, 360])
+
+
+def projected(solid, intrinsics, size_px):
+    return clipped_boxes(
+        solid.center_m, solid.size_m, solid.axes, intrinsics[None], size_px[None], 0.1
+    )
+
+
+@given(
+    st.floats(-3, 3),
+    st.floats(20, 40),
+    st.floats(-3.1, 3.1),
+    st.floats(0, 400),
+    st.floats(0, 400),
+    st.booleans(),
+)
+def test_targets_decode_to_the_same_box_under_crop_scale_and_flip(x, z, yaw, left, right, mirrored):
+    from perfeval.train.samples import Warp
+
+    solid = Boxes3D(np.array([[x, 0.7, z]]), np.array([[4.5, 1.9, 1.6]]), np.array([yaw]))
+    warp = Warp.onto(np.array([left, left / 2, 1600 - right, 900 - right / 2]), INPUT_PX, mirrored)
+    boxes = warp.boxes(projected(solid, INTRINSICS, np.array([1600.0, 900])))
+    seen, intrinsics = warp.solids(solid), warp.intrinsics(INTRINSICS)
+    assert boxes == pytest.approx(projected(seen, intrinsics, INPUT_PX))
+
+    outputs = np.nan_to_num(codec.encode(seen, boxes, intrinsics, np.array([True]), 85))
+    outputs[:, codec.VISIBILITY] = outputs[:, codec.VISIBILITY] * 20 - 10
+    decoded, edges = codec.decode(outputs, boxes, intrinsics, INPUT_PX, EdgeConfig(1, 0.15, 0.5))
+    assert decoded.center_m[0] == pytest.approx([-x if mirrored else x, 0.7, z], abs=1e-6)
+    assert decoded.size_m == pytest.approx(solid.size_m)
+    assert heading_error_deg(
+        np.append(decoded.yaw_rad, edges.yaw_rad), seen.yaw_rad
+    ) == pytest.approx(0, abs=1e-5)
+    assert edges.confident[0]
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_pixels_move_with_their_boxes(mirrored):
+    from perfeval.train.samples import Warp
+
+    image = np.zeros((90, 160, 3), np.uint8)
+    image[30:50, 40:70] = 255
+    warp = Warp.onto(np.array([20.0, 10, 100, 70]), np.array([160.0, 120]), mirrored)
+    rows, columns = np.nonzero(warp.image(image, np.array([160.0, 120]))[..., 0] > 127)
+    assert [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] == warp.boxes(
+        np.array([[40.0, 30, 70, 50]])
+    )[0].tolist()
+
+
+def test_the_loss_falls_on_one_batch(tmp_path):
+    from perfeval.train.job import Job
+    from perfeval.train.mono3d import Trainer
+    from perfeval.train.samples import collate
+    from perfeval.train.starting_points import starting_network
+
+    config = typed(
+        "train", compose("train", [*TINY_DEMO, "model=mono3d", "imgsz=256", "device=cpu"])
+    )
+    dataset = load_dataset(config)
+    trainer = Trainer(
+        Job(config, dataset, dataset, dataset.taxonomy, {}, tmp_path, print),
+        starting_network("demo:baseline", "init"),
+    )
+    trainer.network.train()
+    batch = collate([trainer.samples[0], trainer.samples[7]])
+    first, *_, last = (trainer.step(batch) for _ in range(30))
+    for name in ("center", "depth", "axis", "edge", "visibility", "cls"):
+        assert last[name] < 0.8 * first[name], name
+
+
+def test_a_timm_backbone_keeps_its_features():
+    from perfeval.train.starting_points import starting_network
+
+    # isort: split
+    import timm
+    import torch
+
+    ours = starting_network("timm/resnet18.a1_in1k", "init").model[0].m.eval()
+    source = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    image = torch.rand(1, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    mean, spread = (
+        torch.tensor(source.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std")
+    )
+    ours[1].eps = source.bn1.eps
+    # Away from the border, where the two pad with different greys.
+    assert torch.allclose(
+        ours[:2](image)[..., 2:-2, 2:-2],
+        source.bn1(source.conv1((image - mean) / spread))[..., 2:-2, 2:-2],
+        atol=1e-3,
+    )
+    assert torch.equal(ours[7][1].conv2.weight, source.layer4[1].conv2.weight)
