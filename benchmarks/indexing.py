@@ -16,6 +16,7 @@ SCENES, SAMPLES, OBJECTS = 850, 40, 34
 CAMERAS = ["CAM_FRONT", *(f"CAM_{n}" for n in range(5))]
 # Rows of sample_data per keyframe: 77 in all, as in trainval.
 RATES = {**dict.fromkeys(CAMERAS, 6), "LIDAR_TOP": 11, **{f"RADAR_{n}": 6 for n in range(5)}}
+LOG = "n008-2018-08-01-15-16-36-0400"
 STREAMED = ("scene", "sample", "sample_data", "ego_pose", "instance", "sample_annotation")
 
 OURS = """
@@ -87,9 +88,7 @@ def scene_rows(scene: int) -> dict[str, list[dict[str, object]]]:
                     "is_key_frame": not sweep,
                 }
                 | {"fileformat": "jpg", "width": 1600, "height": 900}
-                | {
-                    "filename": f"samples/{sensor}/n008-2018-08-01-15-16-36-0400__{sensor}__{time_us + sweep}.jpg"
-                }
+                | {"filename": f"samples/{sensor}/{LOG}__{sensor}__{time_us + sweep}.jpg"}
             )
         for n, (x_m, y_m, turn) in enumerate(
             rng.uniform([840, 860, -1.5], [960, 940, 1.5], (OBJECTS, 3))

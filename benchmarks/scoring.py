@@ -1,4 +1,4 @@
-"""AP, `analyze` and `compare` at the size of nuScenes val: python -m benchmarks.scoring [SCALE ...]"""
+"""AP, analyze and compare at nuScenes val's size: python -m benchmarks.scoring [SCALE ...]"""
 
 import multiprocessing
 import sys
@@ -139,7 +139,8 @@ def main(scale: float) -> None:
             seconds, gigabytes = process(folder, "-m", "perfeval", *words, f"out={folder}/{name}")
             report_mb = (folder / name / "report.html").stat().st_size / 1e6
             print(
-                f"x{scale:g} {words[0]}: {seconds:.1f} s, {gigabytes:.2f} GB, report {report_mb:.1f} MB",
+                f"x{scale:g} {words[0]}: {seconds:.1f} s, {gigabytes:.2f} GB, report"
+                f" {report_mb:.1f} MB",
                 flush=True,
             )
 

@@ -23,6 +23,7 @@ ultralytics: {}  # passed through to a 2D training: ultralytics.lr0=0.001
 mono3d:
   lr: 0.001
   weight_decay: 0.02
+  loss: {center: 2, depth: 0.25, size: 3, axis: 2, heading: 1, visibility: 0.5, edge: 4}
   average_steps: 2000  # the time constant of the weight average's warm-up
   zoom: 1.3  # windows are up to this many times larger or smaller
   shift: 0.1  # and move by up to this share of their size

@@ -17,7 +17,8 @@ def usage() -> str:
         [
             "usage: perfeval COMMAND [-m] [key=value ...]\n",
             *(f"  {name:15}{job}" for name, job in jobs.items()),
-            "\n`perfeval COMMAND --help` lists a command's keys. -m sweeps over lists: conf=0.1,0.25",
+            "\n`perfeval COMMAND --help` lists a command's keys. -m sweeps over lists:"
+            " conf=0.1,0.25",
         ]
     )
 

@@ -19,6 +19,7 @@ class BaselineConfig(AnalyzeConfig):
 class Mono3DConfig:
     lr: float
     weight_decay: float
+    loss: dict[str, float]
     average_steps: int
     zoom: float
     shift: float

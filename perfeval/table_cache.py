@@ -1,4 +1,4 @@
-"""Tables kept under the cache folder: written whole, shared by parallel jobs, rebuilt if damaged."""
+"""Tables in the cache folder: written whole, shared by parallel jobs, rebuilt if damaged."""
 
 import logging
 import shutil

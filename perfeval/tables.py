@@ -89,7 +89,7 @@ def box_3d_columns(boxes: Boxes3D) -> dict[str, Floats]:
 def positions(values: "pd.Series[str]", among: "Sequence[str] | pd.Series[str]") -> Ints:
     """Where each value stands in `among`, or -1. Each distinct value is looked up once."""
     codes, distinct = pd.factorize(values)
-    return np.append(pd.Index(among, dtype="str").get_indexer(distinct), -1)[codes]
+    return np.append(pd.Index(pd.Series(among, dtype="str")).get_indexer(distinct), -1)[codes]
 
 
 def image_windows(frames: pd.DataFrame) -> Floats:

@@ -18,6 +18,7 @@ from perfeval.tables import Schema
 Decoded = TypeVar("Decoded")
 
 DELIMITERS = ",;\t|"
+MAX_TEXT_BYTES = 4_000_000_000
 MAX_TITLE_LINES = 20
 BLANK_CELLS = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-"]
 FLAG_WORDS = {
@@ -28,6 +29,11 @@ FLAG_WORDS = {
 
 def read_text(path: Path) -> str:
     try:
+        if (size := path.stat().st_size) > MAX_TEXT_BYTES:
+            raise InputError(
+                f"{path} has {size / 1e9:.1f} GB, and the limit for text is"
+                f" {MAX_TEXT_BYTES / 1e9:.0f} GB. Split it, or give a Parquet table."
+            )
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
@@ -103,7 +109,8 @@ def read_table(
 
     if missing := [name for name in required if name not in table]:
         raise InputError(
-            f"{path} has no column {listing(missing)}; its columns are {listing(table.columns, 30)}."
+            f"{path} has no column {listing(missing)}; its columns are"
+            f" {listing(table.columns, 30)}."
             " Add or rename them."
         )
     table = table.loc[:, table.columns.isin(list(schema))]
@@ -136,7 +143,8 @@ def _read_delimited(path: Path, schema: Schema, column_name: Any) -> pd.DataFram
     )
     try:
         header = [column_name(cell) for cell in next(reader, [])]
-        rows = {start + reader.line_num: cells for cells in reader if "".join(cells).strip()}
+        numbered = ((start + reader.line_num, cells) for cells in reader)
+        rows = {line: cells for line, cells in numbered if "".join(cells).strip()}
     except csv.Error as error:
         raise InputError(f"{path}, line {start + reader.line_num}: {error}.") from error
     while header and not header[-1]:
@@ -153,9 +161,10 @@ def _read_delimited(path: Path, schema: Schema, column_name: Any) -> pd.DataFram
 
 
 def _typed(table: pd.DataFrame, schema: Schema, path: Path) -> pd.DataFrame:
-    typed, spelled = {}, {}
-    for name, column in table.items():
-        kind = schema[str(name)]
+    typed: dict[str, Any] = {}
+    spelled = {}
+    for name in table.columns:
+        column, kind = table[name], schema[name]
         if kind == "float64" and pd.api.types.is_numeric_dtype(column):
             typed[name] = column.astype("float64")
             continue
@@ -170,7 +179,7 @@ def _typed(table: pd.DataFrame, schema: Schema, path: Path) -> pd.DataFrame:
             refuse_first(flags.isna(), path, f"{name} must be true or false")
             typed[name] = flags.astype(bool)
         else:
-            spelled[str(name)] = text.mask(text.str.lower().isin(BLANK_CELLS))
+            spelled[name] = text.mask(text.str.lower().isin(BLANK_CELLS))
     return pd.DataFrame({**typed, **_numbers(spelled, path)}, table.index)[table.columns]
 
 
@@ -180,7 +189,7 @@ def _numbers(columns: dict[str, "pd.Series[str]"], path: Path) -> dict[str, "pd.
     decimal_comma = any(
         not text.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+").all() for text in with_comma
     ) and not any(text.str.contains(".", regex=False).any() for text in columns.values())
-    numbers = {}
+    numbers: dict[str, Any] = {}
     for name, text in columns.items():
         plain = text.str.replace("\N{MINUS SIGN}", "-")
         plain = plain.str.replace(",", ".") if decimal_comma else plain
@@ -188,7 +197,7 @@ def _numbers(columns: dict[str, "pd.Series[str]"], path: Path) -> dict[str, "pd.
             numbers[name] = plain.astype(np.float64)
         except ValueError:
             wrong = pd.to_numeric(plain, errors="coerce").isna() & plain.notna()
-            value = text[wrong.idxmax()]
+            value = text[wrong].iloc[0]
             refuse_first(wrong, path, f"{name} is '{value}'. Write a plain number, such as 1234.5")
             raise
     return numbers

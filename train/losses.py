@@ -10,20 +10,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from ultralytics.cfg import get_cfg
 from ultralytics.utils.loss import v8DetectionLoss
 
-WEIGHTS = {
-    "center": 2.0,
-    "depth": 0.25,
-    "size": 3.0,
-    "axis": 2.0,
-    "heading": 1.0,
-    "visibility": 0.5,
-    "edge": 4.0,
-}
 MIN_LOG_SPREAD = -4.0  # about 2 % of the depth; below it the gradient would drown the others
 
 
 class Mono3DLoss:
-    def __init__(self, network: Mono3DModel) -> None:
+    def __init__(self, network: Mono3DModel, weights: dict[str, float]) -> None:
+        self.weights = weights
         network.args = get_cfg()  # the weights of the 2D losses
         self.flat = v8DetectionLoss(network)
 
@@ -57,5 +49,5 @@ class Mono3DLoss:
         losses["visibility"] = mean(
             binary_cross_entropy_with_logits(*seen, reduction="none"), codec.VISIBILITY
         )
-        weighted = {name: WEIGHTS[name] * loss for name, loss in losses.items()}
+        weighted = {name: self.weights[name] * loss for name, loss in losses.items()}
         return dict(zip(("box", "cls", "dfl"), flat, strict=True)) | weighted

@@ -88,7 +88,7 @@ class Trainer:
             values.requires_grad = ".dfl." not in name
         self.network: Any = network.to(self.device, memory_format=torch.channels_last)
         self.loss, self.average = (
-            Mono3DLoss(self.network),
+            Mono3DLoss(self.network, config.mono3d.loss),
             ModelEMA(network, tau=config.mono3d.average_steps),
         )
         groups = [
@@ -184,7 +184,8 @@ class Trainer:
         matchers = roi_matchers(
             inputs.dataset, inputs.labels.rows, inputs.detections.rows, job.taxonomy, config
         )
-        figures, fitness = {}, []
+        figures: dict[str, float] = {}
+        fitness = []
         for name, match in matchers.items():
             overall = {
                 key: float(draws[0])

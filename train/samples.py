@@ -1,4 +1,4 @@
-"""Training samples for mono3d. Crop, scale and flip keep geometry true, as the intrinsics follow."""
+"""Samples for mono3d. Crop, scale and flip keep geometry true, as the intrinsics follow."""
 
 from dataclasses import dataclass
 

@@ -49,5 +49,6 @@ def run(config: DemoStoryConfig, run: Run) -> None:
     run.journal.metrics |= steps["comparison"].journal.metrics
     run.journal.local_only = list(steps)
     print(
-        f"\nTo see the four runs, start `{Path(sys.executable).with_name('mlflow')} ui` here and open http://127.0.0.1:5000"
+        f"\nTo see the four runs, start `{Path(sys.executable).with_name('mlflow')} ui` here and"
+        " open http://127.0.0.1:5000"
     )

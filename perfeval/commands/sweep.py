@@ -47,7 +47,8 @@ def sweep_parent(command: str, overrides: list[str]) -> Iterator[Run]:
         yield parent
     if failed := parent.journal.metrics["failed_jobs"]:
         raise InputError(
-            f"{failed:.0f} jobs failed. {parent.out / 'report.html'} lists them, and the others' results."
+            f"{failed:.0f} jobs failed. {parent.out / 'report.html'} lists them, and the others'"
+            " results."
         )
 
 

@@ -62,7 +62,8 @@ def compare(
             )
             for own in (a, b)
         ]
-        deltas, pairs, cases, own_b = [], {}, {}, {}
+        deltas, pairs, cases = [], {}, {}
+        own_b: dict[str, float | None] = {}
         for roi in matchers[0]:
             pairs[roi] = pair = Pair(
                 *pool.map(lambda match: match(), (own[roi] for own in matchers))

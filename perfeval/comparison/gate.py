@@ -99,7 +99,8 @@ def judge(rule: Rule, evidence: Evidence) -> Ruling:
             excess = (value or 0) + (limit if key == "max_drop" else -limit)
         if value is None:
             broken.append(
-                f"{rule.metric} is absent from {'b' if own_b is None else 'a, or from the objects that both found'}"
+                f"{rule.metric} is absent from"
+                f" {'b' if own_b is None else 'a, or from the objects that both found'}"
             )
         elif (excess < -ROUNDING) if key in ("min", "max_drop") else (excess > ROUNDING):
             what = (
@@ -167,13 +168,14 @@ def _selection(where: Where, outcomes: Outcomes) -> Selection:
         if (name := getattr(where, kind)) is not None:
             if (kind, name) not in slices:
                 raise InputError(
-                    f"the {kind} {name} is absent; there is {listing(n for k, n in slices if k == kind)}"
+                    f"the {kind} {name} is absent; there is"
+                    f" {listing(n for k, n in slices if k == kind)}"
                 )
             frames &= slices[kind, name]
     names = [where.classes] if isinstance(where.classes, str) else where.classes or taxonomy.names
     if unknown := [name for name in names if taxonomy.target(name) is None]:
         raise InputError(f"the class {listing(unknown)} is absent from {taxonomy.name}")
     low_m, high_m = where.min_range_m, where.max_range_m
-    limits_m = -np.inf if not low_m else low_m, np.inf if high_m is None else high_m
+    limits_m = low_m or -np.inf, np.inf if high_m is None else high_m
     within = {} if np.isinf(limits_m).all() else {"z": limits_m}
     return Selection(frames, class_mask(taxonomy, taxonomy.targets(names)), within)

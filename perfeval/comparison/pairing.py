@@ -14,7 +14,22 @@ from perfeval.pipeline.inputs import Inputs
 from perfeval.tables import BOX_2D, floats
 
 # The keys that say what is measured. `conf`, NMS and the input size are part of the model.
-MEASURE_KEYS = ["box_policy", "min_box_px", "near_plane_m", "visible_face_max_angle_deg", "ignore", "bins", "iou", "fused", "yaw_compare_max_lateral_dist_m", "compare_tie_tolerance", "yaw_bad_threshold_deg", "horizontal_bad_threshold_m", "vertical_bad_threshold_m", "height_bad_threshold_m"]
+MEASURE_KEYS = [
+    "box_policy",
+    "min_box_px",
+    "near_plane_m",
+    "visible_face_max_angle_deg",
+    "ignore",
+    "bins",
+    "iou",
+    "fused",
+    "yaw_compare_max_lateral_dist_m",
+    "compare_tie_tolerance",
+    "yaw_bad_threshold_deg",
+    "horizontal_bad_threshold_m",
+    "vertical_bad_threshold_m",
+    "height_bad_threshold_m",
+]
 
 
 def refuse_differences(a: Inputs, b: Inputs) -> None:
@@ -29,7 +44,8 @@ def _difference(a: Inputs, b: Inputs) -> str | None:
     if frames_a != frames_b:
         return (
             f"they scored different frames ({len(frames_a)} and {len(frames_b)}); only a has"
-            f" {listing(sorted(frames_a - frames_b), 2)}, only b has {listing(sorted(frames_b - frames_a), 2)}"
+            f" {listing(sorted(frames_a - frames_b), 2)}, only b has"
+            f" {listing(sorted(frames_b - frames_a), 2)}"
         )
     if (a.taxonomy.names, a.taxonomy.shared_classes) != (
         b.taxonomy.names,

@@ -24,7 +24,20 @@ from perfeval.tables import (
 )
 from perfeval.textfiles import decode_json
 
-TABLES = ["attribute", "calibrated_sensor", "category", "ego_pose", "instance", "log", "sample", "sample_annotation", "sample_data", "scene", "sensor", "visibility"]
+TABLES = [
+    "attribute",
+    "calibrated_sensor",
+    "category",
+    "ego_pose",
+    "instance",
+    "log",
+    "sample",
+    "sample_annotation",
+    "sample_data",
+    "scene",
+    "sensor",
+    "visibility",
+]
 # nuScenes' own visibility levels, then T4's.
 DIFFICULTY_OF_LEVEL = {"v80-100": 0, "v60-80": 1, "v40-60": 2, "v0-40": 3} | {
     "full": 0,

@@ -56,10 +56,14 @@ def with_tags(frames: pd.DataFrame, text: "pd.Series[str]") -> pd.DataFrame:
     return frames.assign(
         night=frames["night"] | text.str.contains(r"(?:^|[,;])\s*night\s*(?:$|[,;])", case=False),
         rain=frames["rain"] | text.str.contains(r"(?:^|[,;])\s*rain\s*(?:$|[,;])", case=False),
-        tags=[
-            TAG_SEPARATOR.join(sorted(tag for tag in own if tag.lower() not in conditions)) or None
-            for own in tags
-        ],
+        tags=pd.array(
+            [
+                TAG_SEPARATOR.join(sorted(tag for tag in own if tag.lower() not in conditions))
+                or None
+                for own in tags
+            ],
+            "str",
+        ),
     )
 
 

@@ -43,7 +43,8 @@ def run_on_cluster(
         gpus = float("GPU" in resources and config.device != "cpu")
     if gpus > resources.get("GPU", 0) or config.ray.cpus_per_worker > resources.get("CPU", 0):
         raise InputError(
-            f"The cluster has {resources.get('CPU', 0):g} CPUs and {resources.get('GPU', 0):g} GPUs."
+            f"The cluster has {resources.get('CPU', 0):g} CPUs and"
+            f" {resources.get('GPU', 0):g} GPUs."
             " Lower ray.cpus_per_worker or ray.gpus_per_worker."
         )
     task = ray.remote(

@@ -68,12 +68,13 @@ def coco_rows(
     results: list[CocoResult], path: Path, dataset: Dataset, config: AnalyzeConfig
 ) -> pd.DataFrame:
     names = class_names(dataset, config)
-    ids = pd.Series([result.category_id for result in results], dtype=object)
+    ids: pd.Series = pd.Series([result.category_id for result in results], dtype=object)
     if names.ids_are_positions and results:
         ids -= _first_id(set(ids), names, results[0].file_name is not None, path)
     if unnamed := set(ids) - names.by_id.keys():
         raise InputError(
-            f"{path}: category_id {listing(sorted(unnamed))} has no name. Add it to prediction_classes."
+            f"{path}: category_id {listing(sorted(unnamed))} has no name. Add it to"
+            " prediction_classes."
         )
     boxes = np.array([result.bbox for result in results]).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]

@@ -1,6 +1,7 @@
 """Files of predictions. The format is told by the suffix, and for folders by the first line."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import pandas as pd
@@ -54,7 +55,8 @@ def read_predictions(location: str, dataset: Dataset, config: AnalyzeConfig) -> 
     if path.is_dir():
         rows, unknown = _read_folder(path, dataset, config)
     elif path.suffix.lower() == ".json":
-        content = decode_json(read_text(path), Submission | list[CocoResult], path)
+        either: Any = Submission | list[CocoResult]
+        content = decode_json(read_text(path), either, path)
         if isinstance(content, Submission):
             rows, world, unknown = read_submission(content, path, dataset, config)
         else:

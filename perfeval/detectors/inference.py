@@ -31,7 +31,7 @@ def predict(models: dict[str, Model], dataset: Dataset, config: AnalyzeConfig) -
     """`models` has one for each ROI. Frames without a readable image are left out."""
     with ThreadPoolExecutor() as readers:
         hashes = list(readers.map(_image_hash, dataset.frames["image_path"]))
-    frames = dataset.frames.assign(image_hash=hashes).dropna(subset="image_hash")
+    frames = dataset.frames.assign(image_hash=pd.array(hashes, "str")).dropna(subset="image_hash")
     distinct = list({id(model): model for model in models.values()}.values())
     parts = []
     for model in distinct:

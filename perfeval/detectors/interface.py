@@ -35,7 +35,7 @@ class Detections:
 
 
 class Detector(Protocol):
-    """Its predictions are cached if it also has a `fingerprint`: a text that changes when they do."""
+    """Predictions are cached if it also has a `fingerprint`: a text that changes when they do."""
 
     @property
     def class_names(self) -> Sequence[str]: ...

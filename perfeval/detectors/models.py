@@ -83,8 +83,8 @@ def model_of_ckpt(ckpt: str, settings: Settings) -> Model:
         from perfeval.detectors.huggingface import HubDetector, revision_hash
 
         location, library = ckpt.removeprefix("hf:"), f"transformers {version('transformers')}"
-        opener = partial(HubDetector, settings=settings)
-        return Model(ckpt, revision_hash(location), library, location, opener)
+        from_hub = partial(HubDetector, settings=settings)
+        return Model(ckpt, revision_hash(location), library, location, from_hub)
     path = checkpoint_path(ckpt)
     is_file = not ckpt.startswith(("demo:", *MLFLOW_SCHEMES))
     name = "/".join(path.parts[-3::2] if path.parent.name == "weights" else path.parts[-1:])

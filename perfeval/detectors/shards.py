@@ -87,7 +87,7 @@ def _crops(shard: Shard, row: int, image: Pixels) -> Iterator[Crop]:
 
 
 def refuse_resized(image: Pixels, labelled_px: Floats, path: str) -> None:
-    if (image.shape[1::-1] != labelled_px).any():
+    if image.shape[1::-1] != tuple(labelled_px):
         raise InputError(
             f"{path} is {image.shape[1]} x {image.shape[0]}, but its labels are for"
             f" {labelled_px[0]:.0f} x {labelled_px[1]:.0f}. Use the image at its original size."

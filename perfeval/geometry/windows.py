@@ -6,7 +6,7 @@ from perfeval.geometry import Floats
 
 
 def area_px(boxes: Floats) -> Floats:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+    return np.multiply(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1])
 
 
 def diagonal_px(boxes: Floats) -> Floats:

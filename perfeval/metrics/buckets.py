@@ -98,7 +98,7 @@ def counts_2d(
             f"matched_2d{variant}": matched,
             f"precision_2d{variant}": ratio(matched, matched + false),
             f"recall_2d{variant}": ratio(matched, total),
-            f"f1_2d{variant}": ratio(2 * matched, (total + matched + false) * (total > 0)),
+            f"f1_2d{variant}": ratio(2 * matched, np.where(total > 0, total + matched + false, 0)),
             f"false_negatives_2d{variant}": total - matched,
             f"false_positives_2d{variant}": false,
         }

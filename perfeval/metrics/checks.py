@@ -41,12 +41,16 @@ def class_space(
             " whose `mapping` joins them."
         )
     dropped = [
-        f"Left out of the {side}, having no mapping: {listing(f'{k} ({n:,})' for k, n in counts.items())}."
+        f"Left out of the {side}, having no mapping:"
+        f" {listing(f'{k} ({n:,})' for k, n in counts.items())}."
         for side, counts in left_out.items()
         if counts
     ]
     if lacking := [name for name in labelled if name not in emitted]:
-        gap = f"The model gives {len(labelled) - len(lacking)} of the {len(labelled)} labelled classes"
+        gap = (
+            f"The model gives {len(labelled) - len(lacking)} of the {len(labelled)} labelled"
+            " classes"
+        )
         return Check(
             "class_space",
             "warn",
@@ -95,7 +99,8 @@ def coverage(chosen: Dataset, scored: Dataset, predictions: Predictions) -> Chec
         for found, text in (
             (
                 total - count,
-                f"{total - count:,} frames without a readable image or stored predictions are left out.",
+                f"{total - count:,} frames without a readable image or stored predictions are"
+                " left out.",
             ),
             (empty, f"{empty:,} frames have no predictions, so all their objects are misses."),
             (
@@ -125,12 +130,14 @@ def sample_size(
         )
     if slices := small("slices", "slice"):
         findings.append(
-            f"Slices with fewer than {limits.slice_objects} objects or {limits.slice_scenes} scenes:"
+            f"Slices with fewer than {limits.slice_objects} objects or {limits.slice_scenes}"
+            " scenes:"
             f" {listing(slices)}."
         )
     if not dataset.has_scenes:
         findings.append(
-            "There are no scenes, so intervals resample frames, and are too narrow if frames are alike."
+            "There are no scenes, so intervals resample frames, and are too narrow if frames"
+            " are alike."
         )
     return _warn_of("sample_size", findings, "Every labelled class and slice is large enough.")
 

@@ -154,7 +154,7 @@ TERMS = {
     ),
     "num_misses": Term("Misses", "漏检数", "Labelled boxes without a track."),
     "num_false_positives": Term("False positives", "误检数", "Track boxes without a label."),
-    "num_objects": Term("Objects", "标注框数", "Labelled boxes of the moving classes."),
+    "num_objects": Term("Objects", "标注目标数", "Labelled boxes of the moving classes."),
 }
 
 HEADLINE_2D = (

@@ -33,7 +33,7 @@ def tracking_figures(sums: dict[str, Draws]) -> dict[str, Draws]:
 def pooled_measures(
     counts: pd.DataFrame, frames: pd.DataFrame, resamples: Resamples
 ) -> list[Measure]:
-    """`counts` has a row per scene, camera and class; `cls_name` is null for all classes at once."""
+    """`counts` has a row per scene, camera and class. A null `cls_name` is all classes at once."""
     scenes = sorted(frames["scene"].unique())
 
     def pooled(kind: str, name: str, rows: pd.DataFrame) -> Measure:

@@ -93,7 +93,8 @@ def score_sequence(
 def _breaks(events: pd.DataFrame) -> list[tuple[str, int, int, int, int, int]]:
     """Each at the frame where the object is found again, with its last match before that."""
     last_match: dict[int, tuple[int, int]] = {}
-    lost, breaks = set(), []
+    lost: set[int] = set()
+    breaks: list[tuple[str, int, int, int, int, int]] = []
     own = events[events["Type"].isin(["MATCH", "SWITCH", "MISS"])]
     for frame, kind, labelled, track in zip(
         own["FrameId"], own["Type"], own["OId"].astype(int), own["HId"], strict=True

@@ -92,7 +92,8 @@ def _refuse_untrackable(
     frames, source = inputs.dataset.frames, inputs.dataset.source
     if labels.empty:
         raise InputError(
-            f"{source} has no labels of a class that is `moving` in taxonomy={inputs.taxonomy.name}."
+            f"{source} has no labels of a class that is `moving` in"
+            f" taxonomy={inputs.taxonomy.name}."
         )
     if (
         labels["track_id"].isna().any()
@@ -100,7 +101,8 @@ def _refuse_untrackable(
         or frames["time_s"].isna().any()
     ):
         raise InputError(
-            f"track needs scenes, times and track ids, which {source} lacks. Use nuScenes, kitti_tracking, or a table with them."
+            f"track needs scenes, times and track ids, which {source} lacks. Use nuScenes,"
+            " kitti_tracking, or a table with them."
         )
     if frames.duplicated(["scene", "camera", "time_s"]).any():
         raise InputError(
@@ -115,7 +117,8 @@ def _refuse_untrackable(
         if (twice := rows[rows.duplicated(["sample_index", "track_id"])]).size:
             frame = frames["frame_name"].iloc[twice["sample_index"].iloc[0]]
             raise InputError(
-                f"{name}: frame {frame} has the track id {twice['track_id'].iloc[0]} twice. Remove one."
+                f"{name}: frame {frame} has the track id {twice['track_id'].iloc[0]} twice."
+                " Remove one."
             )
 
 
@@ -210,7 +213,10 @@ def track_resets(tracks: pd.DataFrame, frames: pd.DataFrame) -> Check:
             "track_resets", "not_applicable", "The number of tracks changes too seldom to tell."
         )
     share = ranks[changed].mean()
-    detail = f"In {share:.0%} of the {changed.sum():,} frames where the number of tracks changes, the ids are just 1 to N."
+    detail = (
+        f"In {share:.0%} of the {changed.sum():,} frames where the number of tracks changes, the"
+        " ids are just 1 to N."
+    )
     if share > MAX_RANK_LIKE_SHARE:
         return Check(
             "track_resets", "warn", f"{detail} The tracker seems to be restarted on every frame."

@@ -115,7 +115,7 @@ def world_track(
     track_ids, born, tracks = np.zeros(len(detections), int), 0, None
     times_s = floats(frames, "time_s")
     for number, (sample_index, frame) in enumerate(frames.iterrows()):
-        camera, rows = _camera(frame, posed), by_frame.get(sample_index, np.zeros(0, int))
+        camera, rows = _camera(frame, posed), np.asarray(by_frame.get(sample_index, []), int)
         seen = _measured(
             detections.iloc[rows], camera, times_s[number], taxonomy, config.world, posed
         )

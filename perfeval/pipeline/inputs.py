@@ -83,7 +83,7 @@ def labels_for(
     """Where no data set is named, a checkpoint brings its own, and its taxonomy with it."""
     unnamed = config.data.name == "auto"
     training = next((model.card.training for model in models.values() if unnamed), None)
-    config = replace(config, data=resolve_data(config.data, training and training.data))
+    config = replace(config, data=resolve_data(config.data, training.data if training else None))
     dataset = load_dataset(config)
     inherited = training if training and training.data["name"] == config.data.name else None
     taxonomy = (
@@ -134,14 +134,12 @@ def _refuse_other_settings(
     if rois.isna().any() and not rois.dropna().size:
         return
     made_for = set(origin.windows or rois.dropna().unique())
-    if (
-        (made_for
-        and not made_for & config.roi.keys())
-        or (origin.windows
-        and config.roi.keys() - made_for)
+    if (made_for and not made_for & config.roi.keys()) or (
+        origin.windows and config.roi.keys() - made_for
     ):
         raise InputError(
-            f"{origin.name} has predictions for the ROIs {listing(sorted(made_for))}, but the config"
+            f"{origin.name} has predictions for the ROIs {listing(sorted(made_for))}, but"
+            " the config"
             f" has {listing(config.roi)}. Configure the same ROIs."
         )
     if origin.windows and origin.frames:

@@ -90,7 +90,7 @@ def measure_latency(given: LatencyConfig) -> Latency:
         if len(present)
         else dataset.frames.index
     )
-    dataset = dataset.keep_frames(pd.Series(dataset.frames.index.isin(chosen)))
+    dataset = dataset.keep_frames(dataset.frames.index.to_series().isin(chosen))
 
     def scored(detector: YoloDetector) -> Inputs:
         predictions = predict(
@@ -183,7 +183,7 @@ def _statistics(timings: pd.DataFrame, roi_count: int, budgets_hz: list[float]) 
         if len(crop_ms) >= roi_count
         else crop_ms * roi_count
     )
-    figures = {}
+    figures: dict[str, float] = {}
     for prefix, own in {
         "": crop_ms,
         **{f"{stage}_": timings[f"{stage}_ms"] for stage in STAGES},
@@ -192,7 +192,7 @@ def _statistics(timings: pd.DataFrame, roi_count: int, budgets_hz: list[float]) 
         figures |= {
             f"{prefix}mean_ms": own.mean(),
             f"{prefix}p50_ms": own.median(),
-            f"{prefix}p99_ms": own.quantile(0.99),
+            f"{prefix}p99_ms": float(own.quantile(0.99)),
         }
     shares = {
         f"budget_share_{rate:g}hz": figures["all_rois_p99_ms"] * rate / 1000 for rate in budgets_hz

@@ -71,7 +71,8 @@ def load_inputs(out: Path) -> Inputs:
     summary = read_summary(out)
     if not (out / FOLDER).is_dir():
         raise InputError(
-            f"{out} is from `{summary.get('command')}`, which scores nothing. Name a run of analyze, baseline, train or track."
+            f"{out} is from `{summary.get('command')}`, which scores nothing. Name a run of"
+            " analyze, baseline, train or track."
         )
     config = msgspec.convert(read_config(out), AnalyzeConfig)
     taxonomy = load_taxonomy(out / FOLDER / "taxonomy.yaml")

@@ -92,7 +92,7 @@ def facts(inputs: Inputs, run_id: str | None) -> dict[str, object]:
 
 
 def _sections(analysis: Analysis, files: dict[str, Files]) -> Sections:
-    rois, config = list(analysis.rois.values()), analysis.inputs.config
+    rois = list(analysis.rois.values())
 
     def plots(*names: str) -> list[Picture]:
         return [
@@ -115,12 +115,8 @@ def _sections(analysis: Analysis, files: dict[str, Files]) -> Sections:
     return {
         "Headline": [
             tables.headline(rois),
-            f"Under a figure is its {config.bootstrap.level:.0%} interval, from resampling scenes; one scene gives none. In the first frame {windows}.",
+            f"{_interval_note(analysis)} In the first frame {windows}.",
             *_fusion_gain(analysis),
-        ],
-        "Weakest slices": [
-            "Where recall is most clearly below the overall one. These are exploratory: among many slices some differ by chance.",
-            *map(tables.weakest, rois),
         ],
         "ROIs side by side": [
             tables.breakdown(rois, "distance_bin", "By depth"),
@@ -150,24 +146,44 @@ def _sections(analysis: Analysis, files: dict[str, Files]) -> Sections:
         else [],
         "nuScenes scores": [
             tables.official(analysis.official),
-            "By the devkit's algorithms. Only the full circle compares with the leaderboard. A camera's view keeps the boxes whose centre it sees. Means run over all ten classes, but in a range band over those with labels.",
+            "By the devkit's algorithms. Only the full circle compares with the leaderboard. A"
+            " camera's view keeps the boxes whose centre it sees. Means run over all ten classes,"
+            " but in a range band over those with labels.",
         ]
         if analysis.official
         else [],
         "Slices": [*map(tables.slices, rois)],
+        "Weakest slices": [
+            "Where recall is most clearly below the overall one. These are exploratory: among many"
+            " slices some differ by chance.",
+            *map(tables.weakest, rois),
+        ],
         "What errors cost": [
-            "The AP50 that correcting one kind of error alone would gain, as TIDE defines it: overall, within a range, and per class.",
+            "The AP50 that correcting one kind of error alone would gain, as TIDE defines it:"
+            " overall, within a range, and per class.",
             *map(tables.error_costs, rois),
         ],
         "Curves": [plots("PR_curve", "F1_curve", "P_curve", "R_curve")],
         "Confusion": [
-            "Easy objects are fully visible, near the camera's axis and within the ROI's focus range."
-            + f" Some of those tests are waived, because {' and '.join(WAIVED[name] for name in waived)}."
-            * bool(waived),
+            "Easy objects are fully visible, near the camera's axis and within the ROI's"
+            " focus range." + " Some of those tests are waived, because"
+            f" {' and '.join(WAIVED[name] for name in waived)}." * bool(waived),
             plots("confusion", "focused_confusion"),
         ],
         "Pictures": [Gallery([picture for _, picture in pictures])] if pictures else [],
     }
+
+
+def _interval_note(analysis: Analysis) -> str:
+    bootstrap, dataset = analysis.inputs.config.bootstrap, analysis.inputs.dataset
+    count, unit = dataset.frames["scene"].nunique(), "scenes" if dataset.has_scenes else "frames"
+    if count < 2 or not bootstrap.resamples:
+        return "There are no intervals: they take at least two scenes to resample."
+    few = " With so few it is too narrow." * (count < bootstrap.min_scenes)
+    return (
+        f"Under a figure is its {bootstrap.level:.0%} interval, from resampling {count:,}"
+        f" {unit}.{few}"
+    )
 
 
 def _fusion_gain(analysis: Analysis) -> list[str]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -84,7 +85,7 @@ def sample_cases(roi: RoiAnalysis, kind: str) -> Iterator[Choice]:
     config, cases = roi.outcomes.config, roi.tables[f"bad_cases_{kind}"]
     rng, visuals = np.random.default_rng([config.seed, list(TITLES).index(kind)]), config.visuals
 
-    def drawn(rows: np.ndarray, count: int) -> np.ndarray:
+    def drawn(rows: Any, count: int) -> np.ndarray:
         return np.sort(rng.choice(rows, min(count, len(rows)), replace=False))
 
     groups = {
@@ -186,7 +187,8 @@ def _solid(roi: RoiAnalysis, choice: Choice, frame: pd.Series, image: Image.Imag
         "yaw": f"yaw off by {case['yaw_abs_deg']:.1f}°"
         + ", and flipped" * bool(case["heading_flipped"]),
         "horizontal": f"lateral (x) off by {case['x_abs_m']:.2f} m",
-        "vertical": f"depth (z) {case['z_abs_m']:.2f} m too {'far' if case['z_signed_m'] > 0 else 'near'}",
+        "vertical": f"depth (z) {case['z_abs_m']:.2f} m too"
+        f" {'far' if case['z_signed_m'] > 0 else 'near'}",
     }[choice.kind]
     others = f" (and {len(cases) - 1} more in this bin)" * (len(cases) > 1)
     return panels, f"{case['cls_name']} at {case['gt_z_m']:.0f} m: {error}{others}", KEY_3D

@@ -122,7 +122,10 @@ def conclusion(comparison: Comparison, config: CompareConfig) -> str:
     ]
     scenes = comparison.a.dataset.frames["scene"].nunique()
     if not any(own.change.verdict for own in headline):
-        return f"No verdict: that takes {config.bootstrap.min_scenes} scenes with labels, and there are {scenes}."
+        return (
+            f"No verdict: that takes {config.bootstrap.min_scenes} scenes with labels, and there"
+            f" are {scenes}."
+        )
     parts = []
     for verdict in ("better", "worse"):
         names = dict.fromkeys(
@@ -205,7 +208,8 @@ def write_comparison(comparison: Comparison, config: CompareConfig, out: Path, r
         "Gate": [gate_table(rulings)] if rulings else [],
         "Verdict": [verdict, *headlines, method],
         "Where b is worse": [
-            "These verdicts are exploratory: of hundreds, some come out better or worse by chance alone."
+            "These verdicts are exploratory: of hundreds, some come out better or worse by"
+            " chance alone."
             if worse
             else "No class, bucket or slice is clearly worse.",
             _detail_table(worse),
@@ -238,7 +242,8 @@ def _method(comparison: Comparison, config: CompareConfig) -> str:
         else "frames (there are no scenes, so they may be too narrow)"
     )
     return (
-        f"{bootstrap.level:.0%} intervals come from {number_text(bootstrap.resamples, 'count')} paired resamples of"
+        f"{bootstrap.level:.0%} intervals come from {number_text(bootstrap.resamples, 'count')}"
+        " paired resamples of"
         f" {dataset.frames['scene'].nunique():,} {'generated ' * dataset.generated}{unit}."
         + " Where both runs give 3D, errors are compared on the objects that both found."
         * bool(comparison.pairs)

@@ -1,5 +1,6 @@
 """Boxes on camera images and from above. Line styles repeat what the colours say."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -18,6 +19,7 @@ from perfeval.images import read_rgb
 PANEL_PX, BIRDS_EYE_PX, FRAME_WIDTH_PX = (500, 300), (220, 300), 1100
 CAPTION_LINE_PX, JPEG_QUALITY = 18, 78
 NEAR_M = 0.1
+MIN_ZOOM = 0.5  # image pixels per pixel of a close-up
 FRONT_CROSS = np.array([(0, 3), (1, 2)])
 
 
@@ -47,11 +49,7 @@ class Canvas:
 
     def line(self, start: Floats, end: Floats, pen: Pen, width: int = 2) -> None:
         ends = (np.array([start, end]) - self.view[:2]) * self.scale
-        pieces = (
-            int(min(np.linalg.norm(ends[1] - ends[0]) // pen.dash_px, 500)) | 1
-            if pen.dash_px
-            else 1
-        )
+        pieces = int(min(math.dist(*ends) // pen.dash_px, 500)) | 1 if pen.dash_px else 1
         for dash in np.linspace(ends[0], ends[1], pieces + 1).reshape(-1, 4).tolist():
             self._draw.line(dash, pen.colour, width)
 
@@ -113,7 +111,7 @@ def close_up(
     low, high = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
     image_px, panel_px = frame[["width", "height"]].to_numpy(float), np.array(size)
     zoom = np.clip(
-        (1.7 * (high - low) / panel_px).max(), 0.3, max((image_px / panel_px).max(), 0.3)
+        (1.7 * (high - low) / panel_px).max(), MIN_ZOOM, max((image_px / panel_px).max(), MIN_ZOOM)
     )
     view_px = np.ceil(panel_px * zoom)
     slack_px = image_px - view_px

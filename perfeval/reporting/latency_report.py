@@ -63,22 +63,29 @@ def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: st
         axes.invert_yaxis()
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
-    budgets = [column for column in table if column.startswith(("all_rois", "budget"))]
+    budgets = [column for column in table.columns if column.startswith(("all_rois", "budget"))]
     sections: dict[str, list[Block]] = {
         "One crop": [
             headline_table(latency),
-            f"{config.runs} timed runs after {config.warmup} warm-ups, one crop at a time at {config.imgsz} x {config.imgsz}, without decoding the image."
-            f" mAP50 is the mean over the ROIs on {len(inputs.dataset.frames)} frames, and is lost against PyTorch FP32."
-            f" Agreement is the share of its detections at conf that come back with IoU {AGREEING_IOU} and a confidence within {AGREEING_CONFIDENCE}.",
+            f"{config.runs} timed runs after {config.warmup} warm-ups, one crop at a time at"
+            f" {config.imgsz} x {config.imgsz}, without decoding the image."
+            f" mAP50 is the mean over the ROIs on {len(inputs.dataset.frames)} frames, and is lost"
+            " against PyTorch FP32."
+            " Agreement is the share of its detections at conf that come back with IoU"
+            f" {AGREEING_IOU} and a confidence within {AGREEING_CONFIDENCE}.",
             *(f"{name} was skipped: {reason}." for name, reason in latency.skipped.items()),
         ],
         "One frame against the budget": [
             table_of(table, ["engine", *budgets]),
-            "A budget share is the p99 of all ROIs over the time between frames. Above 1, frames are late.",
+            "A budget share is the p99 of all ROIs over the time between frames. Above 1, frames"
+            " are late.",
             [Picture(out / "latency.png")],
         ],
         "Stages": [
-            table_of(table, ["engine", *(column for column in table if column.startswith(STAGES))])
+            table_of(
+                table,
+                ["engine", *(column for column in table.columns if column.startswith(STAGES))],
+            )
         ],
     }
     versions = ", ".join(f"{name} {number}" for name, number in hardware["versions"].items())

@@ -28,7 +28,8 @@ def write_portrait(portrait: Portrait, out: Path) -> list[Block]:
     unmapped = ", ".join(f"{name} ({count:,})" for name, count in summary["unmapped"].items())
     classes, conditions = tables["classes"], tables["conditions"]
     return [
-        f"{summary['objects']:,} objects in {summary['frames']:,} frames of {summary['scenes']:,} scenes.{rare}"
+        f"{summary['objects']:,} objects in {summary['frames']:,} frames of {summary['scenes']:,}"
+        f" scenes.{rare}"
         + f" Left out, having no mapping: {unmapped}." * bool(unmapped)
         + f" {summary['unreadable_frames']:,} more frames have no readable image."
         * bool(summary["unreadable_frames"]),

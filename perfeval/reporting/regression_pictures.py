@@ -83,5 +83,6 @@ def _side(
     errors = record.iloc[0]
     return (
         canvas.image,
-        f"{name}: z {errors['z_signed_m']:+.1f} m, x {errors['x_abs_m']:.1f} m, yaw {errors['yaw_abs_deg']:.0f}°",
+        f"{name}: z {errors['z_signed_m']:+.1f} m, x {errors['x_abs_m']:.1f} m, yaw"
+        f" {errors['yaw_abs_deg']:.0f}°",
     )

@@ -129,9 +129,11 @@ def _by_position(roi: RoiAnalysis, records: pd.DataFrame, path: Path) -> None:
 
 def _birds_eye(roi: RoiAnalysis, labels: pd.DataFrame, path: Path) -> None:
     limit_m = roi.outcomes.config.bins.lateral_limit_m
-    edges = np.arange(0, MAP_DEPTH_M + 1, CELL_M), np.arange(-limit_m, limit_m + 1, CELL_M)
+    edges: Any = np.arange(0, MAP_DEPTH_M + 1, CELL_M), np.arange(-limit_m, limit_m + 1, CELL_M)
     placed = roi.records[roi.records["position_eligible"]]
-    maps = [("missed share", labels["z"], labels["x"], ~labels["found_at_conf"], 1)]
+    maps: list[tuple[Any, ...]] = [
+        ("missed share", labels["z"], labels["x"], ~labels["found_at_conf"], 1)
+    ]
     if len(placed):
         maps.append(
             (

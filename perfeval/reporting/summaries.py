@@ -1,6 +1,5 @@
 """summary.md and summary_zh.md: one layout, in two languages."""
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
@@ -15,8 +14,11 @@ from perfeval.reporting.page import Cell, Picture, Table, markdown_table, markdo
 TEXTS = {
     "title": ("{model} on {data}", "评估摘要：{model}（{data}）"),
     "scope": (
-        "{frames:,} frames of {scenes:,} scenes, taxonomy {taxonomy}, confidence {conf}, IoU {iou}. Brackets hold {level:.0%} intervals over scenes.",
-        "共评估 {scenes:,} 个场景中的 {frames:,} 帧，类别体系为 {taxonomy}，置信度阈值为 {conf}，IoU 阈值为 {iou}。括号内是按场景重采样得到的 {level:.0%} 置信区间。",
+        "{frames:,} frames of {scenes:,} scenes, taxonomy {taxonomy}, confidence {conf}, IoU"
+        " {iou}. Brackets hold {level:.0%} intervals over scenes.",
+        "共评估 {scenes:,} 个场景中的 {frames:,} 帧，类别体系为 {taxonomy}，"
+        "置信度阈值为 {conf}，IoU 阈值为 {iou}。"
+        "括号内是按场景重采样得到的 {level:.0%} 置信区间。",
     ),
     "generated": (
         "These figures are from generated scenes.",
@@ -49,14 +51,30 @@ TEXTS = {
     ),
 }
 CHINESE = {term.title: term.title_zh for term in TERMS.values()} | {
-    "Metric": "指标", "Class": "类别", "Bucket": "分组", "Kind": "类型", "Slice": "切片", "Region": "范围",
-    "Indicative": "样本偏少", "yes": "是", "day": "白天", "night": "夜间", "clear": "无雨", "rain": "雨天",
-    "pass": "通过", "warn": "警告", "fail": "未通过", "not_applicable": "不适用",
+    "Metric": "指标",
+    "Class": "类别",
+    "Bucket": "分组",
+    "Kind": "类型",
+    "Slice": "切片",
+    "Region": "范围",
+    "Indicative": "样本偏少",
+    "yes": "是",
+    "day": "白天",
+    "night": "夜间",
+    "clear": "无雨",
+    "rain": "雨天",
+    "pass": "通过",
+    "warn": "警告",
+    "fail": "未通过",
+    "not_applicable": "不适用",
     "full circle (official)": "360° 全向（官方口径）",
-    "class_space": "模型能否输出全部标注类别", "box_sanity": "框的坐标是否合理",
-    "scene_leakage": "评估场景是否未参与训练", "coverage": "每一帧是否都有图像和预测",
-    "sample_size": "各类别和切片的样本是否充足", "generated_data": "是否误用了生成数据",
-}  # fmt: skip
+    "class_space": "模型能否输出全部标注类别",
+    "box_sanity": "框的坐标是否合理",
+    "scene_leakage": "评估场景是否未参与训练",
+    "coverage": "每一帧是否都有图像和预测",
+    "sample_size": "各类别和切片的样本是否充足",
+    "generated_data": "是否误用了生成数据",
+}
 PICTURES_PER_ROI = 5
 
 
@@ -173,4 +191,4 @@ class _Writer:
         ]
 
     def image(self, path: Path, text: str) -> str:
-        return f"![{markdown_text(text)}]({quote(Path(os.path.relpath(path, self.folder)).as_posix())})"
+        return f"![{markdown_text(text)}]({quote(path.relative_to(self.folder).as_posix())})"

@@ -27,7 +27,7 @@ def write_sweep(
         _plot(finished, swept, along, moving, out) for along in swept if len(finished) and keys
     ]
     failed = jobs[jobs["status"] != "FINISHED"].astype(dict.fromkeys(swept, "str"))
-    sections = {
+    sections: dict[str, list[Block]] = {
         "Jobs": blocks,
         "Plots": [[Picture(path) for path in paths]] if paths else [],
         "Failed jobs": [table_of(failed, [*swept, "error"])] if len(failed) else [],

@@ -107,7 +107,7 @@ def write_tracking(tracking: Tracking, config: TrackConfig, out: Path, run_id: s
         " What the ceiling loses is the tracker's fault; the gap below it is the detector's."
         * bool(tracking.ceiling)
     )
-    sections = {
+    sections: dict[str, list[Block]] = {
         "Headline": [
             headline_table(tracking, config.bootstrap.level),
             SPACES[tracking.space] + ceiling,

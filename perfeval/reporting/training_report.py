@@ -26,6 +26,7 @@ def training_section(folder: Path) -> list[Block]:
                 legend_beside(axes)
             pictures.append(Picture(folder / f"{name}.png"))
     return [
-        f"{len(history)} epochs. The best was chosen on the frames scored above, which flatters it a little.",
+        f"{len(history)} epochs. The best was chosen on the frames scored above, which flatters it"
+        " a little.",
         pictures,
     ]

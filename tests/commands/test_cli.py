@@ -94,7 +94,10 @@ def test_an_existing_folder_is_left_alone(capsys):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from perfeval.cli import main; main([]); print({'numpy', 'hydra'} & set(sys.modules))"
+    code = (
+        "import sys; from perfeval.cli import main; main([]); print({'numpy', 'hydra'} &"
+        " set(sys.modules))"
+    )
     assert in_new_process("-c", code).stdout.endswith("set()\n")
 
 

@@ -47,7 +47,7 @@ def test_a_run_against_itself_is_zero_everywhere():
 
 
 def test_raising_conf_is_no_3d_improvement():
-    # Every object has a tight but unsure box that is far off in 3D, and half a loose, sure, exact one.
+    # Each object has a tight, unsure box that is far off in 3D; half also have a sure, exact one.
     tight = LABELS.assign(confidence=0.3, z=LABELS["z"] + 3, yaw=LABELS["yaw"] + 0.3)
     both = pd.concat(
         [
@@ -118,12 +118,15 @@ def test_the_gate_and_the_regressions():
     Path("gate.yaml").write_text(
         """
 rules:
-  - {name: dark, metric: roi0/recall, where: {class: pedestrian, condition: night, max_range_m: 20}, max_drop: 0.02}
+  - name: dark
+    metric: roi0/recall
+    where: {class: pedestrian, condition: night, max_range_m: 20}
+    max_drop: 0.02
   - {metric: roi0/ap50, where: {condition: day}, max_drop: 0}
   - {metric: roi0/yaw_p90_deg, max: 8}
   - {metric: roi0/yaw_p90_deg, max_rise: 6}
   - {metric: roi0/map50_2d, min: 0.999}
-  - {metric: roi0/condition/night/recall, max_drop: 0.04, only_if_clear: true}
+  - {metric: roi0/recall_2d_at_conf, max_drop: 0.02, only_if_clear: true}
   - {metric: roi0/edge_based_yaw_mae_deg, max: 90}
 """
     )

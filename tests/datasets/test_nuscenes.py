@@ -10,7 +10,14 @@ from perfeval.datasets import nuscenes_index
 from perfeval.datasets.loading import load_dataset
 from tests.support import BOX, TINY_DEMO
 
-CAMERAS = ["CAM_FRONT", "CAM_FRONT_LEFT", "CAM_FRONT_RIGHT", "CAM_BACK", "CAM_BACK_LEFT", "CAM_BACK_RIGHT"]
+CAMERAS = [
+    "CAM_FRONT",
+    "CAM_FRONT_LEFT",
+    "CAM_FRONT_RIGHT",
+    "CAM_BACK",
+    "CAM_BACK_LEFT",
+    "CAM_BACK_RIGHT",
+]
 
 
 def load(*overrides):

@@ -16,7 +16,9 @@ def load(*overrides):
 
 def test_a_kitti_label_moves_to_its_centre_in_the_colour_camera():
     for folder, text in {
-        "label_2": "Car 0 1 0 1200 100 1300 200 1.5 2 4 1 1.75 20 0.3\nDontCare -1 -1 -10 5 5 50 50 -1 -1 -1 -1000 -1000 -1000 -10",
+        "label_2": "Car 0 1 0 1200 100 1300 200 1.5 2 4 1 1.75 20 0.3\nDontCare -1 -1 -10 5 5 50"
+        " 50 -1 -1"
+        " -1 -1000 -1000 -1000 -10",
         "calib": "P2: 700 0 600 42 0 700 180 0 0 0 1 0",
     }.items():
         Path("training", folder).mkdir(parents=True)

@@ -7,14 +7,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from perfeval import InputError
+from perfeval import InputError, analyze
 from perfeval.api import configured
 from perfeval.datasets.loading import load_dataset
 from perfeval.pipeline.inputs import prepare
 from tests.support import TINY_DEMO, car, flat, overall, score, write_tables
 
 LABELS = [flat((100, 100, 300.5, 200), "007"), flat((400, 450, 800, 900), "012", "bus")]
-CLEAN = "frame_name,cls_name,confidence,x1,y1,x2,y2\n007,car,0.9,100,100,300.5,200\n012,bus,0.5,400,450,800,900\n"
+CLEAN = """frame_name,cls_name,confidence,x1,y1,x2,y2
+007,car,0.9,100,100,300.5,200
+012,bus,0.5,400,450,800,900
+"""
 COCO = [
     {"image_id": 7, "category_id": 1, "bbox": [100, 100, 200.5, 100], "score": 0.9},
     {"image_id": 12, "category_id": 2, "bbox": [400, 450, 400, 450], "score": 0.5},
@@ -85,6 +88,13 @@ def test_coco_ids_that_could_count_from_either_end_are_refused():
 def test_a_bad_table_is_refused_with_its_cause(content, message):
     with pytest.raises(InputError, match=message):
         read("bad.csv", content)
+
+
+def test_a_huge_file_is_refused_unread():
+    with Path("huge.csv").open("wb") as sparse:
+        sparse.truncate(5_000_000_000)
+    with pytest.raises(InputError, match="the limit for text is 4 GB"):
+        analyze(*write_tables(LABELS, LABELS), "predictions=huge.csv")
 
 
 def test_unknown_frames_and_classes_are_counted():

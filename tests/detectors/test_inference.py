@@ -142,7 +142,10 @@ def test_a_file_of_predictions_never_imports_torch(mini, real_data):
         "roi=whole",
         "data.scenes=scene-0916",
     ]
-    code = f"import sys; from perfeval.cli import main; assert main({words}) == 0; print('torch' in sys.modules)"
+    code = (
+        f"import sys; from perfeval.cli import main; assert main({words}) == 0; print('torch' in"
+        " sys.modules)"
+    )
     assert in_new_process("-c", code).stdout.endswith("False\n")
 
 

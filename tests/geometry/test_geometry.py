@@ -76,11 +76,10 @@ def test_a_side_gives_the_length_and_an_end_does_not():
 
 @pytest.mark.parametrize(
     ("solid", "bend_m"),
-    [(box(0, 130, np.pi / 2), 0), (box(15, 20, 0), 0), (box(0, 20, 0), 0.5)],
-    ids=["short", "outside", "bent"],
+    [(box(0, 130, np.pi / 2), 0), (box(0, 5, 0, y=2), 0), (box(0, 20, 0), 0.5)],
+    ids=["short", "below the window", "bent"],
 )
 def test_a_poor_edge_is_not_confident_but_still_has_a_yaw(solid, bend_m):
-    found = edges_of(solid.turned_around(np.array([False])), solid.yaw_rad[0], bend_m)
-    assert found.confident[0] == (solid.center_m[0, 0] == 15)  # there the car's end is in view
-    assert np.isnan(found.length_m[0]) or bend_m
+    found = edges_of(solid, solid.yaw_rad[0], bend_m)
+    assert not found.confident[0]
     assert axis_error_deg(found.yaw_rad, solid.yaw_rad)[0] < 5

@@ -143,9 +143,10 @@ def test_the_integrals_by_hand():
     figures = overall(score(labels, found))
     assert figures["map50_2d"] == pytest.approx((34 + 33 * 2 / 3) / 101)
     assert figures["map50_voc"] == pytest.approx((1 + 2 / 3) / 3)
-    # Scores are logits. F1 is 2/3 only at -3, 0.4 up to 2, and 0.5 from there: smoothing takes that.
-    assert 2 < figures["recommended_confidence_2d"] <= 9
-    assert (figures["pred_total"], figures["pred_total_at_conf"], figures["f1_2d"]) == (1, 2, 0.5)
+    # The scores are logits. F1 is 2/3 at the lowest, 0.4 up to 2, and 0.5 from there.
+    assert figures["recommended_confidence_2d"] == -3
+    assert (figures["pred_total"], figures["pred_total_at_conf"]) == (3, 2)
+    assert (figures["f1_2d"], figures["f1_2d_at_conf"]) == pytest.approx((2 / 3, 0.4))
 
 
 def test_labels_score_one_against_themselves():

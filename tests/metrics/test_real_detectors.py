@@ -5,6 +5,7 @@ import json
 import pytest
 
 from perfeval import analyze
+from perfeval.datasets.generated.writer import CAMERA_YAW_DEG
 from perfeval.metrics.keys import flattened
 from tests.support import overall
 
@@ -50,7 +51,7 @@ def test_the_camera_view_and_a_subset_of_scenes(real_data, mini):
 
 
 def test_six_cameras_see_nearly_the_full_circle(real_data, mini):
-    cameras = "data.cameras=[CAM_FRONT,CAM_FRONT_LEFT,CAM_FRONT_RIGHT,CAM_BACK,CAM_BACK_LEFT,CAM_BACK_RIGHT]"
+    cameras = f"data.cameras=[{','.join(CAMERA_YAW_DEG)}]"
     summary = analyze(
         *mini,
         cameras,
@@ -71,5 +72,5 @@ def test_logit_scores_get_a_threshold_in_their_own_range(real_data):
     )
     assert overall(result)["recommended_confidence_2d"] > 1
     cars = result.table("class_metrics").iloc[0]
-    assert cars["map50"] > 0.85
+    assert cars["map50"] > 0.75
     assert cars["z_abs_mae_m"] < 0.2

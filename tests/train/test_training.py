@@ -83,7 +83,10 @@ def test_a_2d_checkpoint_is_an_ordinary_one_and_scores_as_in_yolo_val():
     summary = perfeval(
         "train", "model=demo:baseline", *data, *QUICK, *slowly, "epochs=1", "out=out"
     )
-    code = "from ultralytics import YOLO; print(YOLO('out/weights/best.pt').val(data='yolo/data.yaml', plots=False, project='val').box.map50)"
+    code = (
+        "from ultralytics import YOLO; print(YOLO('out/weights/best.pt').val(data='yolo/data.yaml',"
+        " plots=False, project='val').box.map50)"
+    )
     from perfeval.paths import cache_dir
 
     stock = in_new_process(
