@@ -32,11 +32,10 @@ def launch(command: str, words: list[str]) -> int:
     """The exit status."""
     options, overrides = split_arguments(words, COMMANDS[command].schema)
     if not {"-m", "--multirun"} & set(options):
-        runs: list[Run] = []
-        _hydra_main(
-            command, [*options, *overrides], lambda config: runs.append(execute(command, config))
-        )
-        return GATE_FAILED if runs and runs[0].gate_failed else 0
+        # Hydra only composes here, because it would add a line of its own to any error.
+        configs: list[DictConfig] = []
+        _hydra_main(command, [*options, *overrides], lambda config: configs.append(config))
+        return GATE_FAILED if configs and execute(command, configs[0]).gate_failed else 0
 
     from perfeval.commands.sweep import summarise_sweep, sweep_parent
 

@@ -28,7 +28,12 @@ def split_arguments(words: list[str], schema: type) -> tuple[list[str], list[str
             pairs.append(f"{word[2:]}={next(remaining, '')}")
         else:
             pairs.append(word.removeprefix("--"))
-    return options, [_override(pair, schema, sweeping) for pair in pairs]
+    # OmegaConf cannot make a typed section on the way to one of its keys, but it can by merging.
+    rois = dict.fromkeys(
+        found[1] for pair in pairs if (found := re.match(r"\+*roi\.(\w+)\.", pair))
+    )
+    sections = [f"++roi={{{name}:{{}}}}" for name in rois]
+    return options, sections + [_override(pair, schema, sweeping) for pair in pairs]
 
 
 def _override(word: str, schema: type, sweeping: bool) -> str:

@@ -34,6 +34,7 @@ def _values(overrides: list[str]) -> dict[str, str]:
     return {
         own.key_or_group: own.get_value_string() if own.is_sweep_override() else str(own.value())
         for own in parsed
+        if not isinstance(own.value(), dict)
     }
 
 

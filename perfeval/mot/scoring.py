@@ -48,10 +48,12 @@ class Step:
 def score_sequence(
     labels: pd.DataFrame, tracks: pd.DataFrame, frames: Ints, min_iou: float
 ) -> tuple[dict[str, float], pd.DataFrame]:
-    """Both tables are sorted by `sample_index`; `frames` lists those in time order.
+    """`frames` lists the sequence's `sample_index` in time order.
 
     Gives the counts, which add up over sequences, and every switch and fragmentation.
     """
+    # Where two objects claim one track, motmetrics takes the first. Benchmark files go by id.
+    labels, tracks = (own.sort_values(["sample_index", "track_id"]) for own in (labels, tracks))
     (object_ids, object_names), (track_ids, track_names) = (
         pd.factorize(own["track_id"], sort=True) for own in (labels, tracks)
     )

@@ -50,14 +50,14 @@ class Curves:
     run_id: str
 
     def __call__(self, figures: dict[str, float], step: int) -> None:
-        shown = (f"{k} {v:.3f}" for k, v in figures.items() if "50" in k or k.endswith("box_loss"))
-        log.info("epoch %d: %s", step, ", ".join(shown))
         try:
             connect(self.uri).log_batch(
                 self.run_id, as_metrics(figures, step, int(time.time() * 1000))
             )
         except (InputError, *STORE_ERRORS):
             log.warning("Epoch %d did not reach MLflow. It is in training/results.csv.", step)
+        shown = (f"{k} {v:.3f}" for k, v in figures.items() if "50" in k or k.endswith("box_loss"))
+        log.info("epoch %d: %s", step, ", ".join(shown))
 
 
 @dataclass

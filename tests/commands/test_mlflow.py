@@ -111,7 +111,7 @@ def test_six_thresholds_under_joblib_call_the_model_once_on_a_fresh_store(tmp_pa
 
 
 def mlflow_run(entry, words, status=0):
-    for name in ("MLproject", "python_env.yaml", "perfeval"):
+    for name in ("MLproject", "python_env.yaml", "perfeval", "conf"):
         Path(name).symlink_to(CHECKOUT / name)
     parameters = [part for word in words for part in ("-P", word)]
     in_new_process(

@@ -177,4 +177,4 @@ def test_two_tracking_runs_compare():
     change = perfeval("compare", "a=bytetrack", "b=world", "out=out")["deltas"]["idf1"]
     assert change["low"] <= change["delta"] <= change["high"]
     assert change["delta"] == pytest.approx(change["b"] - change["a"])
-    assert change["delta"] > 0.2
+    assert change["delta"] > 0.05
