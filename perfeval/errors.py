@@ -22,6 +22,12 @@ def listing(names: Iterable[object], limit: int = 12) -> str:
     return (", ".join(texts[:limit]) or "none") + more
 
 
+def first_line(error: BaseException) -> str:
+    """A library's own message, as one sentence of ours."""
+    line = str(error).strip().partition("\n")[0][:300].rstrip(".:")
+    return f"{line or type(error).__name__}."
+
+
 def refuse_newer_format(source: object, found: int, supported: int) -> None:
     if found > supported:
         raise InputError(

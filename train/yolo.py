@@ -19,7 +19,7 @@ from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils import LOGGER
 
 from perfeval.datasets.yolo_export import MANIFEST, write_yolo
-from perfeval.errors import InputError
+from perfeval.errors import InputError, first_line
 from perfeval.paths import written_atomically
 
 from .job import Job
@@ -40,7 +40,7 @@ def arguments(job: Job) -> dict[str, Any]:
     try:
         get_cfg(overrides=own | optimizer | passed)
     except (SyntaxError, TypeError, ValueError) as error:
-        raise InputError(f"ultralytics: {str(error).strip().splitlines()[0]}") from error
+        raise InputError(f"ultralytics: {first_line(error)}") from error
     return own | optimizer | passed
 
 

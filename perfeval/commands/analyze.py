@@ -10,7 +10,7 @@ from hydra.utils import instantiate
 from perfeval.config import AnalyzeConfig
 from perfeval.console import print_table
 from perfeval.detectors.interface import Detector
-from perfeval.errors import InputError
+from perfeval.errors import InputError, first_line
 from perfeval.metrics.checks import Check
 from perfeval.metrics.selections import BREAKDOWNS
 from perfeval.pipeline.analysis import Analysis, analyse
@@ -43,7 +43,7 @@ def own_detector(config: AnalyzeConfig) -> Detector | None:
     except InstantiationException as error:
         raise InputError(
             f"detector._target_={config.detector['_target_']} cannot be built:"
-            f" {str(error.__cause__ or error).splitlines()[0]}. Check its arguments and PYTHONPATH."
+            f" {first_line(error.__cause__ or error)} Check its arguments and PYTHONPATH."
         ) from error
     return detector
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from perfeval.detectors.interface import Crop, Detections
 from perfeval.detectors.models import Settings
-from perfeval.errors import InputError
+from perfeval.errors import InputError, first_line
 from perfeval.paths import content_hash, text_hash
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -27,7 +27,7 @@ def revision_hash(model_id: str) -> str:
 
 def _unusable(model_id: object, error: Exception) -> InputError:
     return InputError(
-        f"ckpt=hf:{model_id} cannot be loaded ({str(error).strip().splitlines()[0]})."
+        f"ckpt=hf:{model_id} cannot be loaded: {first_line(error)}"
         " Check the connection, and that it is the id or folder of an object detector."
     )
 

@@ -7,7 +7,7 @@ import perfeval.detectors.ultralytics_setup  # noqa: F401
 
 # isort: split
 import torch
-from ultralytics.nn.tasks import DetectionModel
+from ultralytics.nn.tasks import DetectionModel, OBBModel
 from ultralytics.utils import DEFAULT_CFG_DICT
 
 from perfeval.detectors.cards import FORMAT_VERSION, TRAINING_ATTRIBUTE
@@ -59,7 +59,7 @@ def load_network(path: Path) -> DetectionModel:
         setattr(network, TRAINING_ATTRIBUTE, stored["training"])
     else:
         network = stored.get("ema") or stored["model"]
-    if not isinstance(network, DetectionModel):
+    if not isinstance(network, DetectionModel) or isinstance(network, OBBModel):
         raise InputError(f"{path} holds a {type(network).__name__}. Give a YOLO detector.")
     network.args, network.task, network.pt_path = dict(DEFAULT_CFG_DICT), "detect", str(path)
     return network.float().eval()

@@ -22,7 +22,7 @@ from perfeval.detectors.letterbox import Letterbox
 from perfeval.detectors.models import Settings
 from perfeval.detectors.mono3d import codec
 from perfeval.detectors.weights import load_network
-from perfeval.errors import InputError
+from perfeval.errors import InputError, first_line
 from perfeval.geometry import Floats
 
 
@@ -47,9 +47,11 @@ class YoloDetector:
             self.backend = AutoBackend(source, device, fp16=settings.half, verbose=False).eval()
         except Exception as error:  # each runtime has exceptions of its own
             raise InputError(
-                f"ckpt: {model} cannot be loaded: {str(error).splitlines()[0]} Give a .pt, or an"
+                f"ckpt: {model} cannot be loaded: {first_line(error)} Give a .pt, or an"
                 " Ultralytics export whose runtime is installed."
             ) from error
+        if self.backend.task in ("obb", "classify"):
+            raise InputError(f"ckpt: {model} is for the task {self.backend.task}. Give a detector.")
         self.class_names = list(self.backend.names.values())
         # An export has the one input size that it was made for.
         fixed = self.backend.format != "pt" and not self.backend.dynamic

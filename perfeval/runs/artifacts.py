@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfeval.errors import InputError
+from perfeval.errors import InputError, first_line
 from perfeval.paths import cache_dir, existing_path
 from perfeval.runs.run import OUT_TAG, PARENT_TAG, Run
-from perfeval.runs.store import STORE_ERRORS, MlflowException, connect, first_line
+from perfeval.runs.store import STORE_ERRORS, MlflowException, connect
 
 BEST_WEIGHTS = "weights/best.pt"
 COMPARED_ARTIFACTS = {

@@ -17,7 +17,7 @@ import psutil
 
 from perfeval import __version__
 from perfeval.datasets.dataset import Dataset
-from perfeval.errors import InputError, StorageError
+from perfeval.errors import InputError, StorageError, first_line
 from perfeval.metrics.keys import flattened, metric_key
 from perfeval.paths import empty_folder
 from perfeval.runs.journal import (
@@ -32,7 +32,6 @@ from perfeval.runs.store import (
     MlflowException,
     connect,
     experiment_id,
-    first_line,
     tracking_uri,
 )
 

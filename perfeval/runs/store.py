@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from perfeval.errors import InputError
+from perfeval.errors import InputError, first_line
 from perfeval.paths import cache_dir, text_hash
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -55,7 +55,3 @@ def experiment_id(client: MlflowClient) -> str:
     with FileLock(cache_dir("locks") / "experiments.lock"):
         found = client.get_experiment_by_name(name)
         return str(found.experiment_id if found else client.create_experiment(name))
-
-
-def first_line(error: Exception) -> str:
-    return f"{str(error).strip().partition(chr(10))[0][:300].rstrip('.')}."
