@@ -63,7 +63,7 @@ def scene_rows(scene: int) -> dict[str, list[dict[str, object]]]:
             1_533_000_000_000_000 + (scene * 100 + step) * 500_000,
         )
         rows["sample"].append(
-            {"token": sample, "scene_token": token(0, scene), "timestamp": time_us}
+            {"token": sample, "prev": "", "scene_token": token(0, scene), "timestamp": time_us}
         )
         for number, (sensor, sweep) in enumerate(
             (name, n) for name, rate in RATES.items() for n in range(rate)

@@ -32,6 +32,14 @@ class Comparison:
     pairs: dict[str, Pair] = field(default_factory=dict)
     regressions: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
 
+    @property
+    def object_counts(self) -> dict[str, dict[str, int | None]]:
+        return {
+            roi: {name: len(rows) for name, rows in self.regressions[roi].items()}
+            | ({} if pair.a.has_3d and pair.b.has_3d else {"error_grew_3d": None})
+            for roi, pair in self.pairs.items()
+        }
+
 
 def compare(
     folders: tuple[Path, Path], rules: list[Rule], bootstrap: BootstrapConfig, seed: int

@@ -50,6 +50,14 @@ class Delta:
             *GAIN_KEYS,
         )
 
+    @property
+    def looks_worse(self) -> bool:
+        """Also where there are too few scenes for a verdict, as there often are by night."""
+        sign = direction(self.metric)
+        return all(
+            end is not None and sign * end < 0 for end in (self.change.low, self.change.high)
+        )
+
 
 def change_of(
     metric: str, a: Draws, b: Draws, scene_count: int, bootstrap: BootstrapConfig

@@ -131,10 +131,8 @@ def conclusion(comparison: Comparison, config: CompareConfig) -> str:
         names = dict.fromkeys(
             term_cell(own.metric).text for own in headline if own.change.verdict == verdict
         )
-        parts.append(
-            f"{verdict} in {'; '.join(names)}" if names else f"{verdict} in no headline metric"
-        )
-    return f"b is {parts[0]}. It is {parts[1]}."
+        parts.append(f"b is {verdict} in: {' · '.join(names) or 'no headline metric'}.")
+    return " ".join(parts)
 
 
 def write_comparison(comparison: Comparison, config: CompareConfig, out: Path, run_id: str) -> None:
@@ -146,10 +144,6 @@ def write_comparison(comparison: Comparison, config: CompareConfig, out: Path, r
         if own.status == "fail"
         or (own.status == "warn" and own.name not in ("sample_size", "class_space"))
     ]
-    counts = {
-        roi: {name: len(rows) for name, rows in own.items()}
-        for roi, own in comparison.regressions.items()
-    }
     content = {
         "a": config.a,
         "b": config.b,
@@ -160,7 +154,7 @@ def write_comparison(comparison: Comparison, config: CompareConfig, out: Path, r
         }
         if rulings
         else None,
-        "objects": counts,
+        "objects": comparison.object_counts,
         "deltas": {
             own.key: vars(own.change) | {"exploratory": own.exploratory}
             for own in comparison.deltas
@@ -170,14 +164,20 @@ def write_comparison(comparison: Comparison, config: CompareConfig, out: Path, r
     write_csv(out / "deltas.csv", deltas_table(comparison.deltas))
     for roi, tables in comparison.regressions.items():
         write_csvs(out / roi, tables)
+    _write_pages(comparison, config, checks, out, run_id)
 
+
+def _write_pages(
+    comparison: Comparison, config: CompareConfig, checks: list[Check], out: Path, run_id: str
+) -> None:
+    a, b, rulings, counts = comparison.a, comparison.b, comparison.rulings, comparison.object_counts
     rois = list(dict.fromkeys(own.roi for own in comparison.deltas))
     telling = [
         own
         for own in comparison.deltas
         if own.kind != OVERALL and own.metric in TELLING and own.change.delta is not None
     ]
-    worse = sorted((own for own in telling if own.change.verdict == "worse"), key=_relative_gain)
+    worse = sorted((own for own in telling if own.looks_worse), key=_relative_gain)
     headlines, verdict = (
         [headline_table(comparison, roi) for roi in rois],
         conclusion(comparison, config),
@@ -209,7 +209,7 @@ def write_comparison(comparison: Comparison, config: CompareConfig, out: Path, r
         "Verdict": [verdict, *headlines, method],
         "Where b is worse": [
             "These verdicts are exploratory: of hundreds, some come out better or worse by"
-            " chance alone."
+            " chance alone. A row without a verdict has too few scenes for one."
             if worse
             else "No class, bucket or slice is clearly worse.",
             _detail_table(worse),
