@@ -104,7 +104,7 @@ def test_each_roi_can_have_its_own_checkpoint_and_confidence():
         *TINY_DEMO, "ckpt=demo:baseline", "roi.roi1.ckpt=demo:mono3d", "roi.roi1.conf=0.5"
     )
     assert overall(result)["yaw_mae_deg"] is None
-    assert overall(result, "roi1")["yaw_mae_deg"] < 10
+    assert overall(result, "roi1")["z_rel_median"] < 0.1
     assert result.table("records", "roi1")["confidence"].min() >= 0.5
 
 
