@@ -1,5 +1,7 @@
 """The `perfeval` command."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -30,6 +32,9 @@ def main(arguments: list[str] | None = None) -> int:
         return 0
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, and are not printed by Hydra
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run is ended
+    # A full collection walks every object of every library, so those are made rare.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     try:
         return _dispatch(command, words)
     except (InputError, StorageError) as error:

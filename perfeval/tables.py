@@ -1,9 +1,11 @@
 """The schemas of the three tables that everything else is computed from."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from perfeval.geometry import Floats, Ints
 from perfeval.geometry.boxes import Boxes3D
@@ -62,8 +64,14 @@ DETECTIONS: Schema = {
 def conform(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """Exactly the schema's columns and types. Absent values are null, absent flags false."""
     full = table.reindex(columns=list(schema))
+    # Turning a float column of nulls into text looks at every value.
+    absent = {
+        name: pd.array(pa.nulls(len(table), pa.large_string()), "str")
+        for name, kind in schema.items()
+        if kind == "str" and name not in table
+    }
     flags = {name: full[name].isin([True]) for name, kind in schema.items() if kind == "bool"}
-    return full.assign(**flags).astype(dict(schema))
+    return full.assign(**flags, **absent).astype(dict(schema))
 
 
 def floats(table: pd.DataFrame, columns: str | list[str]) -> Floats:
@@ -72,6 +80,13 @@ def floats(table: pd.DataFrame, columns: str | list[str]) -> Floats:
 
 def ints(table: pd.DataFrame, column: str) -> Ints:
     return table[column].to_numpy(dtype=np.int64)
+
+
+def take_rows(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
+    """Newly numbered. Each column is gathered by itself, which releases the GIL."""
+    with ThreadPoolExecutor(2) as pool:
+        columns = pool.map(lambda column: column.take(rows), [table[name].array for name in table])
+        return pd.DataFrame(dict(zip(table, columns, strict=True)), copy=False)
 
 
 def columns_of(names: Sequence[str], values: Floats) -> dict[str, Floats]:

@@ -180,7 +180,8 @@ def _typed(table: pd.DataFrame, schema: Schema, path: Path) -> pd.DataFrame:
             typed[name] = flags.astype(bool)
         else:
             spelled[name] = text.mask(text.str.lower().isin(BLANK_CELLS))
-    return pd.DataFrame({**typed, **_numbers(spelled, path)}, table.index)[table.columns]
+    typed |= _numbers(spelled, path)
+    return pd.DataFrame({name: typed[name] for name in table.columns}, table.index, copy=False)
 
 
 def _numbers(columns: dict[str, "pd.Series[str]"], path: Path) -> dict[str, "pd.Series[float]"]:

@@ -46,12 +46,12 @@ def refuse_bad_boxes(rows: pd.DataFrame, frames: pd.DataFrame, source: str) -> N
         refuse(~np.isfinite(floats(rows, "confidence")), "the confidence is not a finite number")
 
     solid = rows.reindex(columns=BOX_3D)
-    values = floats(solid, BOX_3D)
+    values = [floats(solid, name) for name in BOX_3D]
     refuse(
-        ~np.isfinite(values).all(axis=1) & ~np.isnan(values).all(axis=1),
+        ~np.all([np.isfinite(own) for own in values], 0) & solid.notna().to_numpy().any(axis=1),
         f"the 3D box is incomplete. Give all of {', '.join(BOX_3D)}, or none",
     )
-    refuse((floats(solid, SIZE) <= 0).any(axis=1), "a 3D size is not positive. Give metres")
+    refuse((solid[SIZE] <= 0).to_numpy().any(axis=1), "a 3D size is not positive. Give metres")
     angles = floats(rows.reindex(columns=["yaw", "edge_yaw"]), ["yaw", "edge_yaw"])
     refuse(
         (np.abs(angles) > MAX_YAW_RAD).any(axis=1), "yaw is too large. Give radians, not degrees"

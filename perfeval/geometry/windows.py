@@ -23,7 +23,10 @@ def to_center_size(boxes: Floats) -> Floats:
 
 def clip_to(boxes: Floats, windows: Floats) -> tuple[Floats, Floats]:
     """The boxes cut to their windows, and the share of each one's area that is left."""
-    clipped = np.clip(boxes, np.tile(windows[..., :2], 2), np.tile(windows[..., 2:], 2))
+    clipped = boxes.astype(np.result_type(boxes, windows), order="F")
+    for column, axis in enumerate((0, 1, 0, 1)):
+        own = clipped[:, column]
+        own.clip(windows[..., axis], windows[..., axis + 2], out=own)
     whole_px = area_px(boxes)
     # A box without area is wholly inside or not at all.
     share = (clipped == boxes).all(axis=1).astype(float)

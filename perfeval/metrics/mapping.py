@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numba import njit
 
 from perfeval.config import LabelConfig
 from perfeval.datasets.dataset import Dataset
 from perfeval.datasets.taxonomy import Taxonomy
 from perfeval.geometry import Floats, Ints
-from perfeval.tables import BOX_2D, BOX_3D, floats, positions
+from perfeval.tables import BOX_2D, BOX_3D, floats, positions, take_rows
 
 ANY_CLASS = -1  # the cls_id of an ignored region
 
@@ -44,10 +45,9 @@ def map_detections(detections: pd.DataFrame, frames: pd.DataFrame, taxonomy: Tax
     rows = _numbered(detections, frames, taxonomy, "pred_index")
     unmapped = (rows["cls_id"] < 0).to_numpy()
     tie_breakers = ["sample_index", *BOX_2D, "cls_id", *BOX_3D, "edge_yaw", "edge_length"]
-    order = rank_order(floats(rows, "confidence"), [floats(rows, key) for key in tie_breakers])
+    order = rank_order(floats(rows, "confidence"), [rows[key].to_numpy() for key in tie_breakers])
     kept = ~unmapped & (rows["sample_index"] >= 0).to_numpy()
-    ranked = rows.take(order[kept[order]]).reset_index(drop=True)
-    return Mapped(ranked, _counts(detections["cls_name"][unmapped]))
+    return Mapped(take_rows(rows, order[kept[order]]), _counts(detections["cls_name"][unmapped]))
 
 
 def rank_order(confidence: Floats, tie_breakers: list[Floats]) -> Ints:
@@ -73,8 +73,18 @@ def _numbered(
     return table.drop(columns=["frame_name", "cls_name"]).assign(
         sample_index=sample_index,
         cls_id=taxonomy.class_ids(table["cls_name"]),
-        **{index_name: table.groupby(sample_index, sort=False).cumcount()},
+        **{index_name: _places_in_frame(sample_index, len(frames))},
     )
+
+
+@njit(cache=True, nogil=True)
+def _places_in_frame(sample_index: Ints, frame_count: int) -> Ints:
+    seen = np.zeros(frame_count + 1, np.int64)  # the last is for -1, an unknown frame
+    places = np.empty_like(sample_index)
+    for row, frame in enumerate(sample_index):
+        places[row] = seen[frame]
+        seen[frame] += 1
+    return places
 
 
 def _counts(names: "pd.Series[str]") -> dict[str, int]:

@@ -93,7 +93,7 @@ def frame_starts(rows: pd.DataFrame, frame_count: int) -> Ints:
 
 
 def _boxes(rows: pd.DataFrame) -> Floats:
-    return np.array(floats(rows, BOX_2D), order="C")
+    return np.column_stack([floats(rows, name) for name in BOX_2D])
 
 
 @njit(cache=True, inline="always")
@@ -118,13 +118,14 @@ def pair_iou(a: Floats, i: int, b: Floats, j: int) -> float:
 def _pairs(
     boxes: Floats, frames: Ints, labels: Floats, starts: Ints, min_iou: float
 ) -> tuple[Ints, Ints, Floats]:
-    count = 0
+    counts = np.zeros(len(boxes), np.int32)
     for i in range(len(boxes)):
         for j in range(starts[frames[i]], starts[frames[i] + 1]):
-            count += pair_iou(boxes, i, labels, j) >= min_iou
+            counts[i] += pair_iou(boxes, i, labels, j) >= min_iou
+    count = counts.sum()
     detection, label, ious = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count)
     count = 0
-    for i in range(len(boxes)):
+    for i in np.flatnonzero(counts):
         first = count
         for j in range(starts[frames[i]], starts[frames[i] + 1]):
             iou = pair_iou(boxes, i, labels, j)

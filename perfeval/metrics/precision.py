@@ -160,13 +160,15 @@ def _ap(verdicts: Verdicts, scenes: Ints, label_counts: Draws, weights: Weights)
     for draw in range(count):
         needed[draw] = _hits_needed(1, label_counts[draw])
     for row in range(len(verdicts)):
-        own = weights[scenes[row]]
-        if verdicts[row] == FALSE:
+        scene = np.uint64(scenes[row])  # unsigned, so that no index is checked for wrapping
+        if verdicts[row] == FALSE and count == 1:  # entering a vector loop costs more than this
+            wrong[0] += weights[scene, 0]
+        elif verdicts[row] == FALSE:
             for draw in range(count):
-                wrong[draw] += own[draw]
+                wrong[draw] += weights[scene, draw]
         elif verdicts[row] == TRUE:
             for draw in range(count):
-                right[draw] += own[draw]
+                right[draw] += weights[scene, draw]
             for draw in range(count):
                 while right[draw] >= needed[draw]:
                     best[draw, level[draw]], best_at_level[draw] = best_at_level[draw], 0

@@ -13,7 +13,8 @@ DECIMALS = 9
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """A text that a spreadsheet would run as a formula gets an apostrophe in front."""
     safe = pd.DataFrame(
-        {name: _as_text(column) for name, column in table.reset_index(drop=True).items()}
+        {name: _as_text(column) for name, column in table.reset_index(drop=True).items()},
+        copy=False,
     )
     pyarrow.csv.write_csv(
         pa.Table.from_pandas(safe.round(DECIMALS), preserve_index=False),
@@ -31,6 +32,8 @@ def write_csvs(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
 def _as_text(column: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column):
         return column
+    if column.dtype == "str":
+        return column.mask(column.str.startswith(FORMULA_STARTS), "'" + column)
     return column.map(_quoted, na_action="ignore")
 
 

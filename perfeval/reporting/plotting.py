@@ -8,8 +8,10 @@ from typing import Any
 
 import matplotlib
 from cycler import cycler
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.layout_engine import TightLayoutEngine
 
 BLUE, ORANGE, GREEN, RED, GREY = "#1f63b5", "#e07b00", "#1a8a4a", "#c62f2f", "#7b8594"
 COLOURS = [BLUE, ORANGE, GREEN, RED, "#7d55b5", "#0f9aa8", "#8c5a3c", "#d4579f", "#94951c", GREY]
@@ -38,10 +40,12 @@ def plot(
     """Gives the axes, or a flat array of them, and saves the figure afterwards."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
-        figure = Figure(size, dpi=110, layout="tight")
+        warnings.filterwarnings("ignore", "Glyph .* missing|Tight layout not applied")
+        figure = Figure(size, dpi=110)
+        FigureCanvasAgg(figure)  # so that text is measured once
         axes = figure.subplots(rows, columns, squeeze=False).ravel()
         yield axes[0] if len(axes) == 1 else axes
+        TightLayoutEngine().execute(figure)  # as the figure's own engine, it would run twice
         figure.savefig(path, pil_kwargs={"compress_level": 3})
 
 

@@ -74,7 +74,8 @@ def _confusion(summary: dict[str, Any], title: str, path: Path) -> None:
     shares = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[np.ix_(shown, shown)]
     names = [summary["classes"][index] for index in shown]
     with plot(path, size=(6.4, 5.4)) as axes:
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        axes.pcolormesh(*[range(len(names))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
+        axes.invert_yaxis()
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right", fontsize=8)
         axes.set_yticks(range(len(names)), names, fontsize=8)
         axes.set(xlabel="predicted", ylabel="labelled", title=f"{title}, as shares of each row")
@@ -90,6 +91,7 @@ def _confusion(summary: dict[str, Any], title: str, path: Path) -> None:
                 va="center",
                 color=colour,
                 fontsize=min(9, 100 / len(names)),
+                in_layout=False,
             )
 
 
