@@ -31,6 +31,8 @@ def main(arguments: list[str] | None = None) -> int:
         print(__version__ if command == "--version" else usage())
         return 0
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, and are not printed by Hydra
+    # PyTorch's threads spin while they wait, which is several times slower beside another job.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run is ended
     # A full collection walks every object of every library, so those are made rare.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)

@@ -3,6 +3,7 @@
 import platform
 import tempfile
 import time
+import warnings
 from dataclasses import dataclass, replace
 from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
@@ -144,7 +145,8 @@ def _detector(engine: Engine, path: Path, config: LatencyConfig, scratch: Path) 
             {"quantize": 16, "device": config.device or "0"} if engine.half else {"device": "cpu"}
         )
         options |= {"simplify": find_spec("onnxslim") is not None}
-        exported = Exporter(overrides=options)(model=network)
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about torch.jit
+            exported = Exporter(overrides=options)(model=network)
         return YoloDetector(Path(exported), settings)
     detector = YoloDetector(network, settings)
     detector.stride_px = None  # the square input of the exports, so that times and mAP compare

@@ -19,6 +19,7 @@ from perfeval.metrics.glossary import TERMS
 BLANK = "\N{EN DASH}"
 GALLERY_BYTES = 11_000_000  # base64 adds a third, and the page has to stay under 20 MB
 COLUMN_TITLES = {"cls_name": "Class", "roi": "ROI", "frame_name": "Frame"}
+SPELLINGS = {"rois": "ROIs", "fps": "FPS", "map50": "mAP50", "p50": "p50", "p99": "p99"}
 WHOLE_NUMBERS = {"count", "frames", "scenes", "objects"}
 
 
@@ -97,7 +98,7 @@ def number_text(value: Any, key: str, signed: bool = False) -> str:
         0
         if whole
         else 1
-        if key.endswith(("_px", "_ms", "_fps"))
+        if key.endswith(("_px", "_ms", "fps"))
         else 2
         if key.endswith(("_deg", "_m"))
         else 3
@@ -125,8 +126,9 @@ def figure_cell(
 def term_cell(key: str) -> Cell:
     if key in TERMS:
         return Cell(TERMS[key].title, TERMS[key].definition)
-    words = re.sub(r"_(m|px|ms)$", r" (\1)", key).replace("_", " ")
-    return Cell(COLUMN_TITLES.get(key, words[:1].upper() + words[1:]))
+    words = re.sub(r"_(m|px|ms)$", r"_(\1)", key[:1].upper() + key[1:]).split("_")
+    spelled = " ".join(SPELLINGS.get(word.lower(), word) for word in words)
+    return Cell(COLUMN_TITLES.get(key, spelled))
 
 
 def table_of(rows: pd.DataFrame, columns: Iterable[str] | None = None, title: str = "") -> Table:
