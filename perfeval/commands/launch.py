@@ -47,6 +47,7 @@ def launch(command: str, words: list[str]) -> int:
         ]
         _hydra_main(command, [*options, *jobs, *nesting], lambda config: _job(command, config))
         status = summarise_sweep(parent)
+    _say_where(parent)
     return status
 
 
@@ -80,5 +81,9 @@ def execute(command: str, config: DictConfig, tags: dict[str, str] | None = None
         plain: Any = OmegaConf.to_container(config, resolve=True)
     with start_run(command, plain, resumed, tags) as run:
         module.run(typed(command, config), run)
-    log.info("Report: %s (MLflow run %s)", run.out / "report.html", run.id)
+    _say_where(run)
     return run
+
+
+def _say_where(run: "Run") -> None:
+    log.info("Report: %s (MLflow run %s)", run.out / "report.html", run.id)

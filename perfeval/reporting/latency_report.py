@@ -60,7 +60,7 @@ def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: st
                 f" {rate:g} Hz", (1000 / rate, 0.01), xycoords=("data", "axes fraction"), color=RED
             )
         axes.set(xlabel="ms", title=f"One frame, {len(config.roi)} ROIs")
-        axes.invert_yaxis()
+        axes.set_ylim(len(table) - 0.2, -0.5)  # first engine on top, and room for the rates below
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
     budgets = [column for column in table.columns if column.startswith(("all_rois", "budget"))]

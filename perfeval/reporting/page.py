@@ -126,7 +126,8 @@ def figure_cell(
 def term_cell(key: str) -> Cell:
     if key in TERMS:
         return Cell(TERMS[key].title, TERMS[key].definition)
-    words = re.sub(r"_(m|px|ms)$", r"_(\1)", key[:1].upper() + key[1:]).split("_")
+    with_unit = re.sub(r"_(m|px|ms)$", r"_(\1)", re.sub(r"(\d)hz$", r"\1_Hz", key))
+    words = (with_unit[:1].upper() + with_unit[1:]).split("_")
     spelled = " ".join(SPELLINGS.get(word.lower(), word) for word in words)
     return Cell(COLUMN_TITLES.get(key, spelled))
 

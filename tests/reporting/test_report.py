@@ -95,6 +95,9 @@ def test_a_browser_sorts_tables_and_filters_the_gallery(out):
         for event in ("request", "pageerror", "dialog"):
             page.on(event, lambda own: surprises.append(own))
         page.set_content((out / "report.html").read_text())
+        page.locator("nav").get_by_role("button", name="Pictures").click()
+        page.wait_for_timeout(300)  # pictures that loaded late would push the section away
+        assert 0 < page.get_by_role("heading", name="Pictures").bounding_box()["y"] < 200
         table = (
             page.locator("section", has=page.get_by_role("heading", name="Classes"))
             .locator("table")
