@@ -86,10 +86,11 @@ def _split_scenes(folder: Path, split: str) -> list[str]:
 
 def _frames(keyframes: pd.DataFrame, folder: Path, cameras: list[str], split: str) -> pd.DataFrame:
     frames = keyframes.dropna(subset=INTRINSICS)
-    if unknown := sorted(set(cameras) - set(frames["camera"])):
+    present = set(frames["camera"].unique())
+    if unknown := sorted(set(cameras) - present):
         raise InputError(
             f"data.cameras: {folder} has no {listing(unknown)}."
-            f" Choose from {listing(sorted(set(frames['camera'])))}."
+            f" Choose from {listing(sorted(present))}."
         )
     frames = frames[frames["camera"].isin(cameras)].drop_duplicates(["sample_token", "camera"])
     if not (frames[IMAGE_SIZE] > 0).all(axis=None):

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Iterator
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,10 +10,11 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from perfeval.datasets.world_boxes import VELOCITY, WORLD_BOXES, geometry_columns, rotations
 from perfeval.errors import InputError
-from perfeval.geometry import Floats, Ints
+from perfeval.geometry import Floats
 from perfeval.tables import (
     INTRINSICS,
     POSE_POSITION,
@@ -46,7 +48,7 @@ DIFFICULTY_OF_LEVEL = {"v80-100": 0, "v60-80": 1, "v40-60": 2, "v0-40": 3} | {
     "none": 3,
 }
 MAX_VELOCITY_GAP_S = 1.5  # the devkit's, for each neighbouring annotation
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 1 << 18  # decodes twice as fast as megabytes, which outgrow the processor's cache
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
@@ -115,16 +117,23 @@ class Annotation(Pose, gc=False):
     next: str = ""
     visibility_token: str | None = None
     attribute_tokens: list[str] = []
-    num_lidar_pts: int = -1
-    num_radar_pts: int = 0
+    num_lidar_pts: float = -1
+    num_radar_pts: float = 0
 
 
 Decoded = TypeVar("Decoded", bound=msgspec.Struct)
 VECTOR_WIDTHS = {"translation": 3, "size": 3, "rotation": 4}
+TEXT = pa.large_string()
+ARROW_TYPES = {
+    **dict.fromkeys([str, str | None], TEXT),
+    **dict.fromkeys([float, float | None], pa.float64()),
+    bool: pa.bool_(),
+    list[Vector]: pa.list_(pa.list_(pa.float64())),
+}
 
 
 def _blocks(path: Path, kind: type[Decoded]) -> Iterator[list[Decoded]]:
-    """A JSON array of objects, a few megabytes at a time: trainval's tables hold gigabytes."""
+    """A JSON array of objects, a block at a time: trainval's tables hold gigabytes."""
     rows: Any = list[kind]  # type: ignore[valid-type]
     with path.open("rb") as stream:
         pending = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
@@ -148,23 +157,22 @@ def _read(
     keep: Callable[[Decoded], bool] | None = None,
 ) -> pd.DataFrame:
     """A column per field. A vector becomes `translation0`, `translation1`, ..."""
+    fields = msgspec.structs.fields(kind)
     parts = []
     for block in _blocks(folder / f"{name}.json", kind):
         rows = list(filter(keep, block))
         columns: dict[str, Any] = {}
-        for field in msgspec.structs.fields(kind):
+        for field in fields:
             values = list(map(attrgetter(field.name), rows))
             if width := VECTOR_WIDTHS.get(field.name):
-                vectors = np.array(values, float).reshape(-1, width)
+                vectors = np.fromiter(chain.from_iterable(values), float).reshape(-1, width)
                 columns |= columns_of(_parts(field.name), vectors)
             elif field.name == "attribute_tokens":
-                columns[field.name] = pd.array([v[0] if v else None for v in values], "str")
-            elif field.type in (str, str | None):
-                columns[field.name] = pd.array(values, "str")
+                columns[field.name] = pa.array([v[0] if v else None for v in values], TEXT)
             else:
-                columns[field.name] = pd.Series(values, dtype=None if values else float)
-        parts.append(pd.DataFrame(columns))
-    table = pd.concat(parts, ignore_index=True)
+                columns[field.name] = pa.array(values, ARROW_TYPES[field.type])
+        parts.append(pa.table(columns))
+    table: pd.DataFrame = pa.concat_tables(parts).combine_chunks().to_pandas()
     table.attrs["path"] = str(folder / f"{name}.json")
     if "rotation0" in table and not _vectors(table, "rotation").any(axis=1).all():
         raise InputError(f"{table.attrs['path']} has a rotation of all zeros. Correct that row.")
@@ -205,7 +213,7 @@ def _keyframes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
     data = _read(folder, "sample_data", SampleData, attrgetter("is_key_frame"))
     if data.empty:
         raise InputError(f"{data.attrs['path']} has no keyframes. Extract the tables again.")
-    wanted = set(data["ego_pose_token"])
+    wanted = set(data["ego_pose_token"].tolist())
     poses = _read(folder, "ego_pose", Pose, lambda pose: pose.token in wanted)
     ego = _join(data["ego_pose_token"], poses)
 
@@ -260,13 +268,8 @@ def _boxes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
 def _velocities(labels: pd.DataFrame, time_s: Floats) -> Floats:
     """(N, 2) m/s from the neighbouring annotations, as the devkit's `box_velocity`."""
     own = np.arange(len(labels))
-    tokens = pd.Index(labels["token"])
-
-    def neighbour(column: str) -> Ints:
-        rows = tokens.get_indexer(labels[column])
-        return np.where(rows >= 0, rows, own)
-
-    first, last = neighbour("prev"), neighbour("next")
+    rows = positions(pd.concat([labels["prev"], labels["next"]]), labels["token"]).reshape(2, -1)
+    first, last = np.where(rows >= 0, rows, own)
     gap_s = time_s[last] - time_s[first]
     neighbours = (first != own).astype(int) + (last != own)
     gap_s[(gap_s <= 0) | (gap_s > MAX_VELOCITY_GAP_S * neighbours)] = np.nan
