@@ -48,7 +48,7 @@ DIFFICULTY_OF_LEVEL = {"v80-100": 0, "v60-80": 1, "v40-60": 2, "v0-40": 3} | {
     "none": 3,
 }
 MAX_VELOCITY_GAP_S = 1.5  # the devkit's, for each neighbouring annotation
-BLOCK_BYTES = 1 << 18  # decodes twice as fast as megabytes, which outgrow the processor's cache
+BLOCK_BYTES = 1 << 18  # blocks of megabytes take about twice as long to read
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
@@ -117,16 +117,16 @@ class Annotation(Pose, gc=False):
     next: str = ""
     visibility_token: str | None = None
     attribute_tokens: list[str] = []
-    num_lidar_pts: float = -1
-    num_radar_pts: float = 0
+    num_lidar_pts: int = -1
+    num_radar_pts: int = 0
 
 
 Decoded = TypeVar("Decoded", bound=msgspec.Struct)
 VECTOR_WIDTHS = {"translation": 3, "size": 3, "rotation": 4}
 TEXT = pa.large_string()
 ARROW_TYPES = {
-    **dict.fromkeys([str, str | None], TEXT),
-    **dict.fromkeys([float, float | None], pa.float64()),
+    str: TEXT,
+    str | None: TEXT,
     bool: pa.bool_(),
     list[Vector]: pa.list_(pa.list_(pa.float64())),
 }
@@ -169,8 +169,10 @@ def _read(
                 columns |= columns_of(_parts(field.name), vectors)
             elif field.name == "attribute_tokens":
                 columns[field.name] = pa.array([v[0] if v else None for v in values], TEXT)
-            else:
+            elif field.type in ARROW_TYPES:
                 columns[field.name] = pa.array(values, ARROW_TYPES[field.type])
+            else:
+                columns[field.name] = np.array(values, float)
         parts.append(pa.table(columns))
     table: pd.DataFrame = pa.concat_tables(parts).combine_chunks().to_pandas()
     table.attrs["path"] = str(folder / f"{name}.json")
