@@ -1,11 +1,17 @@
-"""The wall time and peak memory of a call or of a whole process."""
+"""The wall time and peak memory of a call or of a whole process with its children."""
 
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
+
+SAMPLE_GAP_S = 0.1
 
 
 def best_seconds(call: Callable[[], object], repeats: int = 3) -> float:
@@ -24,10 +30,18 @@ def process(folder: Path, *arguments: str) -> tuple[float, float]:
         "MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db",
     }
     start_s = time.perf_counter()
-    child = subprocess.Popen(
+    child = psutil.Popen(
         [sys.executable, *arguments], env=os.environ | own, stdout=subprocess.DEVNULL
     )
-    _, status, usage = os.wait4(child.pid, 0)
+    # The kernel knows the peak of one process only, so that of several together is sampled.
+    family_bytes = 0
+    with ThreadPoolExecutor(1) as waiter:
+        ended = waiter.submit(os.wait4, child.pid, 0)
+        while wait([ended], SAMPLE_GAP_S).not_done:
+            with suppress(psutil.NoSuchProcess):
+                family = [child, *child.children(recursive=True)]
+                family_bytes = max(family_bytes, sum(own.memory_info().rss for own in family))
+    _, status, usage = ended.result()
     if status:
         raise RuntimeError(f"{arguments} failed")
-    return time.perf_counter() - start_s, usage.ru_maxrss / 1e6
+    return time.perf_counter() - start_s, max(usage.ru_maxrss * 1024, family_bytes) / 1e9

@@ -29,7 +29,7 @@ def load_entry(path: Path) -> pd.DataFrame | None:
 
 def store_entry(path: Path, table: pd.DataFrame) -> None:
     with written_atomically(path) as scratch:
-        table.to_parquet(scratch, write_page_checksum=True)
+        table.to_parquet(scratch, write_page_checksum=True, use_dictionary=False)
 
 
 def cached_tables(

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from perfeval.geometry import Floats, Ints
 from perfeval.geometry.boxes import Boxes3D
@@ -102,9 +103,9 @@ def box_3d_columns(boxes: Boxes3D) -> dict[str, Floats]:
 
 
 def positions(values: "pd.Series[str]", among: "Sequence[str] | pd.Series[str]") -> Ints:
-    """Where each value stands in `among`, or -1. Each distinct value is looked up once."""
-    codes, distinct = pd.factorize(values)
-    return np.append(pd.Index(pd.Series(among, dtype="str")).get_indexer(distinct), -1)[codes]
+    """Where each value stands in `among`, or -1."""
+    wanted, known = (pa.array(pd.Series(text, dtype="str")) for text in (values, among))
+    return np.array(pc.index_in(wanted, known, skip_nulls=True).fill_null(-1), np.int64)
 
 
 def image_windows(frames: pd.DataFrame) -> Floats:

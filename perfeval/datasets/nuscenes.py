@@ -8,7 +8,8 @@ import pandas as pd
 
 from perfeval.config import LabelConfig
 from perfeval.datasets.dataset import Dataset, WorldLabels
-from perfeval.datasets.nuscenes_index import TABLES, build_index
+from perfeval.datasets.nuscenes_index import build_index
+from perfeval.datasets.nuscenes_tables import TABLES
 from perfeval.datasets.taxonomy import load_taxonomy
 from perfeval.datasets.world_boxes import into_cameras
 from perfeval.errors import EmptySplitError, InputError, listing

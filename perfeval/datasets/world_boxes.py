@@ -1,5 +1,7 @@
 """Boxes in nuScenes' world frame, and their way into each camera and back."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
@@ -47,18 +49,22 @@ def geometry_columns(translation: Floats, size_wlh: Floats, wxyz: Floats) -> dic
 
 def into_cameras(boxes: pd.DataFrame, frames: pd.DataFrame, config: LabelConfig) -> pd.DataFrame:
     """One row for each box and each frame of its sample that shows it, in that camera's frame."""
-    parts = []
-    for _, camera_frames in frames.groupby("camera"):
-        frame_rows = positions(boxes["sample_token"], camera_frames["sample_token"])
-        rows = np.flatnonzero(frame_rows >= 0)
-        for step in np.array_split(rows, len(rows) // BOXES_PER_STEP + 1):
-            parts.append(_project(boxes.iloc[step], camera_frames, frame_rows[step], config))
-    return pd.concat(parts, ignore_index=True)
+    parts: list[Future[pd.DataFrame]] = []
+    with ThreadPoolExecutor(2) as pool:
+        for _, own in frames.groupby("camera"):
+            frame_rows = positions(boxes["sample_token"], own["sample_token"])
+            rows = np.flatnonzero(frame_rows >= 0)
+            parts += (
+                pool.submit(_project, boxes, step, own, frame_rows[step], config)
+                for step in np.array_split(rows, len(rows) // BOXES_PER_STEP + 1)
+            )
+    return pd.concat([part.result() for part in parts], ignore_index=True)
 
 
 def _project(
-    boxes: pd.DataFrame, frames: pd.DataFrame, frame_rows: Ints, config: LabelConfig
+    all_boxes: pd.DataFrame, rows: Ints, frames: pd.DataFrame, frame_rows: Ints, config: LabelConfig
 ) -> pd.DataFrame:
+    boxes = all_boxes.iloc[rows]
     camera_from_world = rotations(floats(frames, POSE_ROTATION)).inv().as_matrix()[frame_rows]
     offset_m = floats(boxes, CENTER) - floats(frames, POSE_POSITION)[frame_rows]
     center_m = np.einsum("nij,nj->ni", camera_from_world, offset_m)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from perfeval.config import LabelConfig
 from perfeval.datasets.dataset import Dataset
-from perfeval.datasets.nuscenes_index import Quaternion, Vector
+from perfeval.datasets.nuscenes_tables import Quaternion, Vector
 from perfeval.datasets.world_boxes import (
     ROTATION,
     VELOCITY,

@@ -6,7 +6,7 @@ import pytest
 
 from perfeval import InputError
 from perfeval.api import configured
-from perfeval.datasets import nuscenes_index
+from perfeval.datasets import nuscenes_index, nuscenes_tables
 from perfeval.datasets.loading import load_dataset
 from tests.support import BOX, TINY_DEMO
 
@@ -107,8 +107,22 @@ def test_the_devkit_opens_the_generated_scenes():
 
 
 def test_reading_in_blocks_changes_nothing(root, monkeypatch):
-    monkeypatch.setattr(nuscenes_index, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(nuscenes_tables, "BLOCK_BYTES", 2000)
     assert own(root).digest == load(*TINY_DEMO).digest
+
+
+def test_a_second_process_changes_nothing(root, monkeypatch):
+    monkeypatch.setattr(nuscenes_index, "SECOND_PROCESS_BYTES", 0)
+    assert own(root).digest == load(*TINY_DEMO).digest
+
+
+@pytest.mark.parametrize("table", ["ego_pose", "sample_annotation"])
+def test_a_bad_row_gets_one_message_from_either_process(root, monkeypatch, recwarn, table):
+    monkeypatch.setattr(nuscenes_index, "SECOND_PROCESS_BYTES", 0)
+    edit(root, table, translation=[1, 2])
+    with pytest.raises(InputError, match=rf"{table}\.json has the wrong layout.*translation"):
+        own(root)
+    assert not recwarn.list
 
 
 def test_changed_tables_are_noticed_and_lyft_and_t4_are_read(root):
