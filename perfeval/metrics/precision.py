@@ -169,6 +169,8 @@ def _ap(verdicts: Verdicts, scenes: Ints, label_counts: Draws, weights: Weights)
         elif verdicts[row] == TRUE:
             for draw in range(count):
                 right[draw] += weights[scene, draw]
+            if row + 1 < len(verdicts) and verdicts[row + 1] == TRUE:
+                continue  # the next hit has no less recall and no less precision
             for draw in range(count):
                 while right[draw] >= needed[draw]:
                     best[draw, level[draw]], best_at_level[draw] = best_at_level[draw], 0
