@@ -31,7 +31,7 @@ TABLES = [
     "sensor",
     "visibility",
 ]
-BLOCK_BYTES = 1 << 18  # blocks of megabytes take about twice as long to read
+BLOCK_BYTES = 1 << 18  # larger blocks are no faster
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
@@ -122,22 +122,28 @@ ARROW_TYPES = {
 }
 
 
-def _blocks(path: Path, kind: type[Decoded]) -> Iterator[list[Decoded]]:
-    """A JSON array of objects, a block at a time: trainval's tables hold gigabytes."""
-    rows: Any = list[kind]  # type: ignore[valid-type]
+def _pieces(path: Path) -> Iterator[bytes]:
+    """A JSON array of objects, cut into shorter ones: trainval's tables hold gigabytes."""
     with path.open("rb") as stream:
         pending = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
         while more := stream.read(BLOCK_BYTES):
             cut = pending.rfind(b"},") + 1
-            try:
-                decoded = msgspec.json.decode(pending[:cut] + b"]", type=rows, strict=False)
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                # The cut fell inside a row, or the file is bad: the whole rest will tell.
-                pending += more + stream.read()
-                break
-            yield decoded
+            yield pending[:cut] + b"]"
             pending = b"[" + pending[cut + 1 :] + more
-    yield decode_json(pending, rows, path)
+    yield pending
+
+
+def _blocks(path: Path, kind: type[Decoded]) -> Iterator[list[Decoded]]:
+    rows: Any = list[kind]  # type: ignore[valid-type]
+    count = 0
+    try:
+        for piece in _pieces(path):
+            block = msgspec.json.decode(piece, type=rows, strict=False)
+            count += len(block)
+            yield block
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        # A cut fell inside a row, or the file is bad: the whole of it will tell, and say where.
+        yield decode_json(path.read_bytes().removeprefix(codecs.BOM_UTF8), rows, path)[count:]
 
 
 def read_rows(folder: Path, name: str, kind: type[Decoded]) -> pd.DataFrame:
@@ -152,8 +158,11 @@ def read_keyframes(path: Path) -> pd.DataFrame:
 
 def read_poses(path: Path, tokens: set[str]) -> pd.DataFrame:
     kept = ([row for row in block if row.token in tokens] for block in _blocks(path, UnreadPose))
-    blocks = (decode_json(msgspec.json.encode(rows), list[Pose], path) for rows in kept)
-    return _table(blocks, Pose, path)
+    parse = msgspec.json.Decoder(list[Pose], strict=False).decode
+    try:
+        return _table((parse(msgspec.json.encode(rows)) for rows in kept), Pose, path)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return _table(_blocks(path, Pose), Pose, path)  # which names the bad row
 
 
 def _table(blocks: Iterable[list[Decoded]], kind: type[Decoded], path: Path) -> pd.DataFrame:

@@ -125,6 +125,26 @@ def test_a_bad_row_gets_one_message_from_either_process(root, monkeypatch, recwa
     assert not recwarn.list
 
 
+@pytest.mark.parametrize("table", ["ego_pose", "sample_annotation"])
+def test_a_bad_row_is_numbered_from_the_start_of_its_file(root, monkeypatch, table):
+    monkeypatch.setattr(nuscenes_tables, "BLOCK_BYTES", 300 if table == "ego_pose" else 2000)
+    path = root / f"v1.0-demo/{table}.json"
+    *good, last = json.loads(path.read_text())
+    path.write_text(json.dumps([*good, last | {"translation": [1, 2]}]))
+    with pytest.raises(InputError, match=rf"\$\[{len(good)}\]\.translation"):
+        own(root)
+
+
+def test_a_cut_inside_a_row_loses_and_repeats_nothing(root, monkeypatch):
+    monkeypatch.setattr(nuscenes_tables, "BLOCK_BYTES", 2000)
+    path = root / "v1.0-demo/sample_data.json"
+    rows = json.loads(path.read_text())
+    rows[-2]["remark"] = "}," * 3000
+    path.write_text(json.dumps(rows))
+    read = nuscenes_tables.read_keyframes(path)
+    assert read["filename"].tolist() == [row["filename"] for row in rows if row["is_key_frame"]]
+
+
 def test_changed_tables_are_noticed_and_lyft_and_t4_are_read(root):
     before = own(root)
     assert before.objects["difficulty"].notna().all()
