@@ -7,6 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from perfeval.datasets.taxonomy import Taxonomy
+from perfeval.errors import InputError
 from perfeval.paths import text_hash
 from perfeval.tables import FRAMES, OBJECTS, conform
 
@@ -34,6 +35,10 @@ class Dataset:
 
     def __post_init__(self) -> None:
         frames = conform(self.frames, FRAMES).sort_values("frame_name", ignore_index=True)
+        if len(twice := frames["frame_name"][frames["frame_name"].duplicated()]):
+            raise InputError(
+                f"{self.source} has two frames named {twice.iloc[0]}. Rename or remove one."
+            )
         frames["scene"] = frames["scene"].fillna(frames["frame_name"])
         objects = conform(self.objects, OBJECTS)
         objects = objects[objects["frame_name"].isin(frames["frame_name"])]

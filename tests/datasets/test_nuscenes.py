@@ -145,6 +145,12 @@ def test_a_cut_inside_a_row_loses_and_repeats_nothing(root, monkeypatch):
     assert read["filename"].tolist() == [row["filename"] for row in rows if row["is_key_frame"]]
 
 
+def test_keyframes_that_share_an_image_name_are_refused(root):
+    edit(root, "sample_data", filename="samples/same.jpg")
+    with pytest.raises(InputError, match="two frames named CAM_FRONT/same"):
+        own(root)
+
+
 def test_changed_tables_are_noticed_and_lyft_and_t4_are_read(root):
     before = own(root)
     assert before.objects["difficulty"].notna().all()
