@@ -145,7 +145,7 @@ def test_a_2d_model_gets_one_sentence_and_tables_keep_their_header():
 
 
 def test_a_folder_of_format_1_still_opens():
-    stored = CHECKOUT / "tests/reporting/format_1"
+    stored = CHECKOUT / "tests/released/bare_format_1"
     change = perfeval("compare", f"a={stored}", f"b={stored}", "out=out")["deltas"][
         "roi0/yaw_mae_deg"
     ]
