@@ -3,8 +3,8 @@
 import numpy as np
 
 from perfeval.comparison.deltas import change_of
-from perfeval.config import BootstrapConfig
-from perfeval.metrics.resampling import Resamples
+from perfeval.core.config import BootstrapConfig
+from perfeval.evaluation.resampling import Resamples
 
 FRAMES_PER_SCENE, OBJECTS_PER_FRAME = 10, 8
 TRUE_GAIN = 0.05

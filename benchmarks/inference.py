@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from perfeval.detectors.weights import load_network
+from perfeval.inference.ultralytics.weights import load_network
 
 # isort: split
 import torch
@@ -11,10 +11,11 @@ from ultralytics import YOLO
 
 from benchmarks.measuring import best_seconds
 from perfeval.api import configured
-from perfeval.datasets.loading import load_dataset
-from perfeval.detectors.models import Settings, checkpoint_path, model_of_ckpt
-from perfeval.detectors.shards import Shard, batches, detect_shard
-from perfeval.metrics.views import roi_windows
+from perfeval.core.rois import roi_windows
+from perfeval.formats.loading import load_dataset
+from perfeval.inference.models import checkpoint_path, model_of_ckpt
+from perfeval.inference.options import Settings
+from perfeval.inference.shards import Shard, batches, detect_shard
 
 if __name__ == "__main__":
     config = configured("data=demo")

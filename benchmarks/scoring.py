@@ -10,14 +10,14 @@ import pandas as pd
 
 from benchmarks.measuring import best_seconds, process
 from perfeval.api import configured
-from perfeval.datasets.taxonomy import load_taxonomy
-from perfeval.metrics.mapping import map_detections
-from perfeval.metrics.matching import find_overlaps
-from perfeval.metrics.precision import class_precisions, rank
-from perfeval.metrics.resampling import Resamples
-from perfeval.metrics.views import View
+from perfeval.core.mapping import map_detections
+from perfeval.core.tables import BOX_2D, floats, image_windows, ints
+from perfeval.evaluation.matching import find_overlaps
+from perfeval.evaluation.precision import class_precisions, rank
+from perfeval.evaluation.resampling import Resamples
+from perfeval.evaluation.views import View
+from perfeval.formats.taxonomies import load_taxonomy
 from perfeval.pipeline.inputs import prepare
-from perfeval.tables import BOX_2D, floats, image_windows, ints
 
 FRAMES, LABELS, DETECTIONS, FRAMES_PER_SCENE = 6019, 53_003, 900_000, 40
 

@@ -5,11 +5,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perfeval.errors import InputError
+from perfeval.core.errors import InputError
 
 if TYPE_CHECKING:
     from perfeval.api import Result, analyze
-    from perfeval.detectors.interface import Crop, Detections, Detector
+    from perfeval.inference.interface import Crop, Detections, Detector
 
 __version__ = "0.1.0"
 __all__ = ["Crop", "Detections", "Detector", "InputError", "Result", "analyze"]
@@ -24,5 +24,5 @@ def __getattr__(name: str) -> object:
     """Imports on first use, so that `perfeval --help` loads nothing heavy."""
     if name not in __all__:
         raise AttributeError(f"module 'perfeval' has no attribute {name!r}")
-    module = "perfeval.api" if name in ("Result", "analyze") else "perfeval.detectors.interface"
+    module = "perfeval.api" if name in ("Result", "analyze") else "perfeval.inference.interface"
     return getattr(import_module(module), name)

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from perfeval.commands.configs import compose, typed
-from perfeval.commands.overrides import split_arguments
-from perfeval.config import AnalyzeConfig
-from perfeval.detectors.interface import Detector
-from perfeval.errors import InputError, listing
-from perfeval.paths import empty_folder
+from perfeval.cli.configs import compose, typed
+from perfeval.cli.overrides import split_arguments
+from perfeval.core.config import AnalyzeConfig
+from perfeval.core.errors import InputError, listing
+from perfeval.inference.interface import Detector
+from perfeval.io.paths import empty_folder
 from perfeval.pipeline.analysis import Analysis, analyse
 from perfeval.pipeline.inputs import prepare
 

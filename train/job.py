@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from perfeval.command_config import TrainConfig
-from perfeval.datasets.dataset import Dataset
-from perfeval.datasets.taxonomy import Taxonomy
+from perfeval.core.command_config import TrainConfig
+from perfeval.core.dataset import Dataset
+from perfeval.core.taxonomy import Taxonomy
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Ultralytics' detection loss, and 3D losses on the anchors that it assigns."""
 
-from perfeval.detectors.mono3d import codec
-from perfeval.detectors.mono3d.network import Mono3DModel
+from perfeval.inference import mono3d_codec as codec
+from perfeval.inference.ultralytics.mono3d import Mono3DModel
 
 # isort: split
 import torch

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfeval.detectors.cards import TRAINING_ATTRIBUTE
-from perfeval.detectors.mono3d.network import Mono3DModel
-from perfeval.detectors.ultralytics_setup import torch_device
-from perfeval.detectors.weights import load_network, read_checkpoint, save_plain
+from perfeval.core.cards import TRAINING_ATTRIBUTE
+from perfeval.inference.ultralytics.mono3d import Mono3DModel
+from perfeval.inference.ultralytics.runtime import torch_device
+from perfeval.inference.ultralytics.weights import load_network, read_checkpoint, save_plain
 
 # isort: split
 import torch
@@ -19,14 +19,15 @@ from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.torch_utils import ModelEMA
 
-from perfeval.console import progress
-from perfeval.detectors.inference import predict
-from perfeval.detectors.models import Settings, model_of_detector
-from perfeval.detectors.yolo import YoloDetector
-from perfeval.errors import InputError
-from perfeval.metrics.analysis import roi_matchers
-from perfeval.metrics.measures import measure_all
-from perfeval.metrics.resampling import Resamples
+from perfeval.core.errors import InputError
+from perfeval.evaluation.analysis import roi_matchers
+from perfeval.evaluation.measures import measure_all
+from perfeval.evaluation.resampling import Resamples
+from perfeval.inference.models import model_of_detector
+from perfeval.inference.options import Settings
+from perfeval.inference.predicting import predict
+from perfeval.inference.ultralytics.detectors import YoloDetector
+from perfeval.io.console import progress
 from perfeval.pipeline.inputs import assemble
 
 from .job import Job

@@ -6,21 +6,28 @@ import cv2
 import numpy as np
 import torch
 
-from perfeval.command_config import TrainConfig
-from perfeval.datasets.dataset import Dataset
-from perfeval.datasets.taxonomy import Taxonomy
-from perfeval.detectors.letterbox import PADDING_GREY, Letterbox
-from perfeval.detectors.mono3d import codec
-from perfeval.detectors.shards import refuse_resized
-from perfeval.geometry import Floats, Ints
-from perfeval.geometry.boxes import Boxes3D, wrap_angle
-from perfeval.geometry.windows import clip_to, to_center_size
-from perfeval.images import Pixels, read_rgb
-from perfeval.metrics.mapping import map_labels
-from perfeval.metrics.matching import frame_starts
-from perfeval.metrics.selections import group_mask
-from perfeval.metrics.views import roi_windows
-from perfeval.tables import BOX_2D, IMAGE_SIZE, INTRINSICS, boxes_3d, floats, ints
+from perfeval.core.command_config import TrainConfig
+from perfeval.core.dataset import Dataset
+from perfeval.core.geometry import Floats, Ints
+from perfeval.core.geometry.boxes import Boxes3D, wrap_angle
+from perfeval.core.geometry.windows import clip_to, to_center_size
+from perfeval.core.mapping import map_labels
+from perfeval.core.rois import roi_windows
+from perfeval.core.tables import (
+    BOX_2D,
+    IMAGE_SIZE,
+    INTRINSICS,
+    boxes_3d,
+    floats,
+    frame_starts,
+    ints,
+)
+from perfeval.core.taxonomy import Taxonomy
+from perfeval.evaluation.selections import group_mask
+from perfeval.inference import mono3d_codec as codec
+from perfeval.inference.letterbox import PADDING_GREY, Letterbox
+from perfeval.inference.shards import refuse_resized
+from perfeval.io.images import Pixels, read_rgb
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,15 @@ from pathlib import Path
 
 import yaml
 
-from perfeval.detectors.models import checkpoint_path, require_extra
-from perfeval.detectors.weights import load_network
+from perfeval.inference.models import checkpoint_path
+from perfeval.inference.options import require_extra
+from perfeval.inference.ultralytics.weights import load_network
 
 # isort: split
 import torch
 from ultralytics.nn.tasks import DetectionModel, RTDETRDetectionModel, yaml_model_load
 
-from perfeval.errors import InputError, listing
+from perfeval.core.errors import InputError, listing
 
 ARCHITECTURES = Path(__file__).parent / "architectures"
 RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from perfeval.detectors.cards import TRAINING_ATTRIBUTE
-from perfeval.detectors.ultralytics_setup import torch_device
-from perfeval.detectors.weights import load_network, read_checkpoint, save_plain
+from perfeval.core.cards import TRAINING_ATTRIBUTE
+from perfeval.inference.ultralytics.runtime import torch_device
+from perfeval.inference.ultralytics.weights import load_network, read_checkpoint, save_plain
 
 # isort: split
 import torch
@@ -18,9 +18,9 @@ from ultralytics.cfg import get_cfg
 from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils import LOGGER
 
-from perfeval.datasets.yolo_export import MANIFEST, write_yolo
-from perfeval.errors import InputError, first_line
-from perfeval.paths import written_atomically
+from perfeval.core.errors import InputError, first_line
+from perfeval.formats.yolo.export import MANIFEST, write_yolo
+from perfeval.io.paths import written_atomically
 
 from .job import Job
 

@@ -11,15 +11,15 @@ from perfeval.comparison.deltas import Delta, deltas_of, with_gain_split
 from perfeval.comparison.gate import Evidence, Rule, Ruling, judge
 from perfeval.comparison.pairing import Pair, refuse_differences
 from perfeval.comparison.regressions import regressions
-from perfeval.config import BootstrapConfig
-from perfeval.errors import InputError
-from perfeval.metrics.analysis import roi_matchers
-from perfeval.metrics.measures import measure_all
-from perfeval.metrics.resampling import Resamples
-from perfeval.mot.pooling import COUNTS_FILE, pooled_measures
-from perfeval.pipeline.inputs import Inputs
-from perfeval.pipeline.stored import load_inputs
-from perfeval.textfiles import read_parquet
+from perfeval.core.config import BootstrapConfig
+from perfeval.core.errors import InputError
+from perfeval.evaluation.analysis import roi_matchers
+from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.measures import measure_all
+from perfeval.evaluation.resampling import Resamples
+from perfeval.evaluation.tracking.pooling import COUNTS_FILE, pooled_measures
+from perfeval.io.textfiles import read_parquet
+from perfeval.store.folder import load_inputs
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from perfeval.config import BootstrapConfig
-from perfeval.datasets.taxonomy import Taxonomy
-from perfeval.metrics.glossary import HEADLINE, HEADLINE_TRACKING, direction
-from perfeval.metrics.keys import metric_key
-from perfeval.metrics.measures import OVERALL, Measure
-from perfeval.metrics.resampling import Draws, interval, mean_of_classes, observed
-from perfeval.metrics.selections import class_mask
+from perfeval.core.config import BootstrapConfig
+from perfeval.core.taxonomy import Taxonomy
+from perfeval.evaluation.glossary import HEADLINE, HEADLINE_TRACKING, direction
+from perfeval.evaluation.keys import metric_key
+from perfeval.evaluation.measures import OVERALL, Measure
+from perfeval.evaluation.resampling import Draws, interval, mean_of_classes, observed
+from perfeval.evaluation.selections import class_mask
 
 GAIN_KEYS = ("map50_from_shared_classes", "map50_from_new_classes")
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from perfeval.comparison.deltas import Change, Delta, change_of
 from perfeval.comparison.pairing import Pair
-from perfeval.config import BootstrapConfig
-from perfeval.errors import InputError, listing
-from perfeval.metrics.buckets import summarise
-from perfeval.metrics.measures import precisions_within, scenes_in, slice_counts
-from perfeval.metrics.outcomes import Outcomes
-from perfeval.metrics.resampling import Draws, Resamples, mean_of_classes
-from perfeval.metrics.selections import Selection, class_mask, frame_slices
-from perfeval.textfiles import read_yaml
+from perfeval.core.config import BootstrapConfig
+from perfeval.core.errors import InputError, listing
+from perfeval.evaluation.buckets import summarise
+from perfeval.evaluation.measures import precisions_within, scenes_in, slice_counts
+from perfeval.evaluation.outcomes import Outcomes
+from perfeval.evaluation.resampling import Draws, Resamples, mean_of_classes
+from perfeval.evaluation.selections import Selection, class_mask, frame_slices
+from perfeval.io.textfiles import read_yaml
 
 ROUNDING = 1e-9  # a drop of exactly the limit is within it
 

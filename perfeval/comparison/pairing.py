@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 import pandas as pd
 
-from perfeval.errors import InputError, listing
-from perfeval.geometry import Mask
-from perfeval.metrics.keys import flattened
-from perfeval.metrics.outcomes import Outcomes
-from perfeval.metrics.views import roi_windows
-from perfeval.pipeline.inputs import Inputs
-from perfeval.tables import BOX_2D, floats
+from perfeval.core.errors import InputError, listing
+from perfeval.core.geometry import Mask
+from perfeval.core.rois import roi_windows
+from perfeval.core.tables import BOX_2D, floats
+from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.keys import flattened
+from perfeval.evaluation.outcomes import Outcomes
 
 # The keys that say what is measured. `conf`, NMS and the input size are part of the model.
 MEASURE_KEYS = [

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from perfeval.comparison.pairing import Pair
-from perfeval.metrics.analysis import CASE_COLUMNS, named
-from perfeval.metrics.buckets import bad_case_kinds
+from perfeval.evaluation.analysis import CASE_COLUMNS, named
+from perfeval.evaluation.buckets import bad_case_kinds
 
 
 def regressions(roi: str, pair: Pair, common: Pair) -> dict[str, pd.DataFrame]:

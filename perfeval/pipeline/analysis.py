@@ -4,15 +4,19 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from perfeval.datasets.world_boxes import WORLD_BOXES, into_world
-from perfeval.metrics.analysis import RoiAnalysis, analyse_roi, roi_matchers
-from perfeval.metrics.checks import Check, sample_size
-from perfeval.metrics.official import camera_view_scores, official_boxes, official_scores
-from perfeval.metrics.resampling import Resamples
-from perfeval.metrics.selections import range_slices
-from perfeval.metrics.views import roi_windows
-from perfeval.pipeline.inputs import Inputs
-from perfeval.tables import conform, image_windows
+from perfeval.core.rois import roi_windows
+from perfeval.core.tables import conform, image_windows
+from perfeval.core.world_boxes import WORLD_BOXES, into_world
+from perfeval.evaluation.analysis import RoiAnalysis, analyse_roi, roi_matchers
+from perfeval.evaluation.benchmarks.nuscenes import (
+    camera_view_scores,
+    official_boxes,
+    official_scores,
+)
+from perfeval.evaluation.checks import Check, sample_size
+from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.resampling import Resamples
+from perfeval.evaluation.selections import range_slices
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,29 @@
 """From a config to checked labels and predictions. What can be refused is, before any inference."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from perfeval.config import AnalyzeConfig
-from perfeval.datasets.dataset import Dataset
-from perfeval.datasets.loading import chosen_taxonomy, load_dataset, resolve_data
-from perfeval.datasets.taxonomy import Taxonomy
-from perfeval.detectors.files import GROUND_TRUTH, labels_as_predictions, read_predictions
-from perfeval.detectors.inference import predict
-from perfeval.detectors.interface import Detector
-from perfeval.detectors.models import Model, Settings, model_of_ckpt, model_of_detector
-from perfeval.detectors.predictions import Predictions
-from perfeval.errors import InputError, listing
-from perfeval.metrics import checks
-from perfeval.metrics.mapping import Mapped, map_detections, map_labels
-from perfeval.metrics.views import roi_windows
-from perfeval.tables import positions
+from perfeval.core.config import AnalyzeConfig
+from perfeval.core.dataset import Dataset
+from perfeval.core.errors import InputError, listing
+from perfeval.core.mapping import map_detections, map_labels
+from perfeval.core.predictions import Predictions
+from perfeval.core.rois import roi_windows
+from perfeval.core.tables import positions
+from perfeval.core.taxonomy import Taxonomy
+from perfeval.evaluation import checks
+from perfeval.evaluation.inputs import Inputs
+from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
+from perfeval.formats.prediction_files import GROUND_TRUTH, labels_as_predictions, read_predictions
+from perfeval.inference.interface import Detector
+from perfeval.inference.models import Model, model_of_ckpt, model_of_detector
+from perfeval.inference.options import Settings
+from perfeval.inference.predicting import predict
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Inputs:
-    config: AnalyzeConfig  # with `data` resolved
-    dataset: Dataset  # the scored frames only
-    taxonomy: Taxonomy
-    predictions: Predictions
-    labels: Mapped
-    detections: Mapped
-    checks: list[checks.Check]
-
-    @property
-    def title(self) -> str:
-        return f"{self.predictions.origin.name} on {self.dataset.name}"
 
 
 def prepare(config: AnalyzeConfig, detector: Detector | None = None) -> Inputs:

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from perfeval.detectors.ultralytics_setup import torch_device
+from perfeval.inference.ultralytics.runtime import torch_device
 
 # isort: split
 import torch
@@ -23,23 +23,25 @@ from ultralytics.engine.exporter import Exporter
 from ultralytics.nn.modules import Detect
 from ultralytics.utils.torch_utils import get_cpu_info
 
-from perfeval.command_config import LatencyConfig
-from perfeval.detectors.inference import predict
-from perfeval.detectors.interface import Crop
-from perfeval.detectors.models import Settings, model_of_detector
-from perfeval.detectors.predictions import Origin
-from perfeval.detectors.shards import Shard, batches
-from perfeval.detectors.weights import load_network
-from perfeval.detectors.yolo import YoloDetector
-from perfeval.errors import InputError
-from perfeval.geometry.windows import iou_matrix
-from perfeval.metrics import checks
-from perfeval.metrics.analysis import roi_matchers
-from perfeval.metrics.measures import measure_all
-from perfeval.metrics.resampling import Resamples
-from perfeval.metrics.views import roi_windows
-from perfeval.pipeline.inputs import Inputs, assemble, labels_for, open_models
-from perfeval.tables import BOX_2D, floats
+from perfeval.core.command_config import LatencyConfig
+from perfeval.core.errors import InputError
+from perfeval.core.geometry.windows import iou_matrix
+from perfeval.core.predictions import Origin
+from perfeval.core.rois import roi_windows
+from perfeval.core.tables import BOX_2D, floats
+from perfeval.evaluation import checks
+from perfeval.evaluation.analysis import roi_matchers
+from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.measures import measure_all
+from perfeval.evaluation.resampling import Resamples
+from perfeval.inference.interface import Crop
+from perfeval.inference.models import model_of_detector
+from perfeval.inference.options import Settings
+from perfeval.inference.predicting import predict
+from perfeval.inference.shards import Shard, batches
+from perfeval.inference.ultralytics.detectors import YoloDetector
+from perfeval.inference.ultralytics.weights import load_network
+from perfeval.pipeline.inputs import assemble, labels_for, open_models
 
 STAGES = ("preprocess", "network", "postprocess")
 TIMED_FRAMES = 16

@@ -3,13 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from perfeval.metrics.analysis import RoiAnalysis
-from perfeval.metrics.fusion import FUSED
-from perfeval.metrics.glossary import EDGE_KEYS
-from perfeval.metrics.portrait import make_portrait
+from perfeval.evaluation.analysis import RoiAnalysis
+from perfeval.evaluation.fusion import FUSED
+from perfeval.evaluation.glossary import EDGE_KEYS
+from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.portrait import make_portrait
 from perfeval.pipeline.analysis import Analysis
-from perfeval.pipeline.inputs import Inputs
-from perfeval.pipeline.stored import store_inputs, write_json, write_summary
 from perfeval.reporting import analysis_tables as tables
 from perfeval.reporting.bad_cases import write_visuals
 from perfeval.reporting.csv_files import write_csvs
@@ -17,6 +16,7 @@ from perfeval.reporting.page import Block, Gallery, Page, Picture, number_text
 from perfeval.reporting.portrait_report import write_portrait
 from perfeval.reporting.roi_plots import write_plots
 from perfeval.reporting.summaries import TEXTS, Files, write_summaries
+from perfeval.store.folder import store_inputs, write_json, write_summary
 
 Sections = dict[str, list[Block]]
 WAIVED = {

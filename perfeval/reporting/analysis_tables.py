@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from perfeval.metrics.analysis import RoiAnalysis
-from perfeval.metrics.error_costs import ALL
-from perfeval.metrics.error_kinds import ERROR_KINDS
-from perfeval.metrics.glossary import EDGE_KEYS, HEADLINE_2D, HEADLINE_3D
+from perfeval.evaluation.analysis import RoiAnalysis
+from perfeval.evaluation.error_costs import ALL
+from perfeval.evaluation.error_kinds import ERROR_KINDS
+from perfeval.evaluation.glossary import EDGE_KEYS, HEADLINE_2D, HEADLINE_3D
 from perfeval.reporting.page import Cell, Table, figure_cell, table_of, term_cell
 
 RATES = ["gt_total", "recall_2d_at_conf", "precision_2d_at_conf"]

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from perfeval.config import AnalyzeConfig
-from perfeval.geometry.boxes import Boxes3D
-from perfeval.metrics.analysis import RoiAnalysis
-from perfeval.metrics.buckets import BadCase, bad_case_kinds
-from perfeval.metrics.selections import range_slices
+from perfeval.core.config import AnalyzeConfig
+from perfeval.core.geometry.boxes import Boxes3D
+from perfeval.core.tables import BOX_2D, CENTER, SIZE, boxes_3d, floats
+from perfeval.evaluation.analysis import RoiAnalysis
+from perfeval.evaluation.buckets import BadCase, bad_case_kinds
+from perfeval.evaluation.selections import range_slices
 from perfeval.reporting import drawing
 from perfeval.reporting.page import Picture
-from perfeval.tables import BOX_2D, CENTER, SIZE, boxes_3d, floats
 
 TITLES = {
     "yaw": "yaw",

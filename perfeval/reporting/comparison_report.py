@@ -6,14 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.command_config import CompareConfig
 from perfeval.comparison.comparing import Comparison
 from perfeval.comparison.deltas import GAIN_KEYS, Change, Delta
 from perfeval.comparison.gate import Ruling
-from perfeval.metrics.checks import Check
-from perfeval.metrics.glossary import HEADLINE, HEADLINE_TRACKING, direction
-from perfeval.metrics.measures import OVERALL
-from perfeval.pipeline.stored import write_summary
+from perfeval.core.command_config import CompareConfig
+from perfeval.evaluation.checks import Check
+from perfeval.evaluation.glossary import HEADLINE, HEADLINE_TRACKING, direction
+from perfeval.evaluation.measures import OVERALL
 from perfeval.reporting.csv_files import write_csv, write_csvs
 from perfeval.reporting.page import (
     Block,
@@ -30,6 +29,7 @@ from perfeval.reporting.page import (
 )
 from perfeval.reporting.plotting import GREEN, GREY, RED, plot
 from perfeval.reporting.regression_pictures import TITLES, write_regression_pictures
+from perfeval.store.folder import write_summary
 
 # In a class, bucket or slice: the figures that the page shows. deltas.csv holds them all.
 TELLING = (

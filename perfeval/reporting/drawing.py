@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
-from perfeval.geometry import Floats
-from perfeval.geometry.boxes import BOX_EDGES, Boxes3D
-from perfeval.geometry.cameras import clip_segments, project, view_planes
-from perfeval.images import read_rgb
+from perfeval.core.geometry import Floats
+from perfeval.core.geometry.boxes import BOX_EDGES, Boxes3D
+from perfeval.core.geometry.cameras import clip_segments, project, view_planes
+from perfeval.io.images import read_rgb
 
 PANEL_PX, BIRDS_EYE_PX, FRAME_WIDTH_PX = (500, 300), (220, 300), 1100
 CAPTION_LINE_PX, JPEG_QUALITY = 18, 78

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.command_config import LatencyConfig
+from perfeval.core.command_config import LatencyConfig
 from perfeval.pipeline.latency import AGREEING_CONFIDENCE, AGREEING_IOU, STAGES, Latency
-from perfeval.pipeline.stored import write_config, write_summary
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import Block, Page, Picture, Table, table_of
 from perfeval.reporting.plotting import RED, plot
+from perfeval.store.folder import write_config, write_summary
 
 
 def engines_table(latency: Latency) -> pd.DataFrame:

@@ -12,9 +12,9 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from perfeval.metrics.buckets import is_count
-from perfeval.metrics.checks import Check
-from perfeval.metrics.glossary import TERMS
+from perfeval.evaluation.buckets import is_count
+from perfeval.evaluation.checks import Check
+from perfeval.evaluation.glossary import TERMS
 
 BLANK = "\N{EN DASH}"
 GALLERY_BYTES = 11_000_000  # base64 adds a third, and the page has to stay under 20 MB

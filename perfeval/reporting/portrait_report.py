@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from perfeval.metrics.portrait import ATTRIBUTES, QUANTITIES, Portrait
-from perfeval.pipeline.stored import FORMAT_VERSION, write_json
+from perfeval.core.tables import BOX_2D, floats
+from perfeval.evaluation.portrait import ATTRIBUTES, QUANTITIES, Portrait
 from perfeval.reporting import drawing
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import Block, Picture, table_of
 from perfeval.reporting.plotting import BLUE, GREY, plot
 from perfeval.reporting.roi_plots import MAX_PLOTTED_CLASSES
-from perfeval.tables import BOX_2D, floats
+from perfeval.store.folder import FORMAT_VERSION, write_json
 
 SAMPLE_PICTURES = 6
 

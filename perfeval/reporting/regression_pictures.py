@@ -6,11 +6,11 @@ import pandas as pd
 from PIL import Image
 
 from perfeval.comparison.comparing import Comparison
-from perfeval.metrics.outcomes import Outcomes
+from perfeval.core.tables import BOX_2D, floats
+from perfeval.evaluation.outcomes import Outcomes
 from perfeval.reporting import drawing
 from perfeval.reporting.bad_cases import KEY_3D, file_safe, range_name, record_boxes
 from perfeval.reporting.page import Picture
-from perfeval.tables import BOX_2D, floats
 
 TITLES = {
     "lost": "Found by a, lost by b",

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfeval.metrics.analysis import RoiAnalysis
-from perfeval.metrics.precision import RECALL_LEVELS
+from perfeval.evaluation.analysis import RoiAnalysis
+from perfeval.evaluation.precision import RECALL_LEVELS
 from perfeval.reporting.plotting import BLUE, GREY, ORANGE, legend_beside, plot
 
 MAX_PLOTTED_CLASSES = 24

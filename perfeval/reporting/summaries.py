@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
-from perfeval.metrics.analysis import RoiAnalysis
-from perfeval.metrics.glossary import EDGE_KEYS, TERMS
+from perfeval.evaluation.analysis import RoiAnalysis
+from perfeval.evaluation.glossary import EDGE_KEYS, TERMS
 from perfeval.pipeline.analysis import Analysis
 from perfeval.reporting import analysis_tables as tables
 from perfeval.reporting.page import Cell, Picture, Table, markdown_table, markdown_text

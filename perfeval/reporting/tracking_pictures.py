@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.mot.tracking import Tracking, sequences
+from perfeval.core.tables import BOX_2D, floats
+from perfeval.pipeline.tracking import Tracking, sequences
 from perfeval.reporting import drawing
 from perfeval.reporting.bad_cases import file_safe, range_name
 from perfeval.reporting.page import Picture
 from perfeval.reporting.regression_pictures import PANEL_PX
-from perfeval.tables import BOX_2D, floats
 
 TRACK_COLOURS = [
     "#ff5c5c",

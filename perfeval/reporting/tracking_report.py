@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.command_config import TrackConfig
-from perfeval.metrics.measures import Measure
-from perfeval.metrics.resampling import interval
-from perfeval.mot.pooling import COUNTS_FILE
-from perfeval.mot.tracking import Tracking, sequences
+from perfeval.core.command_config import TrackConfig
+from perfeval.core.tables import ints
+from perfeval.evaluation.measures import Measure
+from perfeval.evaluation.resampling import interval
+from perfeval.evaluation.tracking.pooling import COUNTS_FILE
 from perfeval.pipeline.analysis import describe
-from perfeval.pipeline.stored import store_inputs, write_summary
+from perfeval.pipeline.tracking import Tracking, sequences
 from perfeval.reporting.analysis_report import facts
 from perfeval.reporting.bad_cases import file_safe
 from perfeval.reporting.csv_files import write_csvs
@@ -26,7 +26,7 @@ from perfeval.reporting.page import (
     term_cell,
 )
 from perfeval.reporting.tracking_pictures import write_clip, write_switches
-from perfeval.tables import ints
+from perfeval.store.folder import store_inputs, write_summary
 
 SHOWN = [
     "num_objects",

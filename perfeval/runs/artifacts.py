@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfeval.errors import InputError, first_line
-from perfeval.paths import cache_dir, existing_path
+from perfeval.core.errors import InputError, first_line
+from perfeval.io.paths import cache_dir, existing_path
 from perfeval.runs.run import OUT_TAG, PARENT_TAG, Run
 from perfeval.runs.store import STORE_ERRORS, MlflowException, connect
 

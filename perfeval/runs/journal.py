@@ -14,8 +14,8 @@ from perfeval.runs.store import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT, MLFLOW_LOGGED_ARTIFACTS
 
-from perfeval.errors import refuse_newer_format
-from perfeval.textfiles import decode_json, read_text
+from perfeval.core.errors import refuse_newer_format
+from perfeval.io.textfiles import decode_json, read_text
 
 FORMAT_VERSION = 1
 FILE_NAME = "run.json"

@@ -16,10 +16,10 @@ import pandas as pd
 import psutil
 
 from perfeval import __version__
-from perfeval.datasets.dataset import Dataset
-from perfeval.errors import InputError, StorageError, first_line
-from perfeval.metrics.keys import flattened, metric_key
-from perfeval.paths import empty_folder
+from perfeval.core.dataset import Dataset
+from perfeval.core.errors import InputError, StorageError, first_line
+from perfeval.evaluation.keys import flattened, metric_key
+from perfeval.io.paths import empty_folder
 from perfeval.runs.journal import (
     TABLES_FOLDER,
     DataInput,

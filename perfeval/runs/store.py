@@ -7,8 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from perfeval.errors import InputError, first_line
-from perfeval.paths import cache_dir, text_hash
+from perfeval.core.errors import InputError, first_line
+from perfeval.core.hashing import text_hash
+from perfeval.io.paths import cache_dir
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from perfeval.api import configured
-from perfeval.commands.catalogue import COMMANDS
-from perfeval.commands.configs import compose, typed
+from perfeval.cli.catalogue import COMMANDS
+from perfeval.cli.configs import compose, typed
 from tests.support import CHECKOUT, TINY_DEMO, environment, in_new_process, perfeval, store
 
 
@@ -124,10 +124,10 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout():
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
         wheel.extractall("site")
     assert [path.name for path in Path("site").iterdir() if "-" not in path.name] == ["perfeval"]
-    for kernels in (CHECKOUT / "perfeval/metrics").glob("*.py"):
-        shutil.copystat(kernels, Path("site/perfeval/metrics", kernels.name))
+    for kernels in (CHECKOUT / "perfeval/evaluation").glob("*.py"):
+        shutil.copystat(kernels, Path("site/perfeval/evaluation", kernels.name))
     shutil.copytree(
-        CHECKOUT / "perfeval/metrics/__pycache__", "site/perfeval/metrics/__pycache__"
+        CHECKOUT / "perfeval/evaluation/__pycache__", "site/perfeval/evaluation/__pycache__"
     )  # saves compiling
     in_new_process(
         "-m",

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from perfeval.errors import InputError, StorageError
+from perfeval.core.errors import InputError, StorageError
 from perfeval.runs.run import start_run
 from tests.support import (
     CHECKOUT,

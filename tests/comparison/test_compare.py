@@ -8,8 +8,8 @@ from benchmarks.coverage import coverage
 from perfeval import InputError, analyze
 from perfeval.comparison.comparing import compare
 from perfeval.comparison.gate import read_rules
-from perfeval.config import BootstrapConfig
-from perfeval.pipeline.stored import store_inputs, write_summary
+from perfeval.core.config import BootstrapConfig
+from perfeval.store.folder import store_inputs, write_summary
 from tests.support import perfeval, random_drive, write_tables
 
 FRAMES, LABELS, NOISY = random_drive(0, scenes=12, classes=("car", "barrier", "pedestrian"))

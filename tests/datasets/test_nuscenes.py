@@ -6,8 +6,9 @@ import pytest
 
 from perfeval import InputError
 from perfeval.api import configured
-from perfeval.datasets import nuscenes_index, nuscenes_tables
-from perfeval.datasets.loading import load_dataset
+from perfeval.formats.loading import load_dataset
+from perfeval.formats.nuscenes import index as nuscenes_index
+from perfeval.formats.nuscenes import tables as nuscenes_tables
 from tests.support import BOX, TINY_DEMO
 
 CAMERAS = [

@@ -5,8 +5,8 @@ import pytest
 
 from perfeval import InputError, analyze
 from perfeval.api import configured
-from perfeval.datasets.loading import load_dataset
-from perfeval.datasets.taxonomy import load_taxonomy
+from perfeval.formats.loading import load_dataset
+from perfeval.formats.taxonomies import load_taxonomy
 from tests.support import BOX, TINY_DEMO, car, flat, overall, perfeval, write_tables
 
 

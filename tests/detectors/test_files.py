@@ -9,7 +9,7 @@ import pytest
 
 from perfeval import InputError, analyze
 from perfeval.api import configured
-from perfeval.datasets.loading import load_dataset
+from perfeval.formats.loading import load_dataset
 from perfeval.pipeline.inputs import prepare
 from tests.support import TINY_DEMO, car, flat, overall, score, write_tables
 

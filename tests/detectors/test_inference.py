@@ -7,8 +7,8 @@ from PIL import Image
 
 from perfeval import Detections, InputError, analyze
 from perfeval.api import configured
-from perfeval.datasets.loading import load_dataset
-from perfeval.paths import cache_dir
+from perfeval.formats.loading import load_dataset
+from perfeval.io.paths import cache_dir
 from perfeval.pipeline.inputs import prepare
 from tests.support import TINY_DEMO, CountingDetector, in_new_process, overall, perfeval
 

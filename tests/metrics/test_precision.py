@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from perfeval import analyze
-from perfeval.metrics.precision import _smoothed
+from perfeval.evaluation.precision import _smoothed
 from tests.support import BOX, TINY_DEMO, flat, overall, score
 
 CLASSES = ["bus", "car", "person"]
@@ -83,7 +83,7 @@ def test_ap_equals_pycocotools(seed):
 
 
 def test_the_ultralytics_integral_and_smoothing_equal_its_own():
-    import perfeval.detectors.ultralytics_setup  # noqa: F401
+    import perfeval.inference.ultralytics.runtime  # noqa: F401
 
     # isort: split
     from ultralytics.utils.metrics import ap_per_class, smooth

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfeval.metrics.mapping import rank_order
-from perfeval.metrics.precision import average_precision
-from perfeval.metrics.resampling import Resamples, mean_of_classes
+from perfeval.core.mapping import rank_order
+from perfeval.evaluation.precision import average_precision
+from perfeval.evaluation.resampling import Resamples, mean_of_classes
 from tests.support import random_drive, score
 
 SEEDS = range(3)

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from perfeval import analyze
-from perfeval.datasets.generated.writer import CAMERA_YAW_DEG
-from perfeval.metrics.keys import flattened
+from perfeval.evaluation.keys import flattened
+from perfeval.formats.generated.writer import CAMERA_YAW_DEG
 from tests.support import overall
 
 

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from perfeval import InputError
-from perfeval.command_config import TrackConfig
-from perfeval.commands.configs import compose, typed
-from perfeval.commands.overrides import split_arguments
-from perfeval.mot.tracking import track
+from perfeval.cli.configs import compose, typed
+from perfeval.cli.overrides import split_arguments
+from perfeval.core.command_config import TrackConfig
 from perfeval.pipeline.inputs import prepare
+from perfeval.pipeline.tracking import track
 from tests.support import TINY_DEMO, flat, perfeval, write_tables
 
 SIDES = "data.cameras=[CAM_FRONT_LEFT,CAM_BACK_RIGHT]"

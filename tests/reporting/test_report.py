@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from perfeval import InputError, analyze
-from perfeval.metrics.keys import metric_key
-from perfeval.pipeline.stored import load_inputs
+from perfeval.evaluation.keys import metric_key
+from perfeval.store.folder import load_inputs
 from tests.support import CHECKOUT, flat, perfeval, random_drive, score, write_tables
 
 HOSTILE = ("car", "<script>alert(1)</script>", "=1+1", "$\\x$|_a")

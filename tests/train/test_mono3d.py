@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfeval.commands.configs import compose, typed
-from perfeval.config import EdgeConfig
-from perfeval.datasets.loading import load_dataset
-from perfeval.detectors.mono3d import codec
-from perfeval.geometry.boxes import Boxes3D, heading_error_deg
-from perfeval.geometry.cameras import clipped_boxes
+from perfeval.cli.configs import compose, typed
+from perfeval.core.config import EdgeConfig
+from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg
+from perfeval.core.geometry.cameras import clipped_boxes
+from perfeval.formats.loading import load_dataset
+from perfeval.inference import mono3d_codec as codec
 from tests.support import TINY_DEMO
 
 INTRINSICS, INPUT_PX = np.array([1000.0, 1000, 790, 460]), np.array([640.0, 360])

@@ -87,7 +87,7 @@ def test_a_2d_checkpoint_is_an_ordinary_one_and_scores_as_in_yolo_val():
         "from ultralytics import YOLO; print(YOLO('out/weights/best.pt').val(data='yolo/data.yaml',"
         " plots=False, project='val').box.map50)"
     )
-    from perfeval.paths import cache_dir
+    from perfeval.io.paths import cache_dir
 
     stock = in_new_process(
         "-c",

@@ -1,0 +1,41 @@
+"""`compare`: run b against run a."""
+
+import logging
+
+from perfeval.comparison.comparing import compare
+from perfeval.comparison.gate import read_rules
+from perfeval.core.command_config import CompareConfig
+from perfeval.io.paths import existing_path
+from perfeval.reporting import comparison_report as report
+from perfeval.reporting.console import print_table
+from perfeval.runs.artifacts import results_of
+from perfeval.runs.run import Run
+from perfeval.store.folder import write_config
+
+log = logging.getLogger(__name__)
+
+
+def run(config: CompareConfig, run: Run) -> None:
+    rules = read_rules(existing_path(config.gate, "gate")) if config.gate else []
+    with results_of(config.a, "a") as a, results_of(config.b, "b") as b:
+        comparison = compare((a, b), rules, config.bootstrap, config.seed)
+    names = (own.predictions.origin.name for own in (comparison.b, comparison.a))
+    run.describe(" against ".join(names), config)
+    run.log_dataset(comparison.a.dataset, "evaluation")
+    for delta in (own for own in comparison.deltas if not own.exploratory):
+        change = {key: getattr(delta.change, key) for key in ("delta", "low", "high")}
+        run.log_metrics({delta.roi: {delta.metric: change}})
+    write_config(run.out, config)
+    report.write_comparison(comparison, config, run.out, run.id)
+    run.log_table("deltas", report.deltas_table(comparison.deltas))
+
+    for roi in dict.fromkeys(delta.roi for delta in comparison.deltas):
+        print_table(report.headline_table(comparison, roi), roi)
+    print(report.conclusion(comparison, config))
+    if rules:
+        broken = [ruling for ruling in comparison.rulings if not ruling.passed]
+        run.gate_failed = bool(broken)
+        run.log_metrics({"gate": {"failed_rules": len(broken)}})
+        run.journal.tags["perfeval.gate"] = "failed" if broken else "passed"
+        for ruling in broken:
+            log.warning("The gate failed. %s: %s.", ruling.name, ruling.detail)

@@ -1,0 +1,48 @@
+"""`convert`: a YOLO data set in the output folder."""
+
+import logging
+
+from perfeval.cli.commands import portrait
+from perfeval.core.config import ConvertConfig
+from perfeval.core.errors import EmptySplitError
+from perfeval.formats.loading import chosen_taxonomy, load_dataset
+from perfeval.formats.yolo.export import write_yolo
+from perfeval.runs.run import Run
+
+log = logging.getLogger(__name__)
+
+
+def run(config: ConvertConfig, run: Run) -> None:
+    # A list of scenes or frames is one set, and kitti_tracking has no splits.
+    is_one_set = (
+        config.split
+        or config.data.split_file
+        or config.data.scenes
+        or config.data.name == "kitti_tracking"
+    )
+    datasets, absent = {}, []
+    for split in [config.split] if is_one_set else list(config.splits):
+        try:
+            dataset = load_dataset(config, split)
+            datasets[dataset.split] = dataset
+        except EmptySplitError as error:
+            absent.append(error)
+    if not datasets:
+        raise absent[-1] if absent else EmptySplitError("splits is empty. Name at least one.")
+    taxonomy = chosen_taxonomy(config, next(iter(datasets.values())))
+    written = write_yolo(datasets, taxonomy, config, run.out)
+    if not {"train", "val"} <= written.keys():
+        log.warning(
+            "There is only the split %s, so data.yaml trains and validates on the same frames.",
+            next(iter(written)),
+        )
+    for dataset in written.values():
+        if dataset.unreadable_frames:
+            log.warning(
+                "%s: %d frames without a readable image are left out.",
+                dataset.name,
+                dataset.unreadable_frames,
+            )
+    run.journal.local_only = ["images", "labels", "labels_3d"]
+    portrait.report(list(written.values()), taxonomy, config, run, with_samples=True)
+    print(run.out / "data.yaml")

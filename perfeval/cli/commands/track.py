@@ -1,0 +1,37 @@
+"""`track`: track, and score the identities."""
+
+import logging
+
+from perfeval.cli.commands.analyze import describe, log_checks, own_detector
+from perfeval.core.command_config import TrackConfig
+from perfeval.evaluation.glossary import HEADLINE_TRACKING
+from perfeval.pipeline.inputs import prepare
+from perfeval.pipeline.tracking import track
+from perfeval.reporting import tracking_report as report
+from perfeval.reporting.console import print_table
+from perfeval.runs.run import Run
+
+log = logging.getLogger(__name__)
+
+
+def run(config: TrackConfig, run: Run) -> None:
+    inputs = prepare(config, own_detector(config))
+    describe(run, inputs)
+    tracking = track(inputs, config)
+    log_checks(tracking.checks, run)
+    if tracking.space == "camera":
+        log.warning(report.SPACES["camera"])
+    overall, *others = tracking.scored.measures
+    run.log_metrics(overall.figures)
+    for own in (own for own in others if own.kind != "scene"):
+        run.log_metrics(
+            {own.kind: {own.name: {key: own.figures[key] for key in HEADLINE_TRACKING}}}
+        )
+    if tracking.ceiling:
+        run.log_metrics({"ceiling": tracking.ceiling.measures[0].figures})
+    report.write_tracking(tracking, config, run.out, run.id)
+    run.log_table("tracking_metrics", report.measures_table(tracking.scored.measures))
+    print_table(
+        report.headline_table(tracking, config.bootstrap.level),
+        f"{inputs.title}, tracker={config.tracker}",
+    )

@@ -1,0 +1,121 @@
+"""`train`: fine-tune, then analyse the best checkpoint in the same run."""
+
+import logging
+import shutil
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import msgspec
+from omegaconf import DictConfig, OmegaConf
+
+from perfeval.cli.commands import analyze
+from perfeval.core.cards import TRAINING_ATTRIBUTE, Card, Training, read_training
+from perfeval.core.command_config import TrainConfig
+from perfeval.core.config import AnalyzeConfig
+from perfeval.core.dataset import Dataset
+from perfeval.core.errors import InputError
+from perfeval.core.taxonomy import Taxonomy
+from perfeval.evaluation.checks import generated_data, scene_leakage
+from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
+from perfeval.io.textfiles import decode_json, read_text
+from perfeval.pipeline.analysis import analyse
+from perfeval.pipeline.inputs import prepare
+from perfeval.reporting.training_report import training_section
+from perfeval.runs.artifacts import local_folder_of, register
+from perfeval.runs.run import Run
+from perfeval.store.folder import read_config, write_config, write_json
+
+log = logging.getLogger(__name__)
+
+CARD_FILE = "training.json"
+
+
+def resumed(config: DictConfig) -> tuple[Path, DictConfig]:
+    """The folder to go on in, and its own config. Only `device` can be changed."""
+    out = local_folder_of(config.resume, "resume")
+    if not (out / CARD_FILE).exists() or (out / "report.html").exists():
+        raise InputError(f"resume: {out} holds no training that was cut off. Start a new one.")
+    stored = read_config(out)
+    merged = OmegaConf.merge(
+        OmegaConf.structured(TrainConfig), stored, {"device": config.device or stored["device"]}
+    )
+    return out, DictConfig(merged)
+
+
+def run(config: TrainConfig, run: Run) -> None:
+    from perfeval.train.job import Job
+    from perfeval.train.mono3d import Trainer
+    from perfeval.train.starting_points import starting_network
+    from perfeval.train.yolo import arguments, train_yolo
+
+    unnamed, is_3d = config.data.name == "auto", config.model == "mono3d"
+    data = resolve_data(config.data)
+    # Absolute, so that the checkpoint finds its data set from any folder.
+    places = {
+        key: str(Path(path).expanduser().absolute())
+        for key in ("root", "tags")
+        if (path := getattr(data, key))
+    }
+    config = replace(config, data=replace(data, **places))  # type: ignore[arg-type]
+    for_training = replace(config.data, split_file=config.train_split_file, scenes=None)
+    train, val = load_dataset(replace(config, data=for_training), "train"), load_dataset(config)
+    taxonomy = chosen_taxonomy(config, train)
+    analyze.log_checks([generated_data(train, unnamed)], run)
+
+    card_path = run.out / CARD_FILE
+    checkpoints = (
+        run.out / "weights/last.pt",
+        run.out / "training/last.pt",
+        run.out / "training/weights/last.pt",
+    )
+    if any(path.exists() for path in checkpoints):
+        start, training = None, decode_json(read_text(card_path), Training, card_path)
+        if training.data_digest != train.digest:
+            raise InputError(
+                f"resume: the training split of {train.source} has changed. Start a new training."
+            )
+    else:
+        start = starting_network(*((config.init, "init") if is_3d else (config.model, "model")))
+        earlier = read_training(getattr(start, TRAINING_ATTRIBUTE, None), "the first checkpoint")
+        training = _training(run.id, train, taxonomy, config, earlier)
+    scene_leakage([Card("", None, [], training)], val, config.allow_leakage)
+
+    job = Job(config, train, val, taxonomy, msgspec.to_builtins(training), run.out, run.curves)
+    arguments(job)
+    trainer = Trainer(job, start) if is_3d and not job.weights.exists() else None
+    run.describe(f"{config.model} on {train.name}", config)
+    run.log_dataset(train, "training")
+    run.journal.local_only = ["dataset"]
+    write_config(run.out, config)
+    write_json(card_path, training)
+    run.journal.save(run.out)
+    log.info("Training. If it is cut off: perfeval train resume=%s", run.id)
+    if trainer:
+        trainer.fit()
+    elif not job.weights.exists():
+        train_yolo(job, start)
+    shutil.rmtree(run.out / "dataset", ignore_errors=True)
+
+    inputs = prepare(_with_checkpoint(config, job.weights / "best.pt"))
+    run.describe(
+        f"{config.model} on {train.name}", {"ckpt_hash": inputs.predictions.origin.cards[0].hash}
+    )
+    run.log_dataset(inputs.dataset, "evaluation")
+    analyze.report(analyse(inputs), run, {"Training": training_section(job.folder)})
+    write_config(run.out, config)
+    if config.register:
+        run.upload()
+        log.info("Registered as %s", register(run, config.register, config.alias))
+    log.info("The checkpoint is runs:/%s", run.id)
+
+
+def _training(
+    run_id: str, train: Dataset, taxonomy: Taxonomy, config: TrainConfig, earlier: Training | None
+) -> Training:
+    scenes = dict(earlier.scenes) if earlier else {}
+    scenes[train.family] = sorted({*scenes.get(train.family, []), *train.scene_names})
+    return Training(run_id, taxonomy, scenes, train.digest, asdict(config.data))
+
+
+def _with_checkpoint(config: TrainConfig, path: Path) -> AnalyzeConfig:
+    return msgspec.convert(asdict(config) | {"ckpt": str(path)}, AnalyzeConfig)

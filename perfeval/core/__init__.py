@@ -1,0 +1,1 @@
+"""Errors, geometry, schemas, data sets, taxonomies and settings. It reads no file."""

@@ -1,0 +1,91 @@
+"""Labels and detections in the taxonomy's classes, in an order that the source cannot change."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numba import njit
+
+from perfeval.core.config import LabelConfig
+from perfeval.core.dataset import Dataset
+from perfeval.core.geometry import Floats, Ints
+from perfeval.core.tables import BOX_2D, BOX_3D, floats, positions, take_rows
+from perfeval.core.taxonomy import Taxonomy
+
+ANY_CLASS = -1  # the cls_id of an ignored region
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """`rows` has `sample_index` and `cls_id` in place of the two names."""
+
+    rows: pd.DataFrame
+    unmapped: dict[str, int]
+
+
+def map_labels(dataset: Dataset, taxonomy: Taxonomy, config: LabelConfig) -> Mapped:
+    """Sorted by frame and box."""
+    rows = _numbered(dataset.objects, dataset.frames, taxonomy, "gt_index")
+    unmapped = (rows["cls_id"] < 0) & ~rows["ignored_region"]
+    region = rows["ignored_region"] | (unmapped & config.ignore.unmapped)
+    ignored = region | (rows["num_points"].eq(0) & config.ignore.no_points)
+    if config.ignore.max_difficulty is not None:
+        ignored |= rows["difficulty"] > config.ignore.max_difficulty
+    if config.ignore.max_range_m is not None:
+        ignored |= rows["z"] > config.ignore.max_range_m
+    rows = rows.assign(ignored=ignored, cls_id=rows["cls_id"].mask(region, ANY_CLASS))
+    rows = rows[region | ~unmapped].drop(columns=["ignored_region", "num_points"])
+    order = ["sample_index", *BOX_2D, "cls_id", *BOX_3D, "difficulty", "track_id"]
+    counts = _counts(dataset.objects["cls_name"][unmapped])
+    return Mapped(rows.sort_values(order, ignore_index=True), counts)
+
+
+def map_detections(detections: pd.DataFrame, frames: pd.DataFrame, taxonomy: Taxonomy) -> Mapped:
+    """Sorted by falling confidence, so that a row's position is its rank."""
+    rows = _numbered(detections, frames, taxonomy, "pred_index")
+    unmapped = (rows["cls_id"] < 0).to_numpy()
+    tie_breakers = ["sample_index", *BOX_2D, "cls_id", *BOX_3D, "edge_yaw", "edge_length"]
+    order = rank_order(floats(rows, "confidence"), [rows[key].to_numpy() for key in tie_breakers])
+    kept = ~unmapped & (rows["sample_index"] >= 0).to_numpy()
+    return Mapped(take_rows(rows, order[kept[order]]), _counts(detections["cls_name"][unmapped]))
+
+
+def rank_order(confidence: Floats, tie_breakers: list[Floats]) -> Ints:
+    """A lexical sort that reads each further key only for the rows that are still tied."""
+    order = np.argsort(-confidence)
+    ranked = confidence[order]
+    places = np.arange(len(order))
+    repeats = np.append(False, ranked[1:] == ranked[:-1])[: len(order)]
+    for key in tie_breakers:
+        tied = repeats | np.roll(repeats, -1)
+        places, repeats = places[tied], repeats[tied]
+        values = np.nan_to_num(key[order[places]], nan=np.inf)
+        within = np.lexsort((values, np.cumsum(~repeats)))
+        order[places] = order[places[within]]
+        repeats &= values[within] == np.roll(values[within], 1)
+    return order
+
+
+def _numbered(
+    table: pd.DataFrame, frames: pd.DataFrame, taxonomy: Taxonomy, index_name: str
+) -> pd.DataFrame:
+    sample_index = positions(table["frame_name"], frames["frame_name"])
+    return table.drop(columns=["frame_name", "cls_name"]).assign(
+        sample_index=sample_index,
+        cls_id=taxonomy.class_ids(table["cls_name"]),
+        **{index_name: _places_in_frame(sample_index, len(frames))},
+    )
+
+
+@njit(cache=True, nogil=True)
+def _places_in_frame(sample_index: Ints, frame_count: int) -> Ints:
+    seen = np.zeros(frame_count + 1, np.int64)  # the last is for -1, an unknown frame
+    places = np.empty_like(sample_index)
+    for row, frame in enumerate(sample_index):
+        places[row] = seen[frame]
+        seen[frame] += 1
+    return places
+
+
+def _counts(names: "pd.Series[str]") -> dict[str, int]:
+    return {str(name): int(count) for name, count in names.value_counts().sort_index().items()}

@@ -1,0 +1,30 @@
+"""A table of detections with what is known of its origin."""
+
+from dataclasses import dataclass
+
+import msgspec
+import pandas as pd
+
+from perfeval.core.cards import Card
+
+FORMAT_VERSION = 1
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """None means unknown, as it is for most files."""
+
+    name: str
+    classes: list[str]
+    cards: list[Card] = []
+    frames: list[str] | None = None  # those that were scored; others are left out
+    windows: dict[str, list[list[float]]] | None = None  # by ROI, one for each of `frames`
+    score_floor: float | None = None
+    unknown_frames: int = 0  # that had predictions, but are not in the data set
+    format_version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Predictions:
+    rows: pd.DataFrame  # DETECTIONS
+    origin: Origin
+    world: pd.DataFrame | None = None  # WORLD_BOXES all around the car, from a submission

@@ -1,0 +1,118 @@
+"""The schemas of the three tables that everything else is computed from."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from perfeval.core.geometry import Floats, Ints
+from perfeval.core.geometry.boxes import Boxes3D
+
+Schema = Mapping[str, str]
+
+BOX_2D = ["x1", "y1", "x2", "y2"]
+CENTER = ["x", "y", "z"]
+SIZE = ["length", "width", "height"]
+BOX_3D = [*CENTER, *SIZE, "yaw"]
+IMAGE_SIZE = ["width", "height"]
+INTRINSICS = ["fx", "fy", "cx", "cy"]
+# The camera's pose in the world: a position in metres and a unit quaternion.
+POSE_POSITION = ["pose_x", "pose_y", "pose_z"]
+POSE_ROTATION = ["pose_qw", "pose_qx", "pose_qy", "pose_qz"]
+# KITTI gives 3D boxes in camera 0; this is camera 0's position in the camera of the image.
+CAMERA_OFFSET = ["offset_x", "offset_y", "offset_z"]
+TAG_SEPARATOR = ";"
+
+FRAMES: Schema = {
+    "frame_name": "str",
+    "image_path": "str",
+    **dict.fromkeys([*IMAGE_SIZE, *INTRINSICS], "float64"),
+    "scene": "str",
+    "camera": "str",
+    "time_s": "float64",
+    **dict.fromkeys([*POSE_POSITION, *POSE_ROTATION, *CAMERA_OFFSET], "float64"),
+    "sample_token": "str",
+    "location": "str",
+    "night": "bool",
+    "rain": "bool",
+    "tags": "str",
+}
+
+OBJECTS: Schema = {
+    "frame_name": "str",
+    "cls_name": "str",
+    **dict.fromkeys([*BOX_2D, *BOX_3D], "float64"),
+    "difficulty": "float64",
+    "num_points": "float64",
+    "track_id": "str",
+    "ignored_region": "bool",
+}
+
+DETECTIONS: Schema = {
+    "frame_name": "str",
+    "cls_name": "str",
+    **dict.fromkeys(["confidence", *BOX_2D], "float64"),
+    "roi": "str",
+    **dict.fromkeys([*BOX_3D, "edge_yaw", "edge_length"], "float64"),
+    "edge_confident": "bool",
+    "track_id": "str",
+}
+
+
+def conform(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Exactly the schema's columns and types. Absent values are null, absent flags false."""
+    full = table.reindex(columns=list(schema))
+    # Turning a float column of nulls into text looks at every value.
+    absent = {
+        name: pd.array(pa.nulls(len(table), pa.large_string()), "str")
+        for name, kind in schema.items()
+        if kind == "str" and name not in table
+    }
+    flags = {name: full[name].isin([True]) for name, kind in schema.items() if kind == "bool"}
+    return full.assign(**flags, **absent).astype(dict(schema))
+
+
+def floats(table: pd.DataFrame, columns: str | list[str]) -> Floats:
+    return table[columns].to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def ints(table: pd.DataFrame, column: str) -> Ints:
+    return table[column].to_numpy(dtype=np.int64)
+
+
+def take_rows(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
+    """Newly numbered. Each column is gathered by itself, which releases the GIL."""
+    with ThreadPoolExecutor(2) as pool:
+        columns = pool.map(lambda column: column.take(rows), [table[name].array for name in table])
+        return pd.DataFrame(dict(zip(table, columns, strict=True)), copy=False)
+
+
+def columns_of(names: Sequence[str], values: Floats) -> dict[str, Floats]:
+    return dict(zip(names, values.T, strict=True))
+
+
+def boxes_3d(table: pd.DataFrame) -> Boxes3D:
+    return Boxes3D(floats(table, CENTER), floats(table, SIZE), floats(table, "yaw"))
+
+
+def box_3d_columns(boxes: Boxes3D) -> dict[str, Floats]:
+    return columns_of(BOX_3D, np.column_stack([boxes.center_m, boxes.size_m, boxes.yaw_rad]))
+
+
+def positions(values: "pd.Series[str]", among: "Sequence[str] | pd.Series[str]") -> Ints:
+    """Where each value stands in `among`, or -1."""
+    wanted, known = (pa.array(pd.Series(text, dtype="str")) for text in (values, among))
+    return np.array(pc.index_in(wanted, known, skip_nulls=True).fill_null(-1), np.int64)
+
+
+def image_windows(frames: pd.DataFrame) -> Floats:
+    """(N, 4) boxes that cover each frame's whole image."""
+    return np.hstack([np.zeros((len(frames), 2)), floats(frames, IMAGE_SIZE)])
+
+
+def frame_starts(rows: pd.DataFrame, frame_count: int) -> Ints:
+    """Where each frame begins in rows that are sorted by frame, and where the last one ends."""
+    return np.searchsorted(ints(rows, "sample_index"), np.arange(frame_count + 1))

@@ -1,0 +1,97 @@
+"""Boxes in nuScenes' world frame, and their way into each camera and back."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.transform import Rotation
+
+from perfeval.core.config import LabelConfig
+from perfeval.core.geometry import Floats, Ints
+from perfeval.core.geometry.boxes import Boxes3D, corners_of, yaw_of
+from perfeval.core.geometry.cameras import clipped_boxes, corner_boxes
+from perfeval.core.tables import (
+    BOX_2D,
+    BOX_3D,
+    CENTER,
+    IMAGE_SIZE,
+    INTRINSICS,
+    POSE_POSITION,
+    POSE_ROTATION,
+    SIZE,
+    Schema,
+    box_3d_columns,
+    boxes_3d,
+    columns_of,
+    floats,
+    positions,
+)
+
+ROTATION = ["qw", "qx", "qy", "qz"]
+VELOCITY = ["vx", "vy"]
+WORLD_BOXES: Schema = {
+    **dict.fromkeys(["sample_token", "cls_name", "attribute", "track_id"], "str"),
+    **dict.fromkeys([*CENTER, *SIZE, *ROTATION, *VELOCITY], "float64"),
+    **dict.fromkeys(["confidence", "num_points", "difficulty"], "float64"),
+}
+BOXES_PER_STEP = 50_000  # bounds the memory of projection
+
+
+def rotations(wxyz: Floats) -> Rotation:
+    return Rotation.from_quat(np.array(wxyz, float), scalar_first=True)
+
+
+def geometry_columns(translation: Floats, size_wlh: Floats, wxyz: Floats) -> dict[str, Floats]:
+    """nuScenes gives sizes as width, length, height."""
+    values = np.hstack([translation, size_wlh[:, [1, 0, 2]], wxyz])
+    return columns_of([*CENTER, *SIZE, *ROTATION], values)
+
+
+def into_cameras(boxes: pd.DataFrame, frames: pd.DataFrame, config: LabelConfig) -> pd.DataFrame:
+    """One row for each box and each frame of its sample that shows it, in that camera's frame."""
+    parts: list[Future[pd.DataFrame]] = []
+    with ThreadPoolExecutor(2) as pool:
+        for _, own in frames.groupby("camera"):
+            frame_rows = positions(boxes["sample_token"], own["sample_token"])
+            rows = np.flatnonzero(frame_rows >= 0)
+            parts += (
+                pool.submit(_project, boxes, step, own, frame_rows[step], config)
+                for step in np.array_split(rows, len(rows) // BOXES_PER_STEP + 1)
+            )
+    return pd.concat([part.result() for part in parts], ignore_index=True)
+
+
+def _project(
+    all_boxes: pd.DataFrame, rows: Ints, frames: pd.DataFrame, frame_rows: Ints, config: LabelConfig
+) -> pd.DataFrame:
+    boxes = all_boxes.iloc[rows]
+    camera_from_world = rotations(floats(frames, POSE_ROTATION)).inv().as_matrix()[frame_rows]
+    offset_m = floats(boxes, CENTER) - floats(frames, POSE_POSITION)[frame_rows]
+    center_m = np.einsum("nij,nj->ni", camera_from_world, offset_m)
+    axes = camera_from_world @ rotations(floats(boxes, ROTATION)).as_matrix()
+    size_m = floats(boxes, SIZE)
+    view = floats(frames, INTRINSICS)[frame_rows], floats(frames, IMAGE_SIZE)[frame_rows]
+    if config.box_policy == "corners":
+        pixels = corner_boxes(corners_of(center_m, size_m, axes), *view, config.near_plane_m)
+    else:
+        pixels = clipped_boxes(center_m, size_m, axes, *view, config.near_plane_m)
+    kept = (pixels[:, 2:] - pixels[:, :2] >= config.min_box_px).all(axis=1)
+    return boxes[kept].assign(
+        frame_name=frames["frame_name"].array[frame_rows[kept]],
+        **columns_of(BOX_2D, pixels[kept]),
+        **box_3d_columns(Boxes3D(center_m, size_m, yaw_of(axes[:, :, 0]))[kept]),
+    )
+
+
+def into_world(detections: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
+    """The inverse, for rows that have a 3D box. Rows keep their `frame_name`."""
+    detections = detections.dropna(subset=BOX_3D)
+    own = frames.iloc[positions(detections["frame_name"], frames["frame_name"])]
+    world_from_camera = rotations(floats(own, POSE_ROTATION))
+    boxes = boxes_3d(detections)
+    center_m = world_from_camera.apply(boxes.center_m.copy()) + floats(own, POSE_POSITION)
+    wxyz = (world_from_camera * Rotation.from_matrix(boxes.axes)).as_quat(scalar_first=True)
+    return detections.assign(
+        sample_token=own["sample_token"].array,
+        **columns_of([*CENTER, *ROTATION], np.hstack([center_m, wxyz])),
+    )

@@ -1,1 +1,0 @@
-"""Readers that turn a data set into a table of frames and a table of objects."""

@@ -1,1 +1,0 @@
-"""A YOLO detector with a whole-box head and an edge head. See docs/training.md."""

@@ -1,0 +1,1 @@
+"""Figures from tables: `match` says what became of each object, and `reduce` counts."""

@@ -1,0 +1,65 @@
+"""The attributes that put a label, or an unmatched detection, into a bucket."""
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.config import LabelConfig
+from perfeval.core.geometry import Floats, Ints
+from perfeval.core.geometry.boxes import Boxes3D
+from perfeval.core.geometry.faces import IS_SIDE_FACE, face_angles_deg
+from perfeval.core.geometry.windows import diagonal_px
+from perfeval.core.tables import BOX_2D, boxes_3d, floats, ints
+from perfeval.core.taxonomy import CLASS_GROUPS, Taxonomy
+
+CUT_STATUSES = ("cut", "non_cut", "n/a")
+FACE_VISIBILITIES = ("front_rear_only", "side only", "two-face")
+UNKNOWN = -1
+ROWS_PER_STEP = 50_000  # bounds the memory of corners and faces
+
+
+def with_attributes(
+    rows: pd.DataFrame,
+    frames: pd.DataFrame,
+    windows: Floats,
+    taxonomy: Taxonomy,
+    config: LabelConfig,
+) -> pd.DataFrame:
+    """An attribute that needs a 3D box is null without one."""
+    groups = np.array([CLASS_GROUPS.index(traits.group) for traits in taxonomy.classes.values()])
+    group = groups[ints(rows, "cls_id")]
+    has_faces = group == CLASS_GROUPS.index("face_3d")
+    cut = np.where(has_faces, UNKNOWN, CUT_STATUSES.index("n/a"))
+    faces = np.full(len(rows), UNKNOWN)
+
+    boxes, frame_rows = boxes_3d(rows), ints(rows, "sample_index")
+    # The window's left and right edges as slopes x / z.
+    slopes = (windows[:, [0, 2]] - floats(frames, ["cx"])) / floats(frames, ["fx"])
+    solid = np.flatnonzero(has_faces & boxes.known & np.isfinite(slopes[:, 0])[frame_rows])
+    for step in np.array_split(solid, len(solid) // ROWS_PER_STEP + 1):
+        cut[step] = _cut_codes(boxes[step], slopes[frame_rows[step]], config.near_plane_m)
+        faces[step] = _face_codes(boxes[step], config.visible_face_max_angle_deg)
+    return rows.assign(
+        class_group=categories(group, CLASS_GROUPS),
+        cut_status=categories(cut, CUT_STATUSES),
+        face_visibility=categories(faces, FACE_VISIBILITIES),
+        bbox_diag_px=diagonal_px(floats(rows, BOX_2D)),
+    )
+
+
+def categories(codes: Ints, names: tuple[str, ...] | list[str]) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, pd.Index(names, dtype="str"))
+
+
+def _cut_codes(boxes: Boxes3D, slopes: Floats, near_m: float) -> Ints:
+    corners_m = boxes.corners_m
+    x_m, z_m = corners_m[..., 0], corners_m[..., 2]
+    beyond = (z_m < near_m) | (x_m < slopes[:, :1] * z_m) | (x_m > slopes[:, 1:] * z_m)
+    return np.where(beyond.any(axis=1), 0, 1)
+
+
+def _face_codes(boxes: Boxes3D, max_angle_deg: float) -> Ints:
+    angles_deg = face_angles_deg(boxes)
+    # Right beside the camera no face may qualify; the one turned most towards it then stands in.
+    visible = (angles_deg < max_angle_deg) | (angles_deg == angles_deg.min(axis=1, keepdims=True))
+    end, side = visible[:, ~IS_SIDE_FACE].any(axis=1), visible[:, IS_SIDE_FACE].any(axis=1)
+    return np.where(end & side, 2, side.astype(np.int64))

@@ -1,0 +1,158 @@
+"""The checks of every run. A pipeline bug gives a plausible wrong number; these look for one."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from perfeval.core.cards import Card
+from perfeval.core.config import AnalyzeConfig
+from perfeval.core.dataset import Dataset
+from perfeval.core.errors import InputError, listing
+from perfeval.core.predictions import Predictions
+from perfeval.core.taxonomy import Taxonomy
+
+Status = Literal["pass", "warn", "fail", "not_applicable"]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Status
+    detail: str
+
+
+def _warn_of(name: str, findings: list[str], otherwise: str) -> Check:
+    return Check(name, "warn", " ".join(findings)) if findings else Check(name, "pass", otherwise)
+
+
+def class_space(
+    model_classes: list[str],
+    dataset: Dataset,
+    taxonomy: Taxonomy,
+    left_out: dict[str, dict[str, int]],
+) -> Check:
+    names = sorted(dataset.objects["cls_name"][~dataset.objects["ignored_region"]].unique())
+    labelled, emitted = taxonomy.targets(names), taxonomy.targets(model_classes)
+    if not set(labelled) & set(emitted):
+        raise InputError(
+            f"class_space: under taxonomy={taxonomy.name} the model ({listing(model_classes)}) and"
+            f" the labels ({listing(names)}) share no class. Choose another taxonomy, or write one"
+            " whose `mapping` joins them."
+        )
+    dropped = [
+        f"Left out of the {side}, having no mapping:"
+        f" {listing(f'{k} ({n:,})' for k, n in counts.items())}."
+        for side, counts in left_out.items()
+        if counts
+    ]
+    if lacking := [name for name in labelled if name not in emitted]:
+        gap = (
+            f"The model gives {len(labelled) - len(lacking)} of the {len(labelled)} labelled"
+            " classes"
+        )
+        return Check(
+            "class_space",
+            "warn",
+            " ".join([f"{gap}; these score 0: {listing(lacking)}.", *dropped]),
+        )
+    return Check(
+        "class_space",
+        "pass",
+        " ".join([f"The model gives all {len(labelled)} labelled classes.", *dropped]),
+    )
+
+
+def box_sanity(dataset: Dataset, predictions: Predictions) -> Check:
+    """The readers have refused any bad box by now; this states how many they examined."""
+    counts = f"{len(dataset.objects):,} labelled and {len(predictions.rows):,} predicted boxes"
+    return Check("box_sanity", "pass", f"{counts} are finite, ordered and on the image.")
+
+
+def scene_leakage(cards: list[Card], dataset: Dataset, allowed: bool) -> Check:
+    trainings = [card.training for card in cards if card.training]
+    trained = {name for own in trainings for name in own.scenes.get(dataset.family, [])}
+    if seen := sorted(trained & set(dataset.scene_names)):
+        detail = (
+            f"The checkpoint was trained on {len(seen)} of the scored scenes: {listing(seen, 4)}."
+        )
+        if not allowed:
+            raise InputError(
+                f"scene_leakage: {detail} Score other scenes, or add allow_leakage=true."
+            )
+        return Check("scene_leakage", "fail", detail)
+    if not cards or len(trainings) < len(cards):
+        return Check("scene_leakage", "not_applicable", "The training scenes are unknown.")
+    return Check(
+        "scene_leakage",
+        "pass",
+        f"None of its {len(trained):,} training scenes in this data set is scored.",
+    )
+
+
+def coverage(chosen: Dataset, scored: Dataset, predictions: Predictions) -> Check:
+    total = len(chosen.frames) + chosen.unreadable_frames
+    count, origin = len(scored.frames), predictions.origin
+    empty = count - predictions.rows["frame_name"].nunique()
+    findings = [
+        text
+        for found, text in (
+            (
+                total - count,
+                f"{total - count:,} frames without a readable image or stored predictions are"
+                " left out.",
+            ),
+            (empty, f"{empty:,} frames have no predictions, so all their objects are misses."),
+            (
+                origin.unknown_frames,
+                f"Predictions for {origin.unknown_frames:,} unknown frames are left out.",
+            ),
+        )
+        if found
+    ]
+    summary = f"{count:,} of {total:,} frames are scored."
+    return _warn_of("coverage", findings and [summary, *findings], summary)
+
+
+def sample_size(
+    dataset: Dataset, tables: dict[str, dict[str, pd.DataFrame]], config: AnalyzeConfig
+) -> Check:
+    """`tables` holds each ROI's class_metrics and slices."""
+
+    def small(table: str, column: str) -> list[str]:
+        rows = pd.concat([own[table] for own in tables.values()])
+        return list(rows[column][rows["indicative"] & (rows["gt_total"] > 0)].unique())
+
+    limits, findings = config.indicative, []
+    if classes := small("class_metrics", "cls_name"):
+        findings.append(
+            f"Classes with fewer than {limits.class_objects} objects in an ROI: {listing(classes)}."
+        )
+    if slices := small("slices", "slice"):
+        findings.append(
+            f"Slices with fewer than {limits.slice_objects} objects or {limits.slice_scenes}"
+            " scenes:"
+            f" {listing(slices)}."
+        )
+    if not dataset.has_scenes:
+        findings.append(
+            "There are no scenes, so intervals resample frames, and are too narrow if frames"
+            " are alike."
+        )
+    return _warn_of("sample_size", findings, "Every labelled class and slice is large enough.")
+
+
+def generated_data(dataset: Dataset, by_default: bool) -> Check:
+    if dataset.generated and by_default:
+        detail = (
+            "No data set was named, so these figures are from generated demo scenes and say nothing"
+            " about real ones. Add data=... and data.root=..."
+        )
+        return Check("generated_data", "warn", detail)
+    return Check(
+        "generated_data",
+        "pass",
+        "Generated scenes, as asked for."
+        if dataset.generated
+        else "The data set is not the generated one.",
+    )

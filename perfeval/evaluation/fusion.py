@@ -1,0 +1,32 @@
+"""The `fused` view: the detections of all ROIs as one set for the whole image."""
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.config import FusionConfig
+from perfeval.core.geometry import Floats
+from perfeval.core.geometry.overlap import survivors
+from perfeval.core.tables import BOX_2D, floats, image_windows, ints, positions
+
+FUSED = "fused"
+
+
+def fuse(
+    detections: pd.DataFrame, frames: pd.DataFrame, windows: dict[str, Floats], config: FusionConfig
+) -> pd.DataFrame:
+    """Of two ROIs' boxes on one object the more confident stays. The rank order is kept."""
+    boxes = floats(detections, BOX_2D)
+    frame_rows = ints(detections, "sample_index")
+    roi = positions(detections["roi"], list(windows))
+    kept = detections["roi"].isna().to_numpy().copy()
+    for number, own_windows in enumerate(windows.values()):
+        # A box that ends at the window's edge, but not the image's, shows only part of its object.
+        rows = roi == number
+        inner_edge = (own_windows != image_windows(frames))[frame_rows[rows]]
+        inside_px = (boxes[rows] - own_windows[frame_rows[rows]]) * [1, 1, -1, -1]
+        kept[rows] = ~(inner_edge & (inside_px <= config.border_px)).any(axis=1)
+    rows = np.flatnonzero(kept)
+    group = ints(detections, "cls_id")[rows] * len(frames) + frame_rows[rows]
+    kept[rows] = survivors(boxes[rows], group, roi[rows], config.iou)
+    fused = detections[kept]
+    return fused.assign(roi=fused["roi"].where(fused["roi"].isna(), FUSED))

@@ -1,0 +1,30 @@
+"""Metric keys: the same in every run, and made only of what MLflow accepts."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from perfeval.core.hashing import text_hash
+
+MAX_KEY_PART_CHARS = 100
+
+
+def metric_key(*parts: str) -> str:
+    return "/".join(_key_part(part) for part in parts if part)
+
+
+def _key_part(text: str) -> str:
+    spelled = "na" if text == "n/a" else re.sub(r"^>=(?=\d)", "ge", re.sub(r"^<(?=\d)", "lt", text))
+    plain = re.sub(r"[^\w.\- ]|^\.", "_", spelled)[:MAX_KEY_PART_CHARS]
+    # Two names that differ only in what MLflow forbids must not share a key.
+    return plain if plain == spelled else f"{plain}-{text_hash(text)[:6]}"
+
+
+def flattened(
+    tree: Mapping[str, Any], path: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, (*path, str(key)))
+        else:
+            yield (*path, str(key)), value

@@ -1,0 +1,190 @@
+"""Average precision, and the curves against confidence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.evaluation.matching import UNMATCHED, Overlaps
+from perfeval.evaluation.resampling import Draws, Resamples, Weights
+
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+RECALL_LEVELS = np.linspace(0, 1, 101)
+CONFIDENCE_STEPS = 1000
+F1_SMOOTHING_SHARE = 0.1
+
+Verdicts = NDArray[np.int8]
+FALSE, TRUE, EXCUSED = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Every detection as right, wrong or excused, at each of the IoU thresholds."""
+
+    verdicts: Verdicts  # (thresholds, detections)
+    label_at_50: Ints
+    rows_by_class: list[Ints]  # each in the order of rank
+
+    def class_hits(self, cls_id: int) -> tuple[Ints, Mask]:
+        """The class's detections that count at IoU 0.5, and which of them are right."""
+        rows = self.rows_by_class[cls_id]
+        rows = rows[self.verdicts[0, rows] != EXCUSED]
+        return rows, self.verdicts[0, rows] == TRUE
+
+
+def rank(overlaps: Overlaps, cls_ids: Ints, class_count: int) -> Ranking:
+    verdicts = np.empty((len(IOU_THRESHOLDS), len(cls_ids)), np.int8)
+    for step in reversed(range(len(IOU_THRESHOLDS))):
+        label_of = overlaps.by_confidence(IOU_THRESHOLDS[step])
+        verdicts[step] = (overlaps.covered_by_own_class >= IOU_THRESHOLDS[step]) * np.int8(EXCUSED)
+        verdicts[step, label_of != UNMATCHED] = TRUE
+    return Ranking(verdicts, label_of, split_by_class(cls_ids, class_count))
+
+
+def split_by_class(cls_ids: Ints, class_count: int) -> list[Ints]:
+    order = np.argsort(cls_ids.astype(np.int16), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(cls_ids, minlength=class_count))[:-1])
+
+
+def average_precision(
+    verdicts: Verdicts, scenes: Ints, label_scenes: Ints, resamples: Resamples
+) -> Draws:
+    """pycocotools' AP of one class, from its detections in the order of rank."""
+    hits = np.flatnonzero(verdicts == TRUE)
+    end = hits[-1] + 1 if len(hits) else 0  # what follows the last hit changes nothing
+    label_counts = resamples.total(label_scenes)
+    draws: Draws = _ap(verdicts[:end], scenes[:end], label_counts, resamples.weights)
+    return draws
+
+
+def class_precisions(
+    ranking: Ranking, scenes: Ints, label_classes: Ints, label_scenes: Ints, resamples: Resamples
+) -> Floats:
+    """(thresholds, classes, draws). NaN for a class without labels."""
+    shape = len(IOU_THRESHOLDS), len(ranking.rows_by_class), resamples.weights.shape[1]
+    precisions = np.full(shape, np.nan)
+    for cls_id in np.unique(label_classes):
+        rows = ranking.rows_by_class[cls_id]
+        own = scenes[rows], label_scenes[label_classes == cls_id]
+        for step, verdicts in enumerate(ranking.verdicts):
+            precisions[step, cls_id] = average_precision(verdicts[rows], *own, resamples)
+    return precisions
+
+
+def voc_precision(hits: Mask, label_count: int) -> float:
+    """The whole area under the precision envelope."""
+    return float(_envelope(_precisions(hits))[hits].sum() / label_count)
+
+
+def ultralytics_precision(hits: Mask, label_count: int) -> float:
+    """Trapezoids on 101 points, which give a perfect detector 0.995."""
+    if not len(hits):
+        return 0.0
+    recall = np.cumsum(hits) / label_count
+    envelope = _envelope(np.concatenate([[1], _precisions(hits), [0, 0]]))
+    heights = np.interp(RECALL_LEVELS, np.concatenate([[0], recall, [recall[-1], 1]]), envelope)
+    return float(((heights[1:] + heights[:-1]) / 2 * np.diff(RECALL_LEVELS)).sum())
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A row for each class in `cls_ids`, which are those with labels."""
+
+    cls_ids: Ints
+    confidence: Floats
+    precision: Floats
+    recall: Floats
+    f1: Floats
+    precision_by_recall: Floats  # at RECALL_LEVELS
+    recommended_confidence: float | None
+
+
+def confidence_curves(ranking: Ranking, confidence: Floats, label_classes: Ints) -> Curves:
+    low, high = (confidence.min(), confidence.max()) if len(confidence) else (0, 1)
+    is_probability = low >= 0 and high <= 1 and high - low >= 0.5
+    steps = np.linspace(*((0, 1) if is_probability else (low, high)), CONFIDENCE_STEPS)
+    cls_ids, label_counts = np.unique(label_classes, return_counts=True)
+    kept, found = np.zeros((2, len(cls_ids), CONFIDENCE_STEPS))
+    by_recall = np.zeros((len(cls_ids), len(RECALL_LEVELS)))
+    for row, cls_id in enumerate(cls_ids):
+        rows, hits = ranking.class_hits(cls_id)
+        kept[row] = counts = np.searchsorted(-confidence[rows], -steps, side="right")
+        found[row] = np.append(0, np.cumsum(hits))[counts]
+        reached = np.searchsorted(np.cumsum(hits) / label_counts[row], RECALL_LEVELS)
+        by_recall[row] = np.append(_envelope(_precisions(hits)), 0)[reached]
+    f1 = 2 * found / (kept + label_counts[:, None])
+    best = steps[_smoothed(f1.mean(axis=0)).argmax()] if len(cls_ids) and len(confidence) else None
+    return Curves(
+        cls_ids=cls_ids,
+        confidence=steps,
+        precision=np.divide(found, kept, out=np.full_like(found, np.nan), where=kept > 0),
+        recall=found / label_counts[:, None],
+        f1=f1,
+        precision_by_recall=by_recall,
+        recommended_confidence=None if best is None else float(best),
+    )
+
+
+def _precisions(hits: Mask) -> Floats:
+    return np.cumsum(hits) / np.arange(1, len(hits) + 1)
+
+
+def _envelope(precision: Floats) -> Floats:
+    return np.maximum.accumulate(precision[::-1])[::-1]
+
+
+def _smoothed(values: Floats) -> Floats:
+    """A box filter as wide as that of Ultralytics' `smooth`."""
+    width = round(len(values) * F1_SMOOTHING_SHARE * 2) // 2 + 1
+    return np.convolve(np.pad(values, width // 2, "edge"), np.full(width, 1 / width), "valid")
+
+
+@njit(cache=True, nogil=True)
+def _hits_needed(level: int, label_count: float) -> float:
+    """The fewest hits whose recall reaches that level, rounded as pycocotools rounds."""
+    if level >= len(RECALL_LEVELS) or label_count == 0:
+        return np.inf
+    hits = np.floor(RECALL_LEVELS[level] * label_count)
+    return float(hits + (hits / label_count < RECALL_LEVELS[level]))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _ap(verdicts: Verdicts, scenes: Ints, label_counts: Draws, weights: Weights) -> Draws:
+    """Walks down the ranking once, keeping each draw's best precision at each recall level."""
+    count = len(label_counts)
+    best = np.zeros((count, len(RECALL_LEVELS)))
+    wrong, right = np.zeros(count, np.int32), np.zeros(count)
+    level, best_at_level, needed = np.zeros(count, np.int64), np.zeros(count), np.zeros(count)
+    for draw in range(count):
+        needed[draw] = _hits_needed(1, label_counts[draw])
+    for row in range(len(verdicts)):
+        scene = np.uint64(scenes[row])  # unsigned, so that no index is checked for wrapping
+        if verdicts[row] == FALSE and count == 1:  # entering a vector loop costs more than this
+            wrong[0] += weights[scene, 0]
+        elif verdicts[row] == FALSE:
+            for draw in range(count):
+                wrong[draw] += weights[scene, draw]
+        elif verdicts[row] == TRUE:
+            for draw in range(count):
+                right[draw] += weights[scene, draw]
+            if row + 1 < len(verdicts) and verdicts[row + 1] == TRUE:
+                continue  # the next hit has no less recall and no less precision
+            for draw in range(count):
+                while right[draw] >= needed[draw]:
+                    best[draw, level[draw]], best_at_level[draw] = best_at_level[draw], 0
+                    level[draw] += 1
+                    needed[draw] = _hits_needed(level[draw] + 1, label_counts[draw])
+            for draw in range(count):
+                precision = right[draw] / max(right[draw] + wrong[draw], 1.0)
+                best_at_level[draw] = max(best_at_level[draw], precision)
+
+    areas = np.full(count, np.nan)
+    for draw in np.flatnonzero(label_counts):
+        envelope = area = best_at_level[draw]
+        for below in range(level[draw] - 1, -1, -1):
+            envelope = max(envelope, best[draw, below])
+            area += envelope
+        areas[draw] = area / len(RECALL_LEVELS)
+    return areas

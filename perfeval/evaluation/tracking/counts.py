@@ -1,0 +1,141 @@
+"""The counts of one sequence: CLEAR and identity from motmetrics, HOTA as TrackEval defines it."""
+
+from dataclasses import dataclass
+
+import motmetrics
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from perfeval.core.geometry import Floats, Ints
+from perfeval.core.geometry.windows import iou_matrix
+from perfeval.core.tables import BOX_2D, floats, frame_starts
+
+HOTA_THRESHOLDS = np.arange(0.05, 0.99, 0.05)
+HOTA_HITS = [f"hota_hits_{n}" for n in range(len(HOTA_THRESHOLDS))]
+HOTA_ASSOCIATION = [f"hota_association_{n}" for n in range(len(HOTA_THRESHOLDS))]
+REPORTED_COUNTS = [
+    "num_switches",
+    "num_fragmentations",
+    "mostly_tracked",
+    "mostly_lost",
+    "num_misses",
+    "num_false_positives",
+    "num_objects",
+]
+COUNTS = [*REPORTED_COUNTS, "num_predictions", "idtp", "iou_sum", *HOTA_HITS, *HOTA_ASSOCIATION]
+EVENT_COLUMNS = [
+    "event",
+    "sample_index",
+    "before_index",
+    "object_id",
+    "track_id",
+    "before_track_id",
+]
+EPSILON = np.finfo(float).eps
+
+
+@dataclass(frozen=True)
+class Step:
+    """One frame: who is in it, and how much each label overlaps each track."""
+
+    objects: Ints
+    tracks: Ints
+    iou: Floats
+
+
+def score_sequence(
+    labels: pd.DataFrame, tracks: pd.DataFrame, frames: Ints, min_iou: float
+) -> tuple[dict[str, float], pd.DataFrame]:
+    """`frames` lists the sequence's `sample_index` in time order.
+
+    Gives the counts, which add up over sequences, and every switch and fragmentation.
+    """
+    # Where two objects claim one track, motmetrics takes the first. Benchmark files go by id.
+    labels, tracks = (own.sort_values(["sample_index", "track_id"]) for own in (labels, tracks))
+    (object_ids, object_names), (track_ids, track_names) = (
+        pd.factorize(own["track_id"], sort=True) for own in (labels, tracks)
+    )
+    boxes = floats(labels, BOX_2D), floats(tracks, BOX_2D)
+    starts = [frame_starts(own, frames.max() + 1) for own in (labels, tracks)]
+    accumulator, steps = motmetrics.MOTAccumulator(auto_id=True), []
+    for frame in frames:
+        first, second = (slice(own[frame], own[frame + 1]) for own in starts)
+        step = Step(
+            object_ids[first], track_ids[second], iou_matrix(boxes[0][first], boxes[1][second])
+        )
+        accumulator.update(
+            step.objects, step.tracks, np.where(step.iou >= min_iou, 1 - step.iou, np.nan)
+        )
+        steps.append(step)
+
+    asked = [*REPORTED_COUNTS, "num_predictions", "idtp"]
+    found = motmetrics.metrics.create().compute(accumulator, metrics=asked, return_dataframe=False)
+    events = accumulator.mot_events.reset_index()
+    matches = events[events["Type"].isin(["MATCH", "SWITCH"])]
+    counts = {key: float(found[key]) for key in asked} | {
+        "iou_sum": float((1 - matches["D"]).sum())
+    }
+    counts |= _hota_counts(steps, len(object_names), len(track_names))
+    rows = [
+        (
+            event,
+            frames[frame],
+            frames[before],
+            object_names[own],
+            track_names[track],
+            track_names[before_track],
+        )
+        for event, frame, before, own, track, before_track in _breaks(events)
+    ]
+    return counts, pd.DataFrame(rows, columns=EVENT_COLUMNS)
+
+
+def _breaks(events: pd.DataFrame) -> list[tuple[str, int, int, int, int, int]]:
+    """Each at the frame where the object is found again, with its last match before that."""
+    last_match: dict[int, tuple[int, int]] = {}
+    lost: set[int] = set()
+    breaks: list[tuple[str, int, int, int, int, int]] = []
+    own = events[events["Type"].isin(["MATCH", "SWITCH", "MISS"])]
+    for frame, kind, labelled, track in zip(
+        own["FrameId"], own["Type"], own["OId"].astype(int), own["HId"], strict=True
+    ):
+        if kind == "MISS":
+            lost.add(labelled)
+            continue
+        if labelled in last_match:
+            before, before_track = last_match[labelled]
+            happened = ["switch"] * (kind == "SWITCH") + ["fragmentation"] * (labelled in lost)
+            breaks += [
+                (event, frame, before, labelled, int(track), before_track) for event in happened
+            ]
+        lost.discard(labelled)
+        last_match[labelled] = frame, int(track)
+    return breaks
+
+
+def _hota_counts(steps: list[Step], object_count: int, track_count: int) -> dict[str, float]:
+    """Luiten et al., 2021. Matches are chosen by overlap times how well two ids align overall."""
+    together = np.zeros((object_count, track_count))
+    lengths = np.zeros_like(together)  # frames of the object plus frames of the track
+    for step in steps:
+        rivals = step.iou.sum(axis=0) + step.iou.sum(axis=1, keepdims=True) - step.iou
+        together[np.ix_(step.objects, step.tracks)] += step.iou / np.maximum(rivals, EPSILON)
+        lengths[step.objects] += 1
+        lengths[:, step.tracks] += 1
+    alignment = together / np.maximum(lengths - together, EPSILON)
+
+    pairs, ious = [], []
+    for step in steps:
+        merit = alignment[np.ix_(step.objects, step.tracks)] * step.iou
+        rows, columns = linear_sum_assignment(merit, maximize=True)
+        pairs.append(step.objects[rows] * track_count + step.tracks[columns])
+        ious.append(step.iou[rows, columns])
+    counts, pair, iou = {}, np.concatenate(pairs), np.concatenate(ious)
+    for threshold, hits_key, association_key in zip(
+        HOTA_THRESHOLDS, HOTA_HITS, HOTA_ASSOCIATION, strict=True
+    ):
+        distinct, hits = np.unique(pair[iou >= threshold - EPSILON], return_counts=True)
+        counts[hits_key] = float(hits.sum())
+        counts[association_key] = float((hits * hits / (lengths.ravel()[distinct] - hits)).sum())
+    return counts

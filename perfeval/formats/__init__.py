@@ -1,0 +1,1 @@
+"""Each format's labels and predictions, read into the tables of `core`."""

@@ -1,0 +1,146 @@
+"""nuScenes' JSON tables, joined once into two columnar ones: keyframes and world boxes."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from perfeval.core.errors import InputError
+from perfeval.core.geometry import Floats
+from perfeval.core.tables import (
+    INTRINSICS,
+    POSE_POSITION,
+    POSE_ROTATION,
+    columns_of,
+    conform,
+    floats,
+    positions,
+)
+from perfeval.core.world_boxes import VELOCITY, WORLD_BOXES, geometry_columns, rotations
+from perfeval.formats.nuscenes.tables import (
+    Annotation,
+    CalibratedSensor,
+    Instance,
+    Log,
+    Named,
+    Sample,
+    Scene,
+    Sensor,
+    Visibility,
+    read_keyframes,
+    read_poses,
+    read_rows,
+    vectors_of,
+)
+
+# nuScenes' own visibility levels, then T4's.
+DIFFICULTY_OF_LEVEL = {"v80-100": 0, "v60-80": 1, "v40-60": 2, "v0-40": 3} | {
+    "full": 0,
+    "most": 1,
+    "partial": 2,
+    "none": 3,
+}
+MAX_VELOCITY_GAP_S = 1.5  # the devkit's, for each neighbouring annotation
+SECOND_PROCESS_BYTES = 100_000_000
+
+
+def _join(tokens: "pd.Series[str]", table: pd.DataFrame) -> pd.DataFrame:
+    """The row of `table` for each token."""
+    rows = positions(tokens, table["token"])
+    if (rows < 0).any():
+        raise InputError(
+            f"{table.attrs['path']} has no row for the {tokens.name} {tokens[rows < 0].iloc[0]}."
+            " The tables do not belong together: extract them again."
+        )
+    return table.iloc[rows].reset_index(drop=True)
+
+
+def _lookup(tokens: "pd.Series[str]", table: pd.DataFrame, column: str) -> "pd.Series[str]":
+    """Null where there is no such token."""
+    return tokens.map(table.set_index("token")[column])
+
+
+def build_index(folder: Path) -> dict[str, pd.DataFrame]:
+    samples = read_rows(folder, "sample", Sample)
+    # Parsing holds the GIL, so the boxes take a second process where that repays its start.
+    large = (folder / "sample_annotation.json").stat().st_size > SECOND_PROCESS_BYTES
+    with Parallel(2 if large else 1, return_as="generator", idle_worker_timeout=1) as beside:
+        coming = beside([delayed(_boxes)(folder, samples)])
+        try:
+            keyframes = _keyframes(folder, samples)
+        finally:
+            (boxes,) = coming  # joblib warns of a result that nobody takes
+    return {"keyframes": keyframes, "boxes": boxes}
+
+
+def _keyframes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
+    """A row per sample and sensor, with that sensor's pose at its own time."""
+    data = read_keyframes(folder / "sample_data.json")
+    if data.empty:
+        raise InputError(f"{data.attrs['path']} has no keyframes. Extract the tables again.")
+    poses = read_poses(folder / "ego_pose.json", set(data["ego_pose_token"].tolist()))
+    ego = _join(data["ego_pose_token"], poses)
+
+    mounts = read_rows(folder, "calibrated_sensor", CalibratedSensor)
+    mounts[INTRINSICS] = [
+        (k[0][0], k[1][1], k[0][2], k[1][2]) if len(k) == 3 else (np.nan,) * 4
+        for k in mounts["camera_intrinsic"]
+    ] or np.nan
+    mount = _join(data["calibrated_sensor_token"], mounts)
+    scene = _join(
+        _join(data["sample_token"], samples)["scene_token"], read_rows(folder, "scene", Scene)
+    )
+
+    world_from_ego = rotations(vectors_of(ego, "rotation"))
+    ego_m = vectors_of(ego, "translation")
+    position_m = world_from_ego.apply(vectors_of(mount, "translation").copy()) + ego_m
+    world_from_sensor = world_from_ego * rotations(vectors_of(mount, "rotation"))
+    return data[["sample_token", "filename", "width", "height"]].assign(
+        camera=_join(mount["sensor_token"], read_rows(folder, "sensor", Sensor))["channel"],
+        scene=scene["name"],
+        description=scene["description"],
+        location=_lookup(scene["log_token"], read_rows(folder, "log", Log), "location"),
+        time_s=data["timestamp"] * 1e-6,
+        **columns_of(INTRINSICS, floats(mount, INTRINSICS)),
+        **columns_of(POSE_POSITION, position_m),
+        **columns_of(POSE_ROTATION, world_from_sensor.as_quat(scalar_first=True)),
+        **columns_of(["ego_x", "ego_y", "ego_z"], ego_m),
+    )
+
+
+def _boxes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
+    labels = read_rows(folder, "sample_annotation", Annotation)
+    instance = _join(labels["instance_token"], read_rows(folder, "instance", Instance))
+    level = _lookup(
+        labels["visibility_token"], read_rows(folder, "visibility", Visibility), "level"
+    )
+    time_s = floats(_join(labels["sample_token"], samples), "timestamp") * 1e-6
+    geometry = (vectors_of(labels, field) for field in ("translation", "size", "rotation"))
+    boxes = labels[["sample_token"]].assign(
+        cls_name=_join(instance["category_token"], read_rows(folder, "category", Named))["name"],
+        attribute=_lookup(
+            labels["attribute_tokens"], read_rows(folder, "attribute", Named), "name"
+        ),
+        track_id=labels["instance_token"],
+        difficulty=level.map(DIFFICULTY_OF_LEVEL),
+        # Lyft writes -1 for "not counted".
+        num_points=(labels["num_lidar_pts"] + labels["num_radar_pts"]).where(
+            labels["num_lidar_pts"] >= 0
+        ),
+        **geometry_columns(*geometry),
+        **columns_of(VELOCITY, _velocities(labels, time_s)),
+    )
+    return conform(boxes, WORLD_BOXES)
+
+
+def _velocities(labels: pd.DataFrame, time_s: Floats) -> Floats:
+    """(N, 2) m/s from the neighbouring annotations, as the devkit's `box_velocity`."""
+    own = np.arange(len(labels))
+    rows = positions(pd.concat([labels["prev"], labels["next"]]), labels["token"]).reshape(2, -1)
+    first, last = np.where(rows >= 0, rows, own)
+    gap_s = time_s[last] - time_s[first]
+    neighbours = (first != own).astype(int) + (last != own)
+    gap_s[(gap_s <= 0) | (gap_s > MAX_VELOCITY_GAP_S * neighbours)] = np.nan
+    position_m = vectors_of(labels, "translation")[:, :2]
+    return (position_m[last] - position_m[first]) / gap_s[:, None]

@@ -1,0 +1,1 @@
+"""In-house data as CSV or Parquet tables."""

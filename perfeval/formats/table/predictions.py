@@ -1,0 +1,46 @@
+"""predictions.parquet: a table of detections, with its origin in the file's metadata."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from perfeval.core.errors import refuse_newer_format
+from perfeval.core.geometry import Floats
+from perfeval.core.predictions import FORMAT_VERSION, Origin, Predictions
+from perfeval.io.textfiles import decode_json
+
+FILE_NAME = "predictions.parquet"
+
+METADATA_KEY = b"perfeval"
+
+
+def world_path(path: Path) -> Path:
+    return path.with_stem(f"{path.stem}_world")
+
+
+def write_predictions(
+    path: Path, predictions: Predictions, frames: list[str], windows: dict[str, Floats]
+) -> None:
+    listed = {name: np.asarray(own, int).tolist() for name, own in windows.items()}
+    origin = msgspec.structs.replace(predictions.origin, frames=frames, windows=listed)
+    table = pa.Table.from_pandas(predictions.rows, preserve_index=False)
+    table = table.replace_schema_metadata({METADATA_KEY: msgspec.json.encode(origin)})
+    pq.write_table(table, path, use_dictionary=["frame_name", "cls_name", "roi", "track_id"])
+    if predictions.world is not None:
+        predictions.world.to_parquet(world_path(path))
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def stored_origin(path: Path) -> Origin | None:
+    """None for a Parquet file that perfeval did not write."""
+    stored = (pq.read_schema(path).metadata or {}).get(METADATA_KEY)
+    if stored is None:
+        return None
+    refuse_newer_format(path, decode_json(stored, _Versioned, path).format_version, FORMAT_VERSION)
+    return decode_json(stored, Origin, path)

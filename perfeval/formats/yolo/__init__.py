@@ -1,0 +1,1 @@
+"""Ultralytics' data sets and text results."""

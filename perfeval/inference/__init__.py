@@ -1,0 +1,1 @@
+"""Detectors and trackers: what turns images into boxes, and boxes into tracks."""

@@ -1,0 +1,86 @@
+"""`engine=ray`: shards run on a cluster. The weights travel; images must be on a shared path."""
+
+import logging
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from perfeval.core.config import AnalyzeConfig
+from perfeval.core.errors import InputError
+from perfeval.core.hashing import text_hash
+from perfeval.inference.interface import Detector
+from perfeval.inference.models import Model
+from perfeval.inference.options import Settings
+from perfeval.inference.shards import Shard, detect_shard
+from perfeval.io.paths import cache_dir, written_atomically
+
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+RETRIES_PER_SHARD = 5
+
+# The opener, the checkpoint's location, and its bytes if it is one file.
+Parcel = tuple[Callable[[Path | str], Detector], Path | str, bytes | None]
+_loaded: dict[str, Detector] = {}  # in a worker: its one model
+
+
+def run_on_cluster(
+    model: Model, shards: dict[int, Shard], settings: Settings, config: AnalyzeConfig
+) -> Iterator[tuple[int, pd.DataFrame]]:
+    """Tasks and not actors, so that a lost node's shards move to whichever worker is left."""
+    import ray
+
+    try:
+        ray.init(
+            config.ray.address,
+            ignore_reinit_error=True,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+        )
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"ray.address={config.ray.address} cannot be reached: {error}") from error
+    resources, gpus = ray.cluster_resources(), config.ray.gpus_per_worker
+    if gpus is None:
+        gpus = float("GPU" in resources and config.device != "cpu")
+    if gpus > resources.get("GPU", 0) or config.ray.cpus_per_worker > resources.get("CPU", 0):
+        raise InputError(
+            f"The cluster has {resources.get('CPU', 0):g} CPUs and"
+            f" {resources.get('GPU', 0):g} GPUs."
+            " Lower ray.cpus_per_worker or ray.gpus_per_worker."
+        )
+    task = ray.remote(
+        num_cpus=config.ray.cpus_per_worker,
+        num_gpus=gpus,
+        max_calls=0,  # by default a GPU worker exits, and so reloads its model, after each task
+        max_retries=RETRIES_PER_SHARD,
+    )(_detect)
+    location = model.location
+    content = location.read_bytes() if isinstance(location, Path) and location.is_file() else None
+    parcel, job = ray.put((model.opener, location, content)), uuid.uuid4().hex
+    pending = {
+        task.remote(job, parcel, own, settings, config.batch): n for n, own in shards.items()
+    }
+    while pending:
+        (finished,), _ = ray.wait(list(pending))
+        try:
+            yield pending.pop(finished), ray.get(finished)
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from error
+
+
+def _detect(job: str, parcel: Parcel, shard: Shard, settings: Settings, batch: int) -> pd.DataFrame:
+    # Were they taken for corrupt images, these frames would silently drop out of the scores.
+    if absent := [path for path in shard.frames["image_path"] if not Path(path).exists()]:
+        raise InputError(
+            f"A Ray worker cannot see {absent[0]}. Mount the data at the same path on every node."
+        )
+    if job not in _loaded:
+        opener, location, content = parcel
+        if content is not None:
+            location = cache_dir("weights", text_hash(content)[:32]) / Path(location).name
+            with written_atomically(location) as scratch:
+                scratch.write_bytes(content)
+        _loaded.clear()
+        _loaded[job] = opener(location)
+    return detect_shard(_loaded[job], shard, settings, batch)

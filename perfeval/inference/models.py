@@ -1,0 +1,98 @@
+"""From a `ckpt` or a user's detector to a model that is loaded only when it has to run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+
+from perfeval.core.cards import Card
+from perfeval.core.errors import InputError, listing
+from perfeval.core.hashing import text_hash
+from perfeval.inference.interface import Detector
+from perfeval.inference.options import Settings, require_extra
+from perfeval.io.paths import cache_dir, content_hash, existing_path, written_atomically
+
+DEMO_WEIGHTS = Path(__file__).parent / "demo_weights"
+MLFLOW_SCHEMES = ("runs:/", "models:/")
+
+
+@dataclass
+class Model:
+    name: str
+    hash: str | None  # None: there is no telling whether it changed, so nothing is cached
+    library: str
+    location: Path | str
+    opener: Callable[[Path | str], Detector]
+
+    @cached_property
+    def detector(self) -> Detector:
+        return self.opener(self.location)
+
+    @cached_property
+    def card(self) -> Card:
+        """Cached, so that a run whose predictions are cached too never imports torch."""
+        if self.hash is None:
+            return self._read_card()
+        path = cache_dir("cards") / f"{text_hash(self.hash, self.library)[:32]}.json"
+        try:
+            card = msgspec.json.decode(path.read_bytes(), type=Card)
+        except (OSError, msgspec.DecodeError):
+            card = self._read_card()
+            with written_atomically(path) as scratch:
+                scratch.write_bytes(msgspec.json.encode(card))
+        return msgspec.structs.replace(card, name=self.name)
+
+    def _read_card(self) -> Card:
+        classes = [str(name) for name in self.detector.class_names]
+        return Card(self.name, self.hash, classes, getattr(self.detector, "training", None))
+
+
+def model_of_detector(detector: Detector) -> Model:
+    kind = type(detector)
+    if not hasattr(detector, "class_names") or not hasattr(detector, "detect"):
+        raise InputError(f"detector: {kind.__name__} needs `class_names` and `detect(crops)`.")
+    fingerprint = getattr(detector, "fingerprint", None)
+    own_hash = fingerprint and text_hash(kind.__module__, kind.__qualname__, str(fingerprint))
+    return Model(kind.__name__, own_hash or None, "own", "", lambda _: detector)
+
+
+def model_of_ckpt(ckpt: str, settings: Settings) -> Model:
+    if ckpt.startswith("hf:"):
+        require_extra("transformers", "hf", f"ckpt={ckpt}")
+        from perfeval.inference.huggingface import HubDetector, revision_hash
+
+        location, library = ckpt.removeprefix("hf:"), f"transformers {version('transformers')}"
+        from_hub = partial(HubDetector, settings=settings)
+        return Model(ckpt, revision_hash(location), library, location, from_hub)
+    path = checkpoint_path(ckpt)
+    is_file = not ckpt.startswith(("demo:", *MLFLOW_SCHEMES))
+    name = "/".join(path.parts[-3::2] if path.parent.name == "weights" else path.parts[-1:])
+    library = f"ultralytics {version('ultralytics-opencv-headless')}"
+    opener = partial(_open_ultralytics, settings=settings)
+    return Model(name if is_file else ckpt, content_hash(path), library, path, opener)
+
+
+def _open_ultralytics(path: Path | str, settings: Settings) -> Detector:
+    from perfeval.inference.ultralytics.detectors import open_checkpoint
+
+    return open_checkpoint(Path(path), settings)
+
+
+def checkpoint_path(ckpt: str, key: str = "ckpt") -> Path:
+    if ckpt.startswith(MLFLOW_SCHEMES):
+        from perfeval.runs.artifacts import fetch_checkpoint
+
+        return fetch_checkpoint(ckpt)
+    if ckpt.startswith("demo:"):
+        shipped = {f"demo:{path.stem}": path for path in sorted(DEMO_WEIGHTS.glob("*.pt"))}
+        if ckpt not in shipped:
+            raise InputError(f"{key}={ckpt} is not one of {listing(shipped)}.")
+        return shipped[ckpt]
+    if Path(ckpt).name == ckpt and not Path(ckpt).exists():
+        from perfeval.inference.ultralytics.runtime import released_weights
+
+        return released_weights(ckpt, key)
+    return existing_path(ckpt, key)

@@ -1,0 +1,94 @@
+"""What mono3d's extra channels mean: 3D boxes to targets, and outputs back to 3D boxes.
+
+Everything is relative to the object's own 2D box and to the viewing ray. Crop and scale therefore
+change no target, and one checkpoint serves every ROI and focal length.
+"""
+
+import numpy as np
+
+from perfeval.core.config import EdgeConfig
+from perfeval.core.geometry import Floats, Mask
+from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg, wrap_angle
+from perfeval.core.geometry.cameras import back_project, project
+from perfeval.core.geometry.edges import EdgeEstimates, bottom_edge_points_m, select_edges
+from perfeval.core.geometry.faces import face_angles_deg
+
+# The whole-box head.
+CENTER = slice(0, 2)  # from the 2D box's centre to the projected 3D centre, in box heights
+DEPTH = slice(2, 3)  # log(depth / focal length * box height)
+DEPTH_SPREAD = slice(3, 4)  # log of the expected error of DEPTH
+SIZE = slice(4, 7)  # log metres
+AXIS = slice(7, 9)  # sine and cosine of twice the angle to the viewing ray
+HEADING = slice(9, 11)  # of the angle itself; it only tells front from rear
+BOX_CHANNELS = 11
+# The edge head. A camera sees at most one end and one side of a box, so there are two edges.
+EDGE_IS_SIDE = np.array([False, True])
+EDGE_POINTS = 5
+VISIBILITY = slice(11, 13)  # logits
+POINTS = slice(13, 13 + 2 * EDGE_POINTS * 3)  # u and v as in CENTER, and depth behind the centre
+CHANNELS = POINTS.stop
+
+EDGE_DEPTH_UNIT_M = 2.0
+MIN_DEPTH_M = 0.5
+MAX_OFFSET_HEIGHTS = 6.0  # a point further from its 2D box is too far out of sight to learn
+
+
+def encode(
+    solids: Boxes3D, boxes: Floats, intrinsics: Floats, has_faces: Mask, max_face_angle_deg: float
+) -> Floats:
+    """(N, CHANNELS) targets. NaN stands where there is nothing to learn."""
+    middle_px, height_px = _reference(boxes)
+    depth_m = np.where(solids.center_m[:, 2] >= MIN_DEPTH_M, solids.center_m[:, 2], np.nan)
+    alpha_rad = solids.yaw_rad - np.arctan2(solids.center_m[:, 0], depth_m)
+    targets = np.full((len(boxes), CHANNELS), np.nan)
+    targets[:, CENTER] = (project(solids.center_m, intrinsics) - middle_px) / height_px
+    targets[:, DEPTH] = np.log(depth_m[:, None] / intrinsics[1] * height_px)
+    targets[:, SIZE] = np.log(solids.size_m)
+    targets[:, AXIS] = np.column_stack([np.sin(2 * alpha_rad), np.cos(2 * alpha_rad)])
+    targets[:, HEADING] = np.column_stack([np.sin(alpha_rad), np.cos(alpha_rad)])
+
+    angles_deg = np.nan_to_num(face_angles_deg(solids), nan=np.inf)
+    nearer = np.arange(len(boxes))[:, None], angles_deg.reshape(-1, 2, 2).argmin(axis=2) + [0, 2]
+    visible = (angles_deg[nearer] < max_face_angle_deg) & has_faces[:, None]
+    points_m = bottom_edge_points_m(solids, EDGE_POINTS)[nearer]
+    offsets = (project(points_m, intrinsics) - middle_px[:, None, None]) / height_px[:, None, None]
+    behind = (points_m[..., 2:] - depth_m[:, None, None, None]) / EDGE_DEPTH_UNIT_M
+    in_reach = (points_m[..., 2] >= MIN_DEPTH_M) & (np.abs(offsets) < MAX_OFFSET_HEIGHTS).all(
+        axis=3
+    )
+    points = np.where(
+        (visible[..., None] & in_reach)[..., None], np.concatenate([offsets, behind], 3), np.nan
+    )
+    targets[:, VISIBILITY] = visible
+    targets[:, POINTS] = points.reshape(-1, POINTS.stop - POINTS.start)
+    usable = np.isfinite(alpha_rad) & (np.abs(targets[:, CENTER]) < MAX_OFFSET_HEIGHTS).all(axis=1)
+    return np.where(usable[:, None], targets, np.nan)
+
+
+def decode(
+    outputs: Floats, boxes: Floats, intrinsics: Floats, window_px: Floats, limits: EdgeConfig
+) -> tuple[Boxes3D, EdgeEstimates]:
+    """`boxes` and `intrinsics` are in pixels of the model's input, counted from the window."""
+    width_px, height_px = window_px
+    middle_px, unit_px = _reference(np.clip(boxes, 0, np.tile(window_px, 2)))
+    depth_m = (np.exp(outputs[:, DEPTH]) * intrinsics[1] / unit_px)[:, 0]
+    center_m = back_project(middle_px + outputs[:, CENTER] * unit_px, depth_m, intrinsics)
+    alpha_rad = np.arctan2(*outputs[:, AXIS].T) / 2
+    alpha_rad += np.pi * (heading_error_deg(alpha_rad, np.arctan2(*outputs[:, HEADING].T)) > 90)
+    yaw_rad = wrap_angle(alpha_rad + np.arctan2(center_m[:, 0], depth_m))
+
+    raw = outputs[:, POINTS].reshape(-1, 2, EDGE_POINTS, 3)
+    pixels = middle_px[:, None, None] + raw[..., :2] * unit_px[:, None, None]
+    points = np.concatenate(
+        [pixels, depth_m[:, None, None, None] + raw[..., 2:] * EDGE_DEPTH_UNIT_M], 3
+    )
+    visibility = (1 + np.tanh(outputs[:, VISIBILITY] / 2)) / 2
+    edges = select_edges(
+        points, visibility, EDGE_IS_SIDE, yaw_rad, intrinsics, (width_px, height_px), limits
+    )
+    return Boxes3D(center_m, np.exp(outputs[:, SIZE]), yaw_rad), edges
+
+
+def _reference(boxes: Floats) -> tuple[Floats, Floats]:
+    """(N, 2) centres and (N, 1) heights."""
+    return (boxes[:, :2] + boxes[:, 2:]) / 2, np.maximum(boxes[:, 3:] - boxes[:, 1:2], 1)

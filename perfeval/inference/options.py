@@ -1,0 +1,30 @@
+"""What a model is run with."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from perfeval.core.config import AnalyzeConfig, EdgeConfig, NmsConfig
+from perfeval.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that changes a model's output, apart from its weights and its input."""
+
+    imgsz: int
+    device: str | None
+    half: bool
+    nms: NmsConfig
+    edge: EdgeConfig
+    score_floor: float
+
+    @classmethod
+    def of(cls, config: AnalyzeConfig) -> "Settings":
+        return cls(
+            config.imgsz, config.device, config.half, config.nms, config.edge, config.score_floor
+        )
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(f"{purpose} needs {module}. Install it: pip install 'perfeval[{extra}]'")

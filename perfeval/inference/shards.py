@@ -1,0 +1,128 @@
+"""Running a detector on a few frames: each image is decoded once, for all of its ROIs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.errors import InputError
+from perfeval.core.geometry import Floats
+from perfeval.core.geometry.overlap import survivors
+from perfeval.core.tables import (
+    BOX_2D,
+    BOX_3D,
+    DETECTIONS,
+    IMAGE_SIZE,
+    INTRINSICS,
+    columns_of,
+    conform,
+    floats,
+)
+from perfeval.inference.interface import Crop, Detections, Detector
+from perfeval.inference.options import Settings
+from perfeval.io.images import Pixels, read_rgb
+
+NUMBERS = [*BOX_2D, "confidence", "cls_id", *BOX_3D, "edge_yaw", "edge_length", "edge_confident"]
+CONFIDENCE, CLS_ID = NUMBERS.index("confidence"), NUMBERS.index("cls_id")
+
+
+@dataclass(frozen=True)
+class Shard:
+    frames: pd.DataFrame
+    windows: dict[str, Floats]  # by ROI, one for each frame
+
+
+def detect_shard(detector: Detector, shard: Shard, settings: Settings, batch: int) -> pd.DataFrame:
+    """DETECTIONS. A frame whose image cannot be read has one row per ROI, without a class."""
+    parts, places = [np.empty((0, len(NUMBERS)))], []
+    seen = set()
+    for crops in batches(shard, batch):
+        results = detector.detect(crops)
+        if len(results) != len(crops):
+            raise InputError(
+                f"detector: {len(results)} results for {len(crops)} crops. Give one for each."
+            )
+        for crop, found in zip(crops, results, strict=True):
+            parts.append(_rows(found, crop, len(detector.class_names), settings))
+            places += [(crop.frame_name, crop.roi)] * len(parts[-1])
+            seen.add(crop.frame_name)
+    table = pd.DataFrame(places, columns=["frame_name", "roi"])
+    table = table.assign(**columns_of(NUMBERS, np.concatenate(parts)))
+    table["cls_name"] = np.array(detector.class_names, str)[table["cls_id"].astype(int)]
+    unread = [
+        (name, roi)
+        for name in shard.frames["frame_name"]
+        if name not in seen
+        for roi in shard.windows
+    ]
+    both = table, pd.DataFrame(unread, columns=["frame_name", "roi"])
+    return pd.concat([conform(part, DETECTIONS) for part in both], ignore_index=True)
+
+
+def batches(shard: Shard, batch: int) -> Iterator[list[Crop]]:
+    """Crops of one ROI and one size, so that padding never depends on a crop's neighbours."""
+    waiting: dict[object, list[Crop]] = defaultdict(list)
+    with ThreadPoolExecutor(2) as decoders:
+        for row, image in enumerate(decoders.map(read_rgb, shard.frames["image_path"])):
+            for crop in _crops(shard, row, image) if image is not None else ():
+                key = crop.roi, crop.image.shape
+                waiting[key].append(crop)
+                if len(waiting[key]) == batch:
+                    yield waiting.pop(key)
+    yield from waiting.values()
+
+
+def _crops(shard: Shard, row: int, image: Pixels) -> Iterator[Crop]:
+    frame = shard.frames.iloc[[row]]
+    refuse_resized(image, floats(frame, IMAGE_SIZE)[0], frame["image_path"].item())
+    image.flags.writeable = False  # the ROIs share it
+    fx, fy, cx, cy = floats(frame, INTRINSICS)[0]
+    for roi, windows in shard.windows.items():
+        x1, y1, x2, y2 = windows[row].astype(int).tolist()
+        matrix = np.array([[fx, 0, cx - x1], [0, fy, cy - y1], [0, 0, 1]]) if fx > 0 else None
+        yield Crop(image[y1:y2, x1:x2], matrix, frame["frame_name"].item(), roi, (x1, y1, x2, y2))
+
+
+def refuse_resized(image: Pixels, labelled_px: Floats, path: str) -> None:
+    if image.shape[1::-1] != tuple(labelled_px):
+        raise InputError(
+            f"{path} is {image.shape[1]} x {image.shape[0]}, but its labels are for"
+            f" {labelled_px[0]:.0f} x {labelled_px[1]:.0f}. Use the image at its original size."
+        )
+
+
+def _rows(found: Detections, crop: Crop, class_count: int, settings: Settings) -> Floats:
+    """(N, NUMBERS) in the full image, after the floor and suppression that all models share."""
+    fields = (found.boxes, 4), (found.confidence, 1), (found.class_ids, 1), (found.boxes_3d, 7)
+    edges = (found.edge_yaw, 1), (found.edge_length, 1), (found.edge_confident, 1)
+    count = np.size(found.confidence)
+    try:
+        rows = np.hstack(
+            [
+                np.full((count, width), np.nan)
+                if own is None
+                else np.asarray(own, float).reshape(count, width)
+                for own, width in (*fields, *edges)
+            ]
+        )
+    except ValueError as error:
+        raise InputError(
+            f"detector: the arrays for {crop.frame_name} differ in length ({error})."
+        ) from error
+    if not np.isin(rows[:, CLS_ID], np.arange(class_count)).all():
+        raise InputError(
+            f"detector: a class id for {crop.frame_name} is not among its class_names."
+        )
+    rows = rows[np.argsort(-rows[:, CONFIDENCE], kind="stable")]
+    rows = rows[~(rows[:, CONFIDENCE] < settings.score_floor)]
+    alive = survivors(
+        rows[:, :4], rows[:, CLS_ID].astype(int), np.arange(len(rows)), settings.nms.iou
+    )
+    rows = rows[alive][: settings.nms.max_det]
+    low, high = np.tile(crop.window[:2], 2), np.tile(crop.window[2:], 2)
+    rows[:, :4] = np.clip(rows[:, :4] + low, low, high)
+    # A box in the padding has no area left. Inverted ones stay, for the sanity check to name.
+    return rows[(rows[:, 2:4] != rows[:, :2]).all(axis=1)]

@@ -1,0 +1,46 @@
+"""Ultralytics' ByteTrack, with its time constants in seconds and not in frames at 30 Hz."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+import perfeval.inference.ultralytics.runtime  # noqa: F401
+
+# isort: split
+from ultralytics.engine.results import Boxes
+from ultralytics.trackers.byte_tracker import BYTETracker
+
+from perfeval.core.command_config import TrackConfig
+from perfeval.core.tables import BOX_2D, columns_of, floats
+
+DESIGN_RATE_HZ = 30
+
+
+def byte_track(
+    detections: pd.DataFrame, frames: pd.DataFrame, conf: float, config: TrackConfig
+) -> pd.DataFrame:
+    """One sequence. Gives the confirmed tracks, with the boxes of its own filter."""
+    step_s = float(np.median(np.diff(frames["time_s"]))) if len(frames) > 1 else 1 / DESIGN_RATE_HZ
+    settings = SimpleNamespace(
+        track_high_thresh=conf,
+        new_track_thresh=conf,
+        track_low_thresh=config.bytetrack.low_conf,
+        track_buffer=max(round(config.max_lost_s / step_s), 1),
+        match_thresh=config.bytetrack.match_cost,
+        # It multiplies overlap by score, which only means something for a probability.
+        fuse_score=bool(detections["confidence"].between(0, 1).all()),
+    )
+    tracker, parts = BYTETracker(settings), [detections.iloc[:0].assign(track_id=0)]
+    by_frame = detections.groupby("sample_index").indices
+    for sample_index, frame in frames.iterrows():
+        own = detections.iloc[by_frame.get(sample_index, [])]
+        boxes = Boxes(
+            floats(own, [*BOX_2D, "confidence", "cls_id"]), (frame["height"], frame["width"])
+        )
+        found = tracker.update(boxes).reshape(-1, 8).astype(float)
+        taken = own.iloc[found[:, 7].astype(int)]
+        parts.append(
+            taken.assign(track_id=found[:, 4].astype(int), **columns_of(BOX_2D, found[:, :4]))
+        )
+    return pd.concat(parts)

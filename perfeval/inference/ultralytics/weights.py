@@ -1,0 +1,65 @@
+"""Checkpoint files: Ultralytics' pickles, and our plain weights, which name no class."""
+
+from pathlib import Path
+from typing import Any
+
+import perfeval.inference.ultralytics.runtime  # noqa: F401
+
+# isort: split
+import torch
+from ultralytics.nn.tasks import DetectionModel, OBBModel
+from ultralytics.utils import DEFAULT_CFG_DICT
+
+from perfeval.core.cards import FORMAT_VERSION, TRAINING_ATTRIBUTE
+from perfeval.core.errors import InputError, refuse_newer_format
+from perfeval.inference.ultralytics.mono3d import Mono3DModel
+from perfeval.io.paths import written_atomically
+
+PLAIN_KEY = "perfeval_format_version"
+
+
+def save_plain(path: Path, network: DetectionModel, resume: dict[str, Any] | None = None) -> None:
+    """In half precision, as Ultralytics saves them."""
+    state = {name: values.cpu() for name, values in network.state_dict().items()}
+    stored = {
+        PLAIN_KEY: FORMAT_VERSION,
+        "task": "mono3d" if isinstance(network, Mono3DModel) else "detect",
+        "architecture": {key: own for key, own in network.yaml.items() if key != "yaml_file"},
+        "names": dict(network.names),
+        "training": getattr(network, TRAINING_ATTRIBUTE, None),
+        "weights": {k: v.half() if v.is_floating_point() else v for k, v in state.items()},
+        "resume": resume,
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with written_atomically(path) as scratch, scratch.open("wb") as stream:
+        torch.save(stored, stream)
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        stored = torch.load(path, map_location="cpu", weights_only=False)
+    except Exception as error:  # unpickling can raise anything
+        raise InputError(
+            f"{path} is cut short or is not a checkpoint ({str(error).partition('.')[0]})."
+            " Copy it again."
+        ) from error
+    if not isinstance(stored, dict) or not {PLAIN_KEY, "model"} & stored.keys():
+        raise InputError(f"{path} is neither an Ultralytics nor a perfeval checkpoint. Give one.")
+    refuse_newer_format(path, stored.get(PLAIN_KEY, 0), FORMAT_VERSION)
+    return stored
+
+
+def load_network(path: Path) -> DetectionModel:
+    stored = read_checkpoint(path)
+    if PLAIN_KEY in stored:
+        kind = Mono3DModel if stored["task"] == "mono3d" else DetectionModel
+        network = kind(stored["architecture"], nc=len(stored["names"]), verbose=False)
+        network.load_state_dict(stored["weights"])
+        network.names = stored["names"]
+        setattr(network, TRAINING_ATTRIBUTE, stored["training"])
+    else:
+        network = stored.get("ema") or stored["model"]
+    if not isinstance(network, DetectionModel) or isinstance(network, OBBModel):
+        raise InputError(f"{path} holds a {type(network).__name__}. Give a YOLO detector.")
+    network.args, network.task, network.pt_path = dict(DEFAULT_CFG_DICT), "detect", str(path)
+    return network.float().eval()

@@ -1,0 +1,228 @@
+"""Our tracker. It follows objects in the world, where they move little between frames at 2 Hz.
+
+Each track is a constant-velocity Kalman filter in 3D. A camera knows direction well and distance
+badly, so a measurement's uncertainty is long along its viewing ray.
+"""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from perfeval.core.command_config import TrackConfig, WorldTrackerConfig
+from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.geometry.cameras import back_project, project
+from perfeval.core.geometry.windows import clip_to, iou_matrix
+from perfeval.core.tables import (
+    BOX_2D,
+    CENTER,
+    IMAGE_SIZE,
+    INTRINSICS,
+    POSE_POSITION,
+    POSE_ROTATION,
+    floats,
+    ints,
+)
+from perfeval.core.taxonomy import Taxonomy
+from perfeval.core.world_boxes import rotations
+
+MIN_DEPTH_M = 1.0
+VERTICAL_MOTION_SHARE = 0.1  # roads are nearly level
+
+
+@dataclass(frozen=True)
+class Camera:
+    intrinsics: Floats
+    image: Floats  # as a box
+    position_m: Floats
+    world_from_camera: Floats
+
+    def see(self, world_m: Floats) -> Floats:
+        """Points behind the camera are moved to just in front of it."""
+        local_m = (world_m - self.position_m) @ self.world_from_camera
+        local_m[:, 2] = np.maximum(local_m[:, 2], MIN_DEPTH_M)
+        return local_m
+
+    def into_world(self, covariance: Floats) -> Floats:
+        return self.world_from_camera @ covariance @ self.world_from_camera.T
+
+
+@dataclass
+class Tracks:
+    """A row each. A detection is a track that has just been born."""
+
+    state: Floats  # (N, 6): position and velocity in the world
+    covariance: Floats
+    speed_spread: Floats  # (N, 3, 3): of the velocity of an object of its kind
+    extent_m: (
+        Floats  # (N, 4): the last 2D box about its centre's pixel, times depth over focal length
+    )
+    cls_id: Ints
+    seen_s: Floats
+    track_id: Ints
+
+    def __getitem__(self, rows: Mask | Ints) -> "Tracks":
+        return Tracks(*(getattr(self, own.name)[rows] for own in fields(self)))
+
+    def __add__(self, other: "Tracks") -> "Tracks":
+        return Tracks(
+            *(
+                np.concatenate([getattr(self, own.name), getattr(other, own.name)])
+                for own in fields(self)
+            )
+        )
+
+    def advance(self, step_s: float, acceleration: float) -> None:
+        motion = np.kron([[1, step_s], [0, 1]], np.eye(3))
+        jolts = np.kron(
+            [[step_s**3 / 3, step_s**2 / 2], [step_s**2 / 2, step_s]], self.speed_spread
+        )
+        self.state = self.state @ motion.T
+        self.covariance = motion @ self.covariance @ motion.T + acceleration**2 * jolts
+
+    def correct(self, rows: Ints, seen: "Tracks") -> None:
+        covariance = self.covariance[rows]
+        gain = covariance[:, :, :3] @ np.linalg.inv(
+            covariance[:, :3, :3] + seen.covariance[:, :3, :3]
+        )
+        self.state[rows] += (gain @ (seen.state - self.state[rows])[:, :3, None])[..., 0]
+        self.covariance[rows] -= gain @ covariance[:, :3]
+        self.extent_m[rows], self.cls_id[rows], self.seen_s[rows] = (
+            seen.extent_m,
+            seen.cls_id,
+            seen.seen_s,
+        )
+
+    def boxes(self, camera: Camera) -> Floats:
+        local_m = camera.see(self.state[:, :3])
+        boxes = (
+            np.tile(project(local_m, camera.intrinsics), 2)
+            + self.extent_m * camera.intrinsics[1] / local_m[:, 2:]
+        )
+        return clip_to(boxes, camera.image)[0]
+
+
+def has_poses(frames: pd.DataFrame) -> bool:
+    return bool(frames[[*POSE_POSITION, *POSE_ROTATION]].notna().all(axis=None))
+
+
+def world_track(
+    detections: pd.DataFrame, frames: pd.DataFrame, taxonomy: Taxonomy, config: TrackConfig
+) -> pd.DataFrame:
+    """One sequence. Every detection keeps its box, and gets a track id."""
+    posed, by_frame = has_poses(frames), detections.groupby("sample_index").indices
+    track_ids, born, tracks = np.zeros(len(detections), int), 0, None
+    times_s = floats(frames, "time_s")
+    for number, (sample_index, frame) in enumerate(frames.iterrows()):
+        camera, rows = _camera(frame, posed), np.asarray(by_frame.get(sample_index, []), int)
+        seen = _measured(
+            detections.iloc[rows], camera, times_s[number], taxonomy, config.world, posed
+        )
+        if tracks is None:
+            tracks = seen[rows[:0]]
+        else:
+            tracks = tracks[times_s[number - 1] - tracks.seen_s <= config.max_lost_s]
+            tracks.advance(times_s[number] - times_s[number - 1], config.world.acceleration_per_s)
+        old, new = _associate(tracks, seen, camera, config.world)
+        tracks.correct(old, seen[new])
+        seen.track_id[new] = tracks.track_id[old]
+        unseen_before = seen.track_id == 0
+        seen.track_id[unseen_before] = born + 1 + np.arange(unseen_before.sum())
+        born += int(unseen_before.sum())
+        track_ids[rows], tracks = seen.track_id, tracks + seen[unseen_before]
+    return detections.assign(track_id=track_ids)
+
+
+def _camera(frame: pd.Series, posed: bool) -> Camera:
+    width, height = frame[IMAGE_SIZE].to_numpy(float)
+    # Without calibration any focal length will do: it only scales all depths alike.
+    intrinsics = (
+        frame[INTRINSICS].to_numpy(float)
+        if frame["fx"] > 0
+        else np.array([width, width, width / 2, height / 2])
+    )
+    image = np.array([0, 0, width, height])
+    if not posed:
+        return Camera(intrinsics, image, np.zeros(3), np.eye(3))
+    return Camera(
+        intrinsics,
+        image,
+        frame[POSE_POSITION].to_numpy(float),
+        rotations(frame[POSE_ROTATION].to_numpy(float)).as_matrix(),
+    )
+
+
+def _measured(
+    detections: pd.DataFrame,
+    camera: Camera,
+    time_s: float,
+    taxonomy: Taxonomy,
+    config: WorldTrackerConfig,
+    posed: bool,
+) -> Tracks:
+    boxes, cls_id, focal_px = (
+        floats(detections, BOX_2D),
+        ints(detections, "cls_id").copy(),
+        camera.intrinsics[1],
+    )
+    traits = list(taxonomy.classes.values())
+    size_px = np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
+    guessed_m = focal_px * np.array([own.height_m for own in traits])[cls_id] / size_px[:, 1]
+    solid = np.isfinite(floats(detections, "z"))
+    middle_m = back_project((boxes[:, :2] + boxes[:, 2:]) / 2, guessed_m, camera.intrinsics)
+    local_m = np.where(solid[:, None], floats(detections, CENTER), middle_m)
+
+    range_m = np.maximum(np.linalg.norm(local_m, axis=1), MIN_DEPTH_M)
+    along_m = range_m * np.where(solid, config.depth_noise_share, config.height_noise_share)
+    # The middle of a 2D box wanders over a wide object as the view of it turns.
+    wander_m = ~solid * config.width_noise_share * size_px[:, 0] * guessed_m / focal_px
+    across_m = config.lateral_noise_m + config.bearing_noise_rad * range_m + wander_m
+    ray = local_m / range_m[:, None]
+    noise = (
+        across_m[:, None, None] ** 2 * np.eye(3)
+        + along_m[:, None, None] ** 2 * ray[:, :, None] * ray[:, None]
+    )
+
+    speed_mps = np.array([config.speed_mps[own.group] for own in traits])[cls_id]
+    spread = speed_mps[:, None, None] ** 2 * np.diag([1, VERTICAL_MOTION_SHARE**2, 1])
+    # In the camera's own frame, everything also moves as fast as the car does.
+    spread = camera.into_world(
+        spread
+        + (not posed) * config.ego_speed_mps**2 * np.diag([0.25, VERTICAL_MOTION_SHARE**2, 1])
+    )
+    covariance = np.zeros((len(boxes), 6, 6))
+    covariance[:, :3, :3], covariance[:, 3:, 3:] = camera.into_world(noise), spread
+    world_m = local_m @ camera.world_from_camera.T + camera.position_m
+    local_m = camera.see(world_m)
+    extent_m = (boxes - np.tile(project(local_m, camera.intrinsics), 2)) * local_m[:, 2:] / focal_px
+    state = np.hstack([world_m, np.zeros_like(world_m)])
+    return Tracks(
+        state,
+        covariance,
+        spread,
+        extent_m,
+        cls_id,
+        np.full(len(boxes), time_s),
+        np.zeros(len(boxes), int),
+    )
+
+
+def _associate(
+    tracks: Tracks, seen: Tracks, camera: Camera, config: WorldTrackerConfig
+) -> tuple[Ints, Ints]:
+    """The likeliest assignment, where leaving a detection to a new track has its own cost."""
+    gap_m = (seen.state - tracks.state[:, None])[..., :3, None]
+    spread = tracks.covariance[:, None, :3, :3] + seen.covariance[:, :3, :3]
+    distance = (gap_m * np.linalg.solve(spread, gap_m)).sum(axis=(2, 3))
+    # A vague track would otherwise be near everything.
+    vagueness = np.linalg.slogdet(spread)[1] - np.linalg.slogdet(seen.covariance[:, :3, :3])[1]
+    cost = (
+        distance
+        + vagueness
+        + config.overlap_cost * (1 - iou_matrix(tracks.boxes(camera), seen.boxes(camera)))
+        + config.class_change_cost * (tracks.cls_id[:, None] != seen.cls_id)
+    )
+    gain = np.maximum(config.new_track_cost - cost, 0)
+    old, new = linear_sum_assignment(gain, maximize=True)
+    return old[gain[old, new] > 0], new[gain[old, new] > 0]

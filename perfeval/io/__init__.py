@@ -1,0 +1,1 @@
+"""Text, tables, images and paths, and what is said on the console."""

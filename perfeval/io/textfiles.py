@@ -1,0 +1,204 @@
+"""Text, YAML, JSON and tables as people save them, or one message that says what is wrong."""
+
+import csv
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import yaml
+
+from perfeval.core.errors import InputError, listing
+from perfeval.core.tables import Schema
+
+Decoded = TypeVar("Decoded")
+
+DELIMITERS = ",;\t|"
+MAX_TEXT_BYTES = 4_000_000_000
+MAX_TITLE_LINES = 20
+BLANK_CELLS = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-"]
+FLAG_WORDS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", *BLANK_CELLS], False),
+}
+
+
+def read_text(path: Path) -> str:
+    try:
+        if (size := path.stat().st_size) > MAX_TEXT_BYTES:
+            raise InputError(
+                f"{path} has {size / 1e9:.1f} GB, and the limit for text is"
+                f" {MAX_TEXT_BYTES / 1e9:.0f} GB. Split it, or give a Parquet table."
+            )
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    return text
+
+
+def text_files(folder: Path) -> list[Path]:
+    """Without the hidden twins that macOS puts into archives."""
+    return sorted(path for path in folder.glob("*.txt") if not path.name.startswith("."))
+
+
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are neither blank nor a # comment, each with its number."""
+    lines = enumerate((line.strip() for line in read_text(path).splitlines()), 1)
+    return [(number, line) for number, line in lines if line and not line.startswith("#")]
+
+
+def parse_numbers(words: list[str], path: Path, line: int) -> list[float]:
+    """Fields of a space-separated line, where a comma can only be a decimal one."""
+    try:
+        return [float(word.replace(",", ".")) for word in words]
+    except ValueError as error:
+        raise InputError(f"{path}, line {line}: {error}. Correct that value.") from error
+
+
+def read_yaml(path: Path, kind: type[Decoded]) -> Decoded:
+    # BaseLoader keeps every scalar as text, so that a class named `no` or `007` stays itself.
+    try:
+        return msgspec.convert(yaml.load(read_text(path), yaml.BaseLoader), kind, strict=False)
+    except (yaml.YAMLError, msgspec.ValidationError) as error:
+        raise InputError(f"{path} is not valid: {' '.join(str(error).split())}.") from error
+
+
+def decode_json(text: str | bytes, kind: type[Decoded], path: Path) -> Decoded:
+    try:
+        return msgspec.json.decode(text, type=kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} has the wrong layout: {error}. Correct that entry.") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is cut short or is not JSON ({error}). Copy or export it again."
+        ) from error
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(path)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"{path} is cut short or is not Parquet ({error}). Copy or export it again."
+        ) from error
+
+
+def read_table(
+    path: Path, schema: Schema, required: Collection[str], aliases: Mapping[str, str] | None = None
+) -> pd.DataFrame:
+    """The schema's columns that a CSV or Parquet file has, indexed by line or row number."""
+
+    def column_name(header: Any) -> str:
+        name = re.sub(r"[\s-]+", "_", str(header).strip().lower())
+        return (aliases or {}).get(name, name)
+
+    if path.suffix.lower() == ".parquet":
+        table = read_parquet(path)
+        table = table.reset_index(drop=table.index.name is None).rename(columns=column_name)
+        table.index = pd.RangeIndex(1, len(table) + 1, name="row")
+    else:
+        table = _read_delimited(path, schema, column_name)
+
+    if missing := [name for name in required if name not in table]:
+        raise InputError(
+            f"{path} has no column {listing(missing)}; its columns are"
+            f" {listing(table.columns, 30)}."
+            " Add or rename them."
+        )
+    table = table.loc[:, table.columns.isin(list(schema))]
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise InputError(f"{path} has the column {twice} twice. Remove one.")
+    table = _typed(table, schema, path)
+    for name in required:
+        refuse_first(table[name].isna(), path, f"{name} is empty. Fill it in or remove the row")
+    return table
+
+
+def refuse_first(wrong: "pd.Series[bool]", path: Path | str, problem: str) -> None:
+    if wrong.any():
+        raise InputError(f"{path}, {wrong.index.name or 'row'} {wrong.idxmax()}: {problem}.")
+
+
+def _read_delimited(path: Path, schema: Schema, column_name: Any) -> pd.DataFrame:
+    lines = read_text(path).split("\n")
+
+    def known_columns(place: tuple[int, str]) -> int:
+        cells = lines[place[0]].split(place[1])
+        return len({column_name(cell.strip('" ')) for cell in cells} & schema.keys())
+
+    # The header is the line, and the delimiter, that give the most of the expected names.
+    top = range(min(len(lines), MAX_TITLE_LINES))
+    start, delimiter = max(((row, mark) for row in top for mark in DELIMITERS), key=known_columns)
+    reader = csv.reader(
+        (line + "\n" for line in lines[start:]), delimiter=delimiter, skipinitialspace=True
+    )
+    try:
+        header = [column_name(cell) for cell in next(reader, [])]
+        numbered = ((start + reader.line_num, cells) for cells in reader)
+        rows = {line: cells for line, cells in numbered if "".join(cells).strip()}
+    except csv.Error as error:
+        raise InputError(f"{path}, line {start + reader.line_num}: {error}.") from error
+    while header and not header[-1]:
+        header.pop()
+    width = len(header)
+    for line, cells in rows.items():
+        if len(cells) < width or "".join(cells[width:]).strip():
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} fields, but the header has {width}. The file is"
+                f" cut short, or a value holds an unquoted '{delimiter}'. Export it again."
+            )
+    index = pd.Index(list(rows), name="line", dtype="int64")
+    return pd.DataFrame([cells[:width] for cells in rows.values()], index, header, dtype="str")
+
+
+def _typed(table: pd.DataFrame, schema: Schema, path: Path) -> pd.DataFrame:
+    typed: dict[str, Any] = {}
+    spelled = {}
+    for name in table.columns:
+        column, kind = table[name], schema[name]
+        if kind == "float64" and pd.api.types.is_numeric_dtype(column):
+            typed[name] = column.astype("float64")
+            continue
+        if kind == "bool" and column.dtype == bool:
+            typed[name] = column
+            continue
+        text = column.astype("str").str.strip()
+        if kind == "str":
+            typed[name] = text.where(text != "")
+        elif kind == "bool":
+            flags = text.fillna("").str.lower().map(FLAG_WORDS)
+            refuse_first(flags.isna(), path, f"{name} must be true or false")
+            typed[name] = flags.astype(bool)
+        else:
+            spelled[name] = text.mask(text.str.lower().isin(BLANK_CELLS))
+    typed |= _numbers(spelled, path)
+    return pd.DataFrame({name: typed[name] for name in table.columns}, table.index, copy=False)
+
+
+def _numbers(columns: dict[str, "pd.Series[str]"], path: Path) -> dict[str, "pd.Series[float]"]:
+    """A comma is a decimal one only if no number has a point, and it cannot group thousands."""
+    with_comma = [text[text.str.contains(",", regex=False)] for text in columns.values()]
+    decimal_comma = any(
+        not text.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+").all() for text in with_comma
+    ) and not any(text.str.contains(".", regex=False).any() for text in columns.values())
+    numbers: dict[str, Any] = {}
+    for name, text in columns.items():
+        plain = text.str.replace("\N{MINUS SIGN}", "-")
+        plain = plain.str.replace(",", ".") if decimal_comma else plain
+        try:
+            numbers[name] = plain.astype(np.float64)
+        except ValueError:
+            wrong = pd.to_numeric(plain, errors="coerce").isna() & plain.notna()
+            value = text[wrong].iloc[0]
+            refuse_first(wrong, path, f"{name} is '{value}'. Write a plain number, such as 1234.5")
+            raise
+    return numbers

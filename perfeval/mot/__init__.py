@@ -1,1 +1,0 @@
-"""Trackers, and the scores of their identities."""

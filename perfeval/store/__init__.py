@@ -1,0 +1,1 @@
+"""The output folder, its versions and their migrations."""
