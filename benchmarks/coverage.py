@@ -3,12 +3,12 @@
 import numpy as np
 
 from perfeval.comparison.deltas import change_of
-from perfeval.core.config import BootstrapConfig
+from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.resampling import Resamples
 
 FRAMES_PER_SCENE, OBJECTS_PER_FRAME = 10, 8
 TRUE_GAIN = 0.05
-BOOTSTRAP = BootstrapConfig(resamples=1000, level=0.95, min_scenes=10)
+BOOTSTRAP = BootstrapSettings(resamples=1000, level=0.95, min_scenes=10)
 
 
 def coverage(trials: int, scenes: int) -> tuple[float, float]:

@@ -1,8 +1,6 @@
 defaults:
   - analyze_schema
   - run
-  - labels
-  - scoring
   - data: auto
   - roi: two
   - _self_

@@ -1,7 +1,6 @@
 defaults:
   - portrait_schema
   - run
-  - labels
   - data: auto
   - _self_
   - experiment: null

@@ -1,9 +1,3 @@
-# Keys that every command has.
-seed: 0
-out: null  # a new folder under outputs/
-run_name: null
-parent_run: null  # an MLflow run to nest this one under
-
 # perfeval makes its own output folder and does its own logging.
 hydra:
   run:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from perfeval.cli.configs import compose, typed
 from perfeval.cli.overrides import split_arguments
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.errors import InputError, listing
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.inference.interface import Detector
 from perfeval.io.paths import empty_folder
 from perfeval.pipeline.analysis import Analysis, analyse

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from perfeval.core.command_config import TrainConfig
 from perfeval.core.dataset import Dataset
+from perfeval.core.settings.commands import TrainConfig
 from perfeval.core.taxonomy import Taxonomy
 
 

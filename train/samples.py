@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 import torch
 
-from perfeval.core.command_config import TrainConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.geometry.boxes import Boxes3D, wrap_angle
 from perfeval.core.geometry.windows import clip_to, to_center_size
 from perfeval.core.mapping import map_labels
 from perfeval.core.rois import roi_windows
+from perfeval.core.settings.commands import TrainConfig
 from perfeval.core.tables import (
     BOX_2D,
     IMAGE_SIZE,

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from perfeval.core import command_config as own
-from perfeval.core.config import AnalyzeConfig, ConvertConfig, LabelConfig
+from perfeval.core.settings import commands
 
 
 class Command(NamedTuple):
@@ -12,19 +11,21 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "demo": Command(own.DemoStoryConfig, "the whole story on generated scenes, with no download"),
-    "analyze": Command(AnalyzeConfig, "score a checkpoint or a file of predictions, in 2D and 3D"),
-    "baseline": Command(own.BaselineConfig, "the same for a COCO-pretrained model"),
-    "train": Command(own.TrainConfig, "fine-tune a 2D YOLO or mono3d, and analyse the result"),
+    "demo": Command(commands.DemoConfig, "the whole story on generated scenes, with no download"),
+    "analyze": Command(
+        commands.AnalyzeConfig, "score a checkpoint or a file of predictions, in 2D and 3D"
+    ),
+    "baseline": Command(commands.BaselineConfig, "the same for a COCO-pretrained model"),
+    "train": Command(commands.TrainConfig, "fine-tune a 2D YOLO or mono3d, and analyse the result"),
     "compare": Command(
-        own.CompareConfig, "run b against run a, with intervals and an optional gate"
+        commands.CompareConfig, "run b against run a, with intervals and an optional gate"
     ),
-    "track": Command(own.TrackConfig, "track, and score the identities"),
+    "track": Command(commands.TrackConfig, "track, and score the identities"),
     "latency": Command(
-        own.LatencyConfig, "time a checkpoint in its training and deployment formats"
+        commands.LatencyConfig, "time a checkpoint in its training and deployment formats"
     ),
-    "convert": Command(ConvertConfig, "write a YOLO data set, with 3D labels beside it"),
-    "portrait": Command(LabelConfig, "describe the labels"),
+    "convert": Command(commands.ConvertConfig, "write a YOLO data set, with 3D labels beside it"),
+    "portrait": Command(commands.PortraitConfig, "describe the labels"),
 }
 HOUSEKEEPING = {
     "cache [clear]": "show or empty the cache",

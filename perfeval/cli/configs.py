@@ -3,10 +3,15 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import MISSING, field, fields, is_dataclass, make_dataclass
 from difflib import get_close_matches
-from typing import Any
+from functools import cache, partial
+from types import GenericAlias
+from typing import Any, get_args, get_origin
 
 import hydra
+import msgspec
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
@@ -15,14 +20,52 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from perfeval.cli.catalogue import COMMANDS
 from perfeval.core.errors import InputError, listing
+from perfeval.core.settings.keys import REQUIRED, check
 from perfeval.io.paths import conf_dir
 
-for _name, _command in COMMANDS.items():
-    ConfigStore.instance().store(f"{_name}_schema", _command.schema)
+
+@cache
+def _writable(kind: Any) -> Any:
+    """A twin of frozen settings. Hydra could not override a key of the settings themselves."""
+    if get_origin(kind) is dict:
+        return GenericAlias(dict, (str, _writable(get_args(kind)[1])))
+    if not is_dataclass(kind):
+        return kind
+    twins = []
+    for entry in fields(kind):
+        default = entry.default if entry.default_factory is MISSING else entry.default_factory()
+        entry_type: Any = entry.type
+        twin_type = _writable(entry_type)
+        if is_dataclass(default):
+            twin = field(default_factory=twin_type)
+        else:
+            twin = field(
+                default_factory=partial(deepcopy, REQUIRED if default is MISSING else default)
+            )
+        twins.append((entry.name, twin_type, twin))
+    writable = make_dataclass(kind.__name__, twins)
+    # A launcher pickles the config, and its workers look for these classes here.
+    writable.__module__ = __name__
+    globals()[kind.__name__] = writable
+    return writable
+
+
+SCHEMAS = {name: _writable(command.schema) for name, command in COMMANDS.items()}
+
+
+def schema(command: str) -> DictConfig:
+    """The command's keys with their types and defaults."""
+    config: DictConfig = OmegaConf.structured(SCHEMAS[command])
+    return config
+
+
+def register_schema(command: str) -> None:
+    ConfigStore.instance().store(f"{command}_schema", schema(command))
 
 
 def compose(command: str, overrides: list[str]) -> DictConfig:
     """Also from inside another Hydra app, whose own state it leaves as it was."""
+    register_schema(command)
     shared = GlobalHydra.instance()
     outer, shared.hydra = shared.hydra, None
     try:
@@ -34,7 +77,10 @@ def compose(command: str, overrides: list[str]) -> DictConfig:
 
 def typed(command: str, config: DictConfig) -> Any:
     with explained(command):
-        return OmegaConf.to_object(config)
+        plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    settings: Any = msgspec.convert(plain, COMMANDS[command].schema)
+    check(settings)
+    return settings
 
 
 @contextmanager

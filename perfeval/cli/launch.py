@@ -11,7 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from perfeval.cli.catalogue import COMMANDS
-from perfeval.cli.configs import explained
+from perfeval.cli.configs import explained, register_schema
 from perfeval.cli.execution import GATE_FAILED, JOB_TAG, execute, say_where
 from perfeval.cli.overrides import quoted, split_arguments
 from perfeval.core.errors import InputError, StorageError
@@ -46,6 +46,7 @@ def launch(command: str, words: list[str]) -> int:
 
 def _hydra_main(command: str, arguments: list[str], task: Callable[[DictConfig], None]) -> None:
     sys.argv = [f"perfeval {command}", *arguments]
+    register_schema(command)
     with explained(command):
         hydra.main(str(conf_dir()), command, version_base="1.3")(task)()
 

@@ -11,8 +11,8 @@ from perfeval.comparison.deltas import Delta, deltas_of, with_gain_split
 from perfeval.comparison.gate import Evidence, Rule, Ruling, judge
 from perfeval.comparison.pairing import Pair, refuse_differences
 from perfeval.comparison.regressions import regressions
-from perfeval.core.config import BootstrapConfig
 from perfeval.core.errors import InputError
+from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.analysis import roi_matchers
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.measures import measure_all
@@ -42,7 +42,7 @@ class Comparison:
 
 
 def compare(
-    folders: tuple[Path, Path], rules: list[Rule], bootstrap: BootstrapConfig, seed: int
+    folders: tuple[Path, Path], rules: list[Rule], bootstrap: BootstrapSettings, seed: int
 ) -> Comparison:
     with ThreadPoolExecutor(2) as pool:
         a, b = pool.map(load_inputs, folders)
@@ -89,7 +89,7 @@ def compare(
 
 
 def _own_figures(
-    roi: str, pair: Pair, resamples: Resamples, bootstrap: BootstrapConfig
+    roi: str, pair: Pair, resamples: Resamples, bootstrap: BootstrapSettings
 ) -> Iterator[tuple[str, float | None]]:
     measures = measure_all(pair.b, resamples.observed)
     return ((delta.key, delta.change.b) for delta in deltas_of(roi, measures, measures, bootstrap))

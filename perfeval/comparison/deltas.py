@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from perfeval.core.config import BootstrapConfig
+from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.glossary import HEADLINE, HEADLINE_TRACKING, direction
 from perfeval.evaluation.keys import metric_key
@@ -60,7 +60,7 @@ class Delta:
 
 
 def change_of(
-    metric: str, a: Draws, b: Draws, scene_count: int, bootstrap: BootstrapConfig
+    metric: str, a: Draws, b: Draws, scene_count: int, bootstrap: BootstrapSettings
 ) -> Change:
     low, high = interval(b - a, scene_count, bootstrap.level)
     verdict, sign = None, direction(metric)
@@ -70,7 +70,7 @@ def change_of(
 
 
 def deltas_of(
-    roi: str, a: list[Measure], b: list[Measure], bootstrap: BootstrapConfig
+    roi: str, a: list[Measure], b: list[Measure], bootstrap: BootstrapSettings
 ) -> Iterator[Delta]:
     """For every figure that either run has."""
     for first, second in zip(a, b, strict=True):

@@ -9,8 +9,8 @@ import numpy as np
 
 from perfeval.comparison.deltas import Change, Delta, change_of
 from perfeval.comparison.pairing import Pair
-from perfeval.core.config import BootstrapConfig
 from perfeval.core.errors import InputError, listing
+from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.buckets import summarise
 from perfeval.evaluation.measures import precisions_within, scenes_in, slice_counts
 from perfeval.evaluation.outcomes import Outcomes
@@ -77,7 +77,7 @@ class Evidence:
     own_b: dict[str, float | None]  # by key: b's figures on all of its own matches
     pairs: dict[str, Pair]
     resamples: Resamples
-    bootstrap: BootstrapConfig
+    bootstrap: BootstrapSettings
 
 
 def judge(rule: Rule, evidence: Evidence) -> Ruling:

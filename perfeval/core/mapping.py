@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
-from perfeval.core.config import LabelConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.geometry import Floats, Ints
+from perfeval.core.settings.labels import LabelSettings
 from perfeval.core.tables import BOX_2D, BOX_3D, floats, positions, take_rows
 from perfeval.core.taxonomy import Taxonomy
 
@@ -23,7 +23,7 @@ class Mapped:
     unmapped: dict[str, int]
 
 
-def map_labels(dataset: Dataset, taxonomy: Taxonomy, config: LabelConfig) -> Mapped:
+def map_labels(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> Mapped:
     """Sorted by frame and box."""
     rows = _numbered(dataset.objects, dataset.frames, taxonomy, "gt_index")
     unmapped = (rows["cls_id"] < 0) & ~rows["ignored_region"]

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import RoiConfig
 from perfeval.core.geometry import Floats
 from perfeval.core.geometry.windows import clip_to, pixel_windows, scaled_windows
+from perfeval.core.settings.scoring import Roi
 from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of, floats, ints
 
 
-def roi_windows(frames: pd.DataFrame, roi: RoiConfig) -> Floats:
+def roi_windows(frames: pd.DataFrame, roi: Roi) -> Floats:
     image_size = floats(frames, IMAGE_SIZE)
     if roi.window is not None:
         return pixel_windows(image_size, roi.window)

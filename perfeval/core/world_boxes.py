@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
-from perfeval.core.config import LabelConfig
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.geometry.boxes import Boxes3D, corners_of, yaw_of
 from perfeval.core.geometry.cameras import clipped_boxes, corner_boxes
+from perfeval.core.settings.labels import ProjectionSettings
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
@@ -47,7 +47,9 @@ def geometry_columns(translation: Floats, size_wlh: Floats, wxyz: Floats) -> dic
     return columns_of([*CENTER, *SIZE, *ROTATION], values)
 
 
-def into_cameras(boxes: pd.DataFrame, frames: pd.DataFrame, config: LabelConfig) -> pd.DataFrame:
+def into_cameras(
+    boxes: pd.DataFrame, frames: pd.DataFrame, config: ProjectionSettings
+) -> pd.DataFrame:
     """One row for each box and each frame of its sample that shows it, in that camera's frame."""
     parts: list[Future[pd.DataFrame]] = []
     with ThreadPoolExecutor(2) as pool:
@@ -62,7 +64,11 @@ def into_cameras(boxes: pd.DataFrame, frames: pd.DataFrame, config: LabelConfig)
 
 
 def _project(
-    all_boxes: pd.DataFrame, rows: Ints, frames: pd.DataFrame, frame_rows: Ints, config: LabelConfig
+    all_boxes: pd.DataFrame,
+    rows: Ints,
+    frames: pd.DataFrame,
+    frame_rows: Ints,
+    config: ProjectionSettings,
 ) -> pd.DataFrame:
     boxes = all_boxes.iloc[rows]
     camera_from_world = rotations(floats(frames, POSE_ROTATION)).inv().as_matrix()[frame_rows]

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.rois import roi_windows
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.tables import BOX_2D, BOX_3D, image_windows, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.attributes import categories

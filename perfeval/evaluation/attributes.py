@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import LabelConfig
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.geometry.boxes import Boxes3D
 from perfeval.core.geometry.faces import IS_SIDE_FACE, face_angles_deg
 from perfeval.core.geometry.windows import diagonal_px
+from perfeval.core.settings.labels import LabelSettings
 from perfeval.core.tables import BOX_2D, boxes_3d, floats, ints
 from perfeval.core.taxonomy import CLASS_GROUPS, Taxonomy
 
@@ -22,7 +22,7 @@ def with_attributes(
     frames: pd.DataFrame,
     windows: Floats,
     taxonomy: Taxonomy,
-    config: LabelConfig,
+    config: LabelSettings,
 ) -> pd.DataFrame:
     """An attribute that needs a 3D box is null without one."""
     groups = np.array([CLASS_GROUPS.index(traits.group) for traits in taxonomy.classes.values()])

@@ -6,10 +6,10 @@ from typing import Literal
 import pandas as pd
 
 from perfeval.core.cards import Card
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.predictions import Predictions
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.taxonomy import Taxonomy
 
 Status = Literal["pass", "warn", "fail", "not_applicable"]

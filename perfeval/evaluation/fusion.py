@@ -3,16 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import FusionConfig
 from perfeval.core.geometry import Floats
 from perfeval.core.geometry.overlap import survivors
+from perfeval.core.settings.scoring import FusionSettings
 from perfeval.core.tables import BOX_2D, floats, image_windows, ints, positions
 
 FUSED = "fused"
 
 
 def fuse(
-    detections: pd.DataFrame, frames: pd.DataFrame, windows: dict[str, Floats], config: FusionConfig
+    detections: pd.DataFrame,
+    frames: pd.DataFrame,
+    windows: dict[str, Floats],
+    config: FusionSettings,
 ) -> pd.DataFrame:
     """Of two ROIs' boxes on one object the more confident stays. The rank order is kept."""
     boxes = floats(detections, BOX_2D)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.mapping import Mapped
 from perfeval.core.predictions import Predictions
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation import checks
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.tables import floats, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.attributes import categories, with_attributes

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import LabelConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.mapping import map_labels
 from perfeval.core.rois import clipped
+from perfeval.core.settings.labels import LabelSettings
 from perfeval.core.tables import SIZE, image_windows, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.attributes import categories, with_attributes
@@ -26,7 +26,7 @@ class Portrait:
     tables: dict[str, pd.DataFrame]
 
 
-def make_portrait(dataset: Dataset, taxonomy: Taxonomy, config: LabelConfig) -> Portrait:
+def make_portrait(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> Portrait:
     frames, mapped = dataset.frames, map_labels(dataset, taxonomy, config)
     rows, inside_share = clipped(mapped.rows, image_windows(frames))
     rows = rows[~rows["ignored"] & (inside_share >= config.ignore.min_inside_share)]

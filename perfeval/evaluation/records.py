@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import Boxes3D, axis_error_deg, heading_error_deg
 from perfeval.core.geometry.faces import face_angles_deg, face_centers_m, visible_faces
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.tables import BOX_2D, CENTER, SIZE, boxes_3d, columns_of, floats
 from perfeval.evaluation.attributes import UNKNOWN, categories
 

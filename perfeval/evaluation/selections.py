@@ -7,9 +7,9 @@ from itertools import pairwise, product
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import BinsConfig
 from perfeval.core.dataset import condition_masks
 from perfeval.core.geometry import Mask
+from perfeval.core.settings.labels import BinSettings
 from perfeval.core.tables import TAG_SEPARATOR, floats, ints
 from perfeval.core.taxonomy import CLASS_GROUPS, Taxonomy
 from perfeval.evaluation.attributes import FACE_VISIBILITIES
@@ -66,7 +66,7 @@ def group_mask(taxonomy: Taxonomy, group: str) -> Mask:
 
 
 def breakdowns(
-    labels: pd.DataFrame, taxonomy: Taxonomy, bins: BinsConfig
+    labels: pd.DataFrame, taxonomy: Taxonomy, bins: BinSettings
 ) -> Iterator[tuple[str, str, Selection]]:
     """Labels that lack an attribute go into the bucket `unknown`, so that buckets add up."""
     with_faces = group_mask(taxonomy, "face_3d")
@@ -97,7 +97,7 @@ def named_bins(edges: list[float], unit: str) -> dict[str, tuple[float, float]]:
     return {f"<{first:g}{unit}": (-np.inf, first), **inner, f">={last:g}{unit}": (last, np.inf)}
 
 
-def range_slices(bins: BinsConfig) -> dict[str, tuple[float, float]]:
+def range_slices(bins: BinSettings) -> dict[str, tuple[float, float]]:
     """The first also takes a vehicle alongside, whose centre is behind the camera."""
     return {name.replace("<", "0-"): z for name, z in named_bins(bins.slice_range_m, "m").items()}
 
@@ -122,7 +122,7 @@ def frame_slices(frames: pd.DataFrame) -> list[tuple[str, dict[str, Mask]]]:
     ]
 
 
-def slice_groups(frames: pd.DataFrame, bins: BinsConfig) -> list[tuple[str, dict[str, Selection]]]:
+def slice_groups(frames: pd.DataFrame, bins: BinSettings) -> list[tuple[str, dict[str, Selection]]]:
     by_frame = [
         (kind, {name: Selection(frames=mask) for name, mask in masks.items()})
         for kind, masks in frame_slices(frames)

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 
-from perfeval.core.config import DataConfig, LabelConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError, listing
+from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.generated.writer import ensure_generated
 from perfeval.formats.kitti.labels import read_kitti
@@ -21,10 +20,9 @@ from perfeval.formats.selection import select
 from perfeval.formats.table.labels import read_table_dataset
 from perfeval.formats.taxonomies import load_taxonomy
 from perfeval.formats.yolo.labels import read_yolo
-from perfeval.io.paths import conf_dir, existing_path
-from perfeval.io.textfiles import read_text
+from perfeval.io.paths import existing_path
 
-READERS: dict[str, Callable[[Path, LabelConfig, str], Dataset]] = {
+READERS: dict[str, Callable[[Path, SourceSettings, str], Dataset]] = {
     "nuscenes": read_nuscenes,
     "kitti": partial(read_kitti, tracking=False),
     "kitti_tracking": partial(read_kitti, tracking=True),
@@ -35,19 +33,19 @@ READERS: dict[str, Callable[[Path, LabelConfig, str], Dataset]] = {
 LOCATING_KEYS = ("root", "version", "cameras", "tags", "labels", "frames", "image_size", "demo")
 
 
-def resolve_data(data: DataConfig, trained_on: Mapping[str, Any] | None = None) -> DataConfig:
+def resolve_data(data: DataSettings, trained_on: Mapping[str, Any] | None = None) -> DataSettings:
     """What `data=auto` stands for: the checkpoint's data set, else nuScenes, else the demo."""
     if data.name == "auto" and trained_on and not (trained_on["name"] == "demo" and data.root):
-        defaults = yaml.safe_load(read_text(conf_dir() / "labels.yaml"))["data"]
+        defaults = asdict(DataSettings())
         given = asdict(data)
         inherited = {key: trained_on[key] for key in LOCATING_KEYS if given[key] == defaults[key]}
-        return msgspec.convert(given | inherited | {"name": trained_on["name"]}, DataConfig)
+        return msgspec.convert(given | inherited | {"name": trained_on["name"]}, DataSettings)
     if data.name in ("auto", "nuscenes") and (root := data.root or os.environ.get("NUSCENES")):
         return replace(data, name="nuscenes", root=root)
     return replace(data, name="demo") if data.name == "auto" else data
 
 
-def load_dataset(config: LabelConfig, split: str | None = None) -> Dataset:
+def load_dataset(config: SourceSettings, split: str | None = None) -> Dataset:
     data = resolve_data(config.data)
     config = replace(config, data=data)
     split = split or config.split or ("all" if data.name == "kitti_tracking" else "val")
@@ -74,5 +72,5 @@ def load_dataset(config: LabelConfig, split: str | None = None) -> Dataset:
     return replace(dataset, split=split) if data.split_file else dataset
 
 
-def chosen_taxonomy(config: LabelConfig, dataset: Dataset) -> Taxonomy:
+def chosen_taxonomy(config: SourceSettings, dataset: Dataset) -> Taxonomy:
     return load_taxonomy(config.taxonomy) if config.taxonomy else dataset.taxonomy

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.mapping import map_labels
 from perfeval.core.predictions import Origin, Predictions
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.tables import BOX_2D, DETECTIONS, conform, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.coco.results import CocoResult, class_names, coco_rows

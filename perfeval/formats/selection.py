@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.core.config import DataConfig
 from perfeval.core.dataset import Dataset, condition_masks
 from perfeval.core.errors import InputError, listing
+from perfeval.core.settings.labels import DataSettings
 from perfeval.core.tables import TAG_SEPARATOR
 from perfeval.formats.frame_names import resolve_names
 from perfeval.io.paths import existing_path
 from perfeval.io.textfiles import numbered_lines, read_table
 
 
-def select(dataset: Dataset, data: DataConfig) -> Dataset:
+def select(dataset: Dataset, data: DataSettings) -> Dataset:
     if data.tags:
         dataset = _tagged(dataset, existing_path(data.tags, "data.tags"))
     if data.split_file:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.errors import InputError
 from perfeval.core.hashing import text_hash
+from perfeval.core.settings.models import InferenceSettings
 from perfeval.inference.interface import Detector
 from perfeval.inference.models import Model
 from perfeval.inference.options import Settings
@@ -26,7 +26,7 @@ _loaded: dict[str, Detector] = {}  # in a worker: its one model
 
 
 def run_on_cluster(
-    model: Model, shards: dict[int, Shard], settings: Settings, config: AnalyzeConfig
+    model: Model, shards: dict[int, Shard], settings: Settings, config: InferenceSettings
 ) -> Iterator[tuple[int, pd.DataFrame]]:
     """Tasks and not actors, so that a lost node's shards move to whichever worker is left."""
     import ray

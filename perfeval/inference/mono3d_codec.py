@@ -6,12 +6,12 @@ change no target, and one checkpoint serves every ROI and focal length.
 
 import numpy as np
 
-from perfeval.core.config import EdgeConfig
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg, wrap_angle
 from perfeval.core.geometry.cameras import back_project, project
 from perfeval.core.geometry.edges import EdgeEstimates, bottom_edge_points_m, select_edges
 from perfeval.core.geometry.faces import face_angles_deg
+from perfeval.core.settings.models import EdgeSettings
 
 # The whole-box head.
 CENTER = slice(0, 2)  # from the 2D box's centre to the projected 3D centre, in box heights
@@ -66,7 +66,7 @@ def encode(
 
 
 def decode(
-    outputs: Floats, boxes: Floats, intrinsics: Floats, window_px: Floats, limits: EdgeConfig
+    outputs: Floats, boxes: Floats, intrinsics: Floats, window_px: Floats, limits: EdgeSettings
 ) -> tuple[Boxes3D, EdgeEstimates]:
     """`boxes` and `intrinsics` are in pixels of the model's input, counted from the window."""
     width_px, height_px = window_px

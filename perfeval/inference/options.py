@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from perfeval.core.config import AnalyzeConfig, EdgeConfig, NmsConfig
 from perfeval.core.errors import InputError
+from perfeval.core.settings.models import EdgeSettings, InferenceSettings, NmsSettings
 
 
 @dataclass(frozen=True)
@@ -14,12 +14,12 @@ class Settings:
     imgsz: int
     device: str | None
     half: bool
-    nms: NmsConfig
-    edge: EdgeConfig
+    nms: NmsSettings
+    edge: EdgeSettings
     score_floor: float
 
     @classmethod
-    def of(cls, config: AnalyzeConfig) -> "Settings":
+    def of(cls, config: InferenceSettings) -> "Settings":
         return cls(
             config.imgsz, config.device, config.half, config.nms, config.edge, config.score_floor
         )

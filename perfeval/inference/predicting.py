@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError
 from perfeval.core.hashing import text_hash
 from perfeval.core.predictions import Origin, Predictions
 from perfeval.core.rois import roi_windows
+from perfeval.core.settings.models import InferenceSettings
 from perfeval.core.tables import IMAGE_SIZE, INTRINSICS, floats
 from perfeval.formats.sanity import refuse_bad_boxes
 from perfeval.inference.models import Model
@@ -29,7 +29,7 @@ CACHE_FORMAT = 1
 MAX_SHARD_FRAMES = 48
 
 
-def predict(models: dict[str, Model], dataset: Dataset, config: AnalyzeConfig) -> Predictions:
+def predict(models: dict[str, Model], dataset: Dataset, config: InferenceSettings) -> Predictions:
     """`models` has one for each ROI. Frames without a readable image are left out."""
     with ThreadPoolExecutor() as readers:
         hashes = list(readers.map(_image_hash, dataset.frames["image_path"]))
@@ -71,7 +71,7 @@ def _image_hash(path: object) -> str | None:
 
 
 def _shards(
-    frames: pd.DataFrame, rois: list[str], by_scene: bool, config: AnalyzeConfig
+    frames: pd.DataFrame, rois: list[str], by_scene: bool, config: InferenceSettings
 ) -> Iterator[Shard]:
     for _, scene in frames.groupby(frames["scene"] if by_scene else np.zeros(len(frames))):
         for start in range(0, len(scene), MAX_SHARD_FRAMES):
@@ -86,7 +86,9 @@ def _entry_name(shard: Shard, roi: str) -> str:
     return f"{key[:32]}.parquet"
 
 
-def _through_cache(model: Model, shards: list[Shard], config: AnalyzeConfig) -> list[pd.DataFrame]:
+def _through_cache(
+    model: Model, shards: list[Shard], config: InferenceSettings
+) -> list[pd.DataFrame]:
     settings, folder = Settings.of(config), None
     if config.cache and model.hash:
         # Half precision is only used on a GPU, so only then does the device matter.
@@ -118,7 +120,7 @@ def _through_cache(model: Model, shards: list[Shard], config: AnalyzeConfig) -> 
 
 
 def _run(
-    model: Model, shards: dict[int, Shard], settings: Settings, config: AnalyzeConfig
+    model: Model, shards: dict[int, Shard], settings: Settings, config: InferenceSettings
 ) -> Iterator[tuple[int, pd.DataFrame]]:
     if config.engine == "ray":
         require_extra("ray", "ray", "engine=ray")

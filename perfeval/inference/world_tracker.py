@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from perfeval.core.command_config import TrackConfig, WorldTrackerConfig
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.cameras import back_project, project
 from perfeval.core.geometry.windows import clip_to, iou_matrix
+from perfeval.core.settings.models import TrackerSettings, WorldTrackerSettings
 from perfeval.core.tables import (
     BOX_2D,
     CENTER,
@@ -108,7 +108,7 @@ def has_poses(frames: pd.DataFrame) -> bool:
 
 
 def world_track(
-    detections: pd.DataFrame, frames: pd.DataFrame, taxonomy: Taxonomy, config: TrackConfig
+    detections: pd.DataFrame, frames: pd.DataFrame, taxonomy: Taxonomy, config: TrackerSettings
 ) -> pd.DataFrame:
     """One sequence. Every detection keeps its box, and gets a track id."""
     posed, by_frame = has_poses(frames), detections.groupby("sample_index").indices
@@ -158,7 +158,7 @@ def _measured(
     camera: Camera,
     time_s: float,
     taxonomy: Taxonomy,
-    config: WorldTrackerConfig,
+    config: WorldTrackerSettings,
     posed: bool,
 ) -> Tracks:
     boxes, cls_id, focal_px = (
@@ -209,7 +209,7 @@ def _measured(
 
 
 def _associate(
-    tracks: Tracks, seen: Tracks, camera: Camera, config: WorldTrackerConfig
+    tracks: Tracks, seen: Tracks, camera: Camera, config: WorldTrackerSettings
 ) -> tuple[Ints, Ints]:
     """The likeliest assignment, where leaving a detection to a new track has its own cost."""
     gap_m = (seen.state - tracks.state[:, None])[..., :3, None]

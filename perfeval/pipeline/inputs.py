@@ -6,12 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.mapping import map_detections, map_labels
 from perfeval.core.predictions import Predictions
 from perfeval.core.rois import roi_windows
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.tables import positions
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation import checks

@@ -23,11 +23,11 @@ from ultralytics.engine.exporter import Exporter
 from ultralytics.nn.modules import Detect
 from ultralytics.utils.torch_utils import get_cpu_info
 
-from perfeval.core.command_config import LatencyConfig
 from perfeval.core.errors import InputError
 from perfeval.core.geometry.windows import iou_matrix
 from perfeval.core.predictions import Origin
 from perfeval.core.rois import roi_windows
+from perfeval.core.settings.commands import LatencyConfig
 from perfeval.core.tables import BOX_2D, floats
 from perfeval.evaluation import checks
 from perfeval.evaluation.analysis import roi_matchers

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from perfeval.core.command_config import TrackConfig
 from perfeval.core.errors import InputError
 from perfeval.core.geometry.windows import iou_matrix
 from perfeval.core.rois import roi_windows
+from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import BOX_2D, BOX_3D, floats, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.checks import Check

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.geometry.boxes import Boxes3D
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.tables import BOX_2D, CENTER, SIZE, boxes_3d, floats
 from perfeval.evaluation.analysis import RoiAnalysis
 from perfeval.evaluation.buckets import BadCase, bad_case_kinds

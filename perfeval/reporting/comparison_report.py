@@ -9,7 +9,7 @@ import pandas as pd
 from perfeval.comparison.comparing import Comparison
 from perfeval.comparison.deltas import GAIN_KEYS, Change, Delta
 from perfeval.comparison.gate import Ruling
-from perfeval.core.command_config import CompareConfig
+from perfeval.core.settings.commands import CompareConfig
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.glossary import HEADLINE, HEADLINE_TRACKING, direction
 from perfeval.evaluation.measures import OVERALL

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.core.command_config import LatencyConfig
+from perfeval.core.settings.commands import LatencyConfig
 from perfeval.pipeline.latency import AGREEING_CONFIDENCE, AGREEING_IOU, STAGES, Latency
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import Block, Page, Picture, Table, table_of

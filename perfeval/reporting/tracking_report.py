@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.core.command_config import TrackConfig
+from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import ints
 from perfeval.evaluation.measures import Measure
 from perfeval.evaluation.resampling import interval

@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 import yaml
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, refuse_newer_format
 from perfeval.core.mapping import map_detections, map_labels
 from perfeval.core.predictions import Predictions
 from perfeval.core.rois import roi_windows
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
 from perfeval.formats.table.predictions import FILE_NAME, stored_origin, write_predictions

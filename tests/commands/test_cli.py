@@ -101,6 +101,12 @@ def test_help_imports_nothing_heavy():
     assert in_new_process("-c", code).stdout.endswith("set()\n")
 
 
+def uncompiled(folder, names):
+    """For copying the modules with their dates and compiled kernels, which saves compiling."""
+    kept = ".py", ".nbi", ".nbc"
+    return [name for name in names if Path(folder, name).is_file() and not name.endswith(kept)]
+
+
 def test_the_demo_runs_from_a_wheel_outside_the_checkout():
     shutil.copytree(
         CHECKOUT,
@@ -124,11 +130,9 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout():
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
         wheel.extractall("site")
     assert [path.name for path in Path("site").iterdir() if "-" not in path.name] == ["perfeval"]
-    for kernels in (CHECKOUT / "perfeval/evaluation").glob("*.py"):
-        shutil.copystat(kernels, Path("site/perfeval/evaluation", kernels.name))
-    shutil.copytree(
-        CHECKOUT / "perfeval/evaluation/__pycache__", "site/perfeval/evaluation/__pycache__"
-    )  # saves compiling
+    modules = {path.relative_to(CHECKOUT) for path in (CHECKOUT / "perfeval").rglob("*.py")}
+    assert {path for path in modules if not Path("site", path).is_file()} == set()
+    shutil.copytree(CHECKOUT / "perfeval", "site/perfeval", dirs_exist_ok=True, ignore=uncompiled)
     in_new_process(
         "-m",
         "perfeval",

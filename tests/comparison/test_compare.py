@@ -8,7 +8,7 @@ from benchmarks.coverage import coverage
 from perfeval import InputError, analyze
 from perfeval.comparison.comparing import compare
 from perfeval.comparison.gate import read_rules
-from perfeval.core.config import BootstrapConfig
+from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.store.folder import store_inputs, write_summary
 from tests.support import perfeval, random_drive, write_tables
 
@@ -30,7 +30,8 @@ def stored(name, found, *more, labels=LABELS, frames=FRAMES):
 
 def changes(a, b):
     return {
-        own.key: own.change for own in compare((a, b), [], BootstrapConfig(200, 0.95, 10), 0).deltas
+        own.key: own.change
+        for own in compare((a, b), [], BootstrapSettings(200, 0.95, 10), 0).deltas
     }
 
 

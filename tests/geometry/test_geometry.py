@@ -3,15 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfeval.core.config import EdgeConfig
 from perfeval.core.geometry.boxes import Boxes3D, axis_error_deg
 from perfeval.core.geometry.cameras import clipped_boxes, corner_boxes, project
 from perfeval.core.geometry.edges import bottom_edge_points_m, select_edges
 from perfeval.core.geometry.faces import IS_SIDE_FACE, visible_faces
 from perfeval.core.geometry.windows import iou_matrix, scaled_windows
+from perfeval.core.settings.models import EdgeSettings
 
 INTRINSICS, SIZE = np.array([[1000.0, 1000, 800, 450]]), np.array([[1600.0, 900]])
-LIMITS = EdgeConfig(16, 0.15, 0.5)
+LIMITS = EdgeSettings(16, 0.15, 0.5)
 
 
 def box(x, z, yaw, size=(4, 2, 1.5), y=0.75):

@@ -8,7 +8,7 @@ import pytest
 from perfeval import InputError
 from perfeval.cli.configs import compose, typed
 from perfeval.cli.overrides import split_arguments
-from perfeval.core.command_config import TrackConfig
+from perfeval.core.settings.commands import TrackConfig
 from perfeval.pipeline.inputs import prepare
 from perfeval.pipeline.tracking import track
 from tests.support import TINY_DEMO, flat, perfeval, write_tables

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfeval.cli.configs import compose, typed
-from perfeval.core.config import EdgeConfig
 from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg
 from perfeval.core.geometry.cameras import clipped_boxes
+from perfeval.core.settings.models import EdgeSettings
 from perfeval.formats.loading import load_dataset
 from perfeval.inference import mono3d_codec as codec
 from tests.support import TINY_DEMO
@@ -39,7 +39,7 @@ def test_targets_decode_to_the_same_box_under_crop_scale_and_flip(x, z, yaw, lef
 
     outputs = np.nan_to_num(codec.encode(seen, boxes, intrinsics, np.array([True]), 85))
     outputs[:, codec.VISIBILITY] = outputs[:, codec.VISIBILITY] * 20 - 10
-    decoded, edges = codec.decode(outputs, boxes, intrinsics, INPUT_PX, EdgeConfig(1, 0.15, 0.5))
+    decoded, edges = codec.decode(outputs, boxes, intrinsics, INPUT_PX, EdgeSettings(1, 0.15, 0.5))
     assert decoded.center_m[0] == pytest.approx([-x if mirrored else x, 0.7, z], abs=1e-6)
     assert decoded.size_m == pytest.approx(solid.size_m)
     assert heading_error_deg(

@@ -7,8 +7,8 @@ import pandas as pd
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.errors import InputError, first_line
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.selections import BREAKDOWNS

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from perfeval.cli.commands import analyze
-from perfeval.core.command_config import BaselineConfig
+from perfeval.core.settings.commands import BaselineConfig
 from perfeval.runs.run import Run
 
 

@@ -4,7 +4,7 @@ import logging
 
 from perfeval.comparison.comparing import compare
 from perfeval.comparison.gate import read_rules
-from perfeval.core.command_config import CompareConfig
+from perfeval.core.settings.commands import CompareConfig
 from perfeval.io.paths import existing_path
 from perfeval.reporting import comparison_report as report
 from perfeval.reporting.console import print_table

@@ -3,8 +3,8 @@
 import logging
 
 from perfeval.cli.commands import portrait
-from perfeval.core.config import ConvertConfig
 from perfeval.core.errors import EmptySplitError
+from perfeval.core.settings.commands import ConvertConfig
 from perfeval.formats.loading import chosen_taxonomy, load_dataset
 from perfeval.formats.yolo.export import write_yolo
 from perfeval.runs.run import Run

@@ -7,14 +7,14 @@ from pathlib import Path
 from perfeval.cli.configs import compose
 from perfeval.cli.execution import execute
 from perfeval.cli.overrides import quoted
-from perfeval.core.command_config import DemoStoryConfig
+from perfeval.core.settings.commands import DemoConfig
 from perfeval.runs.run import Run
 from perfeval.store.folder import write_config, write_summary
 
 log = logging.getLogger(__name__)
 
 
-def run(config: DemoStoryConfig, run: Run) -> None:
+def run(config: DemoConfig, run: Run) -> None:
     run.describe("on generated scenes", config)
     steps: dict[str, Run] = {}
 

@@ -3,7 +3,7 @@
 import logging
 
 from perfeval.cli.commands.analyze import describe, log_checks
-from perfeval.core.command_config import LatencyConfig
+from perfeval.core.settings.commands import LatencyConfig
 from perfeval.pipeline.latency import measure_latency
 from perfeval.reporting import latency_report as report
 from perfeval.reporting.console import print_table

@@ -3,8 +3,8 @@
 from dataclasses import asdict, replace
 
 from perfeval.cli.commands.analyze import log_checks
-from perfeval.core.config import LabelConfig
 from perfeval.core.dataset import Dataset
+from perfeval.core.settings.commands import PortraitConfig
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.checks import generated_data
 from perfeval.evaluation.portrait import make_portrait
@@ -15,7 +15,7 @@ from perfeval.runs.run import Run
 from perfeval.store.folder import write_config, write_summary
 
 
-def run(config: LabelConfig, run: Run) -> None:
+def run(config: PortraitConfig, run: Run) -> None:
     dataset = load_dataset(config)
     report([dataset], chosen_taxonomy(config, dataset), config, run, with_samples=False)
 
@@ -23,7 +23,7 @@ def run(config: LabelConfig, run: Run) -> None:
 def report(
     datasets: list[Dataset],
     taxonomy: Taxonomy,
-    config: LabelConfig,
+    config: PortraitConfig,
     run: Run,
     *,
     with_samples: bool,

@@ -3,7 +3,7 @@
 import logging
 
 from perfeval.cli.commands.analyze import describe, log_checks, own_detector
-from perfeval.core.command_config import TrackConfig
+from perfeval.core.settings.commands import TrackConfig
 from perfeval.evaluation.glossary import HEADLINE_TRACKING
 from perfeval.pipeline.inputs import prepare
 from perfeval.pipeline.tracking import track

@@ -9,11 +9,11 @@ import msgspec
 from omegaconf import DictConfig, OmegaConf
 
 from perfeval.cli.commands import analyze
+from perfeval.cli.configs import schema
 from perfeval.core.cards import TRAINING_ATTRIBUTE, Card, Training, read_training
-from perfeval.core.command_config import TrainConfig
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError
+from perfeval.core.settings.commands import AnalyzeConfig, TrainConfig
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.checks import generated_data, scene_leakage
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
@@ -36,9 +36,7 @@ def resumed(config: DictConfig) -> tuple[Path, DictConfig]:
     if not (out / CARD_FILE).exists() or (out / "report.html").exists():
         raise InputError(f"resume: {out} holds no training that was cut off. Start a new one.")
     stored = read_config(out)
-    merged = OmegaConf.merge(
-        OmegaConf.structured(TrainConfig), stored, {"device": config.device or stored["device"]}
-    )
+    merged = OmegaConf.merge(schema("train"), stored, {"device": config.device or stored["device"]})
     return out, DictConfig(merged)
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfeval.core.config import EdgeConfig
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg, wrap_angle, yaw_of
 from perfeval.core.geometry.cameras import back_project
 from perfeval.core.geometry.faces import FACE_NORMALS, face_centers_m
+from perfeval.core.settings.models import EdgeSettings
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def select_edges(
     direct_yaw_rad: Floats,
     intrinsics: Floats,
     window_size: tuple[float, float],
-    limits: EdgeConfig,
+    limits: EdgeSettings,
 ) -> EdgeEstimates:
     """Fit a line to each edge, and read yaw and length off the best one.
 

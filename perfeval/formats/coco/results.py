@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import AnalyzeConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
+from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.tables import BOX_2D, columns_of
 from perfeval.formats.yolo.labels import DataYaml
 from perfeval.io.paths import existing_path

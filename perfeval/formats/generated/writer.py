@@ -13,10 +13,10 @@ from joblib import Parallel, delayed
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from perfeval.core.config import DemoConfig
 from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.geometry import Floats
 from perfeval.core.hashing import text_hash
+from perfeval.core.settings.labels import DemoSettings
 from perfeval.formats.generated.render import IMAGE_HEIGHT, IMAGE_WIDTH, Camera, render
 from perfeval.formats.generated.shapes import SHAPES
 from perfeval.formats.generated.world import KEYFRAME_RATE_HZ, Actor, Scene, make_scene
@@ -46,7 +46,7 @@ MIN_FRAMES_FOR_WORKERS = 200
 Tables = dict[str, list[dict[str, Any]]]
 
 
-def ensure_generated(demo: DemoConfig, cameras: list[str], split: str) -> Path:
+def ensure_generated(demo: DemoSettings, cameras: list[str], split: str) -> Path:
     """The root of the split's scenes, which are generated on first use."""
     counts = {"train": demo.train_scenes, "val": demo.val_scenes}
     if split not in (*counts, "all"):
@@ -66,7 +66,7 @@ def ensure_generated(demo: DemoConfig, cameras: list[str], split: str) -> Path:
     return root
 
 
-def _write(root: Path, demo: DemoConfig, counts: dict[str, int], cameras: list[str]) -> None:
+def _write(root: Path, demo: DemoSettings, counts: dict[str, int], cameras: list[str]) -> None:
     jobs = [(split, number) for split, count in counts.items() for number in range(count)]
     many = len(jobs) * demo.frames_per_scene * len(cameras) >= MIN_FRAMES_FOR_WORKERS
     scenes = Parallel(-1 if many else 1)(
@@ -114,7 +114,7 @@ def _linked(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _write_scene(
-    root: Path, demo: DemoConfig, split: str, number: int, cameras: list[str]
+    root: Path, demo: DemoSettings, split: str, number: int, cameras: list[str]
 ) -> Tables:
     # Seeded by its own name, so a scene is the same however many others there are.
     seeds = [demo.seed, split == "val", number]

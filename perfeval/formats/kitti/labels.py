@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import LabelConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError
 from perfeval.core.geometry.windows import clip_to
+from perfeval.core.settings.labels import SourceSettings
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
@@ -43,7 +43,7 @@ NUMBER_FIELDS = [
 NO_LOCATION, NO_YAW = -1000, -10
 
 
-def read_kitti(root: Path, config: LabelConfig, split: str, *, tracking: bool) -> Dataset:
+def read_kitti(root: Path, config: SourceSettings, split: str, *, tracking: bool) -> Dataset:
     label_name, image_name = ("label_02", "image_02") if tracking else ("label_2", "image_2")
     base = root if (root / label_name).is_dir() else root / "training"
     if not (base / label_name).is_dir():

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.core.config import LabelConfig
 from perfeval.core.dataset import Dataset, WorldLabels
 from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.hashing import text_hash
+from perfeval.core.settings.labels import SourceSettings
 from perfeval.core.tables import FRAMES, IMAGE_SIZE, INTRINSICS, OBJECTS, conform
 from perfeval.core.world_boxes import into_cameras
 from perfeval.formats.nuscenes.index import build_index
@@ -23,7 +23,7 @@ INDEX_FORMAT = 1
 SPLITS_FILE = "splits.json"  # the devkit's file of custom splits
 
 
-def read_nuscenes(root: Path, config: LabelConfig, split: str) -> Dataset:
+def read_nuscenes(root: Path, config: SourceSettings, split: str) -> Dataset:
     folder = _table_folder(root, config.data.version)
     stamps = [
         (path.name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)

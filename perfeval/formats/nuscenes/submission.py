@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import LabelConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError
+from perfeval.core.settings.labels import ProjectionSettings
 from perfeval.core.tables import CENTER, POSE_POSITION, SIZE, columns_of, conform, floats, positions
 from perfeval.core.world_boxes import (
     ROTATION,
@@ -42,7 +42,7 @@ class _Box(msgspec.Struct, gc=False):
 
 
 def read_submission(
-    submission: Submission, path: Path, dataset: Dataset, config: LabelConfig
+    submission: Submission, path: Path, dataset: Dataset, config: ProjectionSettings
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """The boxes in the cameras, the boxes in the world, and the samples that are not known."""
     frames = dataset.frames

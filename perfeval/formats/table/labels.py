@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from perfeval.core.config import LabelConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, listing
+from perfeval.core.settings.labels import SourceSettings
 from perfeval.core.tables import BOX_2D, FRAMES, IMAGE_SIZE, INTRINSICS, OBJECTS, conform
 from perfeval.formats.frame_names import resolve_names, without_extension
 from perfeval.formats.sanity import refuse_bad_boxes
@@ -16,7 +16,7 @@ from perfeval.io.textfiles import read_table, refuse_first
 FRAME_ALIASES = {"image": "image_path", "time": "time_s", "tag": "tags"}
 
 
-def read_table_dataset(root: Path, config: LabelConfig, split: str) -> Dataset:
+def read_table_dataset(root: Path, config: SourceSettings, split: str) -> Dataset:
     frames_path = existing_path(root / config.data.frames, "data.frames")
     labels_path = existing_path(root / config.data.labels, "data.labels")
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from perfeval.core.config import LabelConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError, listing, refuse_newer_format
 from perfeval.core.geometry.windows import area_px, clip_to, to_center_size
 from perfeval.core.hashing import text_hash
 from perfeval.core.mapping import map_labels
+from perfeval.core.settings.labels import LabelSettings
 from perfeval.core.tables import BOX_2D, IMAGE_SIZE, floats, image_windows, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.taxonomies import load_taxonomy, save_taxonomy
@@ -35,7 +35,7 @@ class Manifest(msgspec.Struct):
 
 
 def write_yolo(
-    splits: dict[str, Dataset], taxonomy: Taxonomy, config: LabelConfig, out: Path
+    splits: dict[str, Dataset], taxonomy: Taxonomy, config: LabelSettings, out: Path
 ) -> dict[str, Dataset]:
     """Returns what was written: frames without a readable image are left out."""
     written = {split: _with_images(dataset) for split, dataset in splits.items()}
@@ -66,7 +66,7 @@ def _with_images(dataset: Dataset) -> Dataset:
 
 
 def _write_split(
-    dataset: Dataset, taxonomy: Taxonomy, config: LabelConfig, out: Path, split: str
+    dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings, out: Path, split: str
 ) -> None:
     frames = dataset.frames
     labels = map_labels(dataset, taxonomy, config).rows

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from perfeval.core.config import LabelConfig
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError
 from perfeval.core.geometry.windows import from_center_size
+from perfeval.core.settings.labels import SourceSettings
 from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of, floats, positions
 from perfeval.formats.sanity import refuse_bad_boxes
 from perfeval.formats.taxonomies import taxonomy_of_names
@@ -35,7 +35,7 @@ class DataYaml(msgspec.Struct):
         return self.names if isinstance(self.names, dict) else dict(enumerate(self.names))
 
 
-def read_yolo(root: Path, config: LabelConfig, split: str) -> Dataset:
+def read_yolo(root: Path, config: SourceSettings, split: str) -> Dataset:
     yaml_path = root if root.is_file() else root / "data.yaml"
     if not yaml_path.is_file():
         raise InputError(f"data.root: {root} has no data.yaml. Name the data set's YAML file.")

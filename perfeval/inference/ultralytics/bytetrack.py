@@ -11,14 +11,14 @@ import perfeval.inference.ultralytics.runtime  # noqa: F401
 from ultralytics.engine.results import Boxes
 from ultralytics.trackers.byte_tracker import BYTETracker
 
-from perfeval.core.command_config import TrackConfig
+from perfeval.core.settings.models import TrackerSettings
 from perfeval.core.tables import BOX_2D, columns_of, floats
 
 DESIGN_RATE_HZ = 30
 
 
 def byte_track(
-    detections: pd.DataFrame, frames: pd.DataFrame, conf: float, config: TrackConfig
+    detections: pd.DataFrame, frames: pd.DataFrame, conf: float, config: TrackerSettings
 ) -> pd.DataFrame:
     """One sequence. Gives the confirmed tracks, with the boxes of its own filter."""
     step_s = float(np.median(np.diff(frames["time_s"]))) if len(frames) > 1 else 1 / DESIGN_RATE_HZ

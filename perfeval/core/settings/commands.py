@@ -1,0 +1,139 @@
+"""Each command's config: the settings that it inherits, and the keys that only it has."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from perfeval.core.errors import InputError, listing
+from perfeval.core.settings.keys import (
+    ONE_OR_MORE,
+    POSITIVE,
+    REQUIRED,
+    Rule,
+    key,
+    one_of,
+    require,
+)
+from perfeval.core.settings.labels import LabelSettings, SourceSettings
+from perfeval.core.settings.models import InferenceSettings, PredictionSettings, TrackerSettings
+from perfeval.core.settings.outputs import PictureSettings, RunSettings
+from perfeval.core.settings.scoring import BootstrapSettings, ScoringSettings
+
+ENGINES = ("pytorch_fp32", "pytorch_fp16", "onnx", "openvino", "tensorrt_fp16")
+KNOWN_ENGINES = Rule(
+    f"a list out of {listing(ENGINES)}", lambda names: set() < set(names) <= set(ENGINES)
+)
+PIECE_SIZE = Rule(
+    "[width,height] in multiples of 32",
+    lambda size: len(size) in (0, 2) and all(side > 0 and side % 32 == 0 for side in size),
+)
+
+
+@dataclass(frozen=True)
+class PortraitConfig(LabelSettings, SourceSettings, RunSettings):
+    pass
+
+
+@dataclass(frozen=True)
+class ConvertConfig(PortraitConfig):
+    splits: list[str] = key(["train", "val"])  # those that the data set has; split= picks one
+
+
+@dataclass(frozen=True)
+class AnalyzeConfig(
+    PictureSettings, ScoringSettings, InferenceSettings, PredictionSettings, PortraitConfig
+):
+    official: bool = True  # the nuScenes scores, where they apply
+    portrait: bool = False
+
+
+@dataclass(frozen=True)
+class BaselineConfig(AnalyzeConfig):
+    default_ckpt: str = "yolov8s.pt"  # when no ckpt, predictions or detector is given
+
+
+@dataclass(frozen=True)
+class Mono3DSettings:
+    lr: float = key(0.001, POSITIVE)
+    weight_decay: float = 0.02
+    loss: dict[str, float] = key(
+        {
+            "center": 2.0,
+            "depth": 0.25,
+            "size": 3.0,
+            "axis": 2.0,
+            "heading": 1.0,
+            "visibility": 0.5,
+            "edge": 4.0,
+        }
+    )
+    average_steps: int = key(2000, POSITIVE)  # the time constant of the weight average's warm-up
+    zoom: float = key(1.3, POSITIVE)  # windows are up to this many times larger or smaller
+    shift: float = 0.1  # and move by up to this share of their size
+    flip: float = 0.5
+    colour: float = 0.3
+    piece_px: list[int] | None = key(None, PIECE_SIZE)  # train on pieces: faster on a CPU
+    whole_epochs: int = 1  # but for this many last epochs
+    val_every: int = key(1, POSITIVE)
+
+
+@dataclass(frozen=True)
+class TrainConfig(AnalyzeConfig):
+    # An Ultralytics name, .pt or .yaml; narrow; timm/<a ResNet>; runs:/...; or mono3d.
+    model: str = "yolov8s"
+    init: str = "yolov8s"  # what mono3d starts from: any of those
+    train_split_file: str | None = None  # data.split_file is for validation
+    split: str | None = key(None, one_of("val", "test"))  # to validate on
+    epochs: int = key(40, ONE_OR_MORE)
+    batch: int = key(16, ONE_OR_MORE)
+    patience: int = 15
+    workers: int = 8
+    ultralytics: dict[str, Any] = key({})  # passed through to a 2D training
+    mono3d: Mono3DSettings = key(Mono3DSettings())
+    plain_weights: bool = False  # also write a 2D model as weights/plain.pt, which holds no code
+    register: str | None = None  # a name in MLflow's model registry
+    alias: str | None = None
+    resume: str | None = None  # the run id or output folder of a training that was cut off
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        named = bool(self.register or not self.alias)
+        require(named, "alias", self.alias, "given with register=NAME")
+        roi_ckpts = [roi.ckpt for roi in self.roi.values()]
+        if any([self.ckpt, self.predictions, self.detector, *roi_ckpts]):
+            raise InputError("train starts from model=..., or for mono3d init=..., not from ckpt.")
+
+
+@dataclass(frozen=True)
+class TrackConfig(TrackerSettings, AnalyzeConfig):
+    switch_pictures: int = 12
+    clip_frames: int = 40
+
+
+@dataclass(frozen=True)
+class LatencyConfig(AnalyzeConfig):
+    imgsz: int = key(640, Rule("a multiple of 32", lambda size: size > 0 and size % 32 == 0))
+    engines: list[str] = key(list(ENGINES), KNOWN_ENGINES)
+    warmup: int = 20
+    runs: int = key(200, ONE_OR_MORE)
+    budgets_hz: list[float] = key(
+        [10.0, 20.0], Rule("above 0", lambda rates: all(rate > 0 for rate in rates))
+    )
+    accuracy_frames: int = key(100, ONE_OR_MORE)  # evenly spread; each engine's mAP is on them
+
+
+@dataclass(frozen=True)
+class CompareConfig(RunSettings):
+    a: str = REQUIRED  # a run id or output folder: the reference
+    b: str = REQUIRED  # the candidate
+    gate: str | None = None  # a YAML file of rules
+    bootstrap: BootstrapSettings = key(BootstrapSettings())
+    pictures: int = 8  # of each kind of regression, per view
+
+
+@dataclass(frozen=True)
+class DemoConfig(RunSettings):
+    baseline: str = "demo:baseline"
+    fine_tuned: str = "demo:mono3d"
+    scenes: int = 12
+    frames_per_scene: int = 10
+    device: str | None = None
