@@ -50,7 +50,14 @@ def analyze(*overrides: str, detector: Detector | None = None) -> Result:
     config = configured(*overrides)
     if config.detector:
         raise InputError("In Python, pass the object itself: analyze(..., detector=MyDetector()).")
-    return Result(analyse(prepare(config, detector)))
+    return Result(analyse(prepare(config, detector, _fetch)))
+
+
+def _fetch(uri: str) -> Path:
+    """MLflow takes seconds to import, so only a checkpoint that is in it brings it in."""
+    from perfeval.runs.artifacts import fetch_checkpoint
+
+    return fetch_checkpoint(uri)
 
 
 def configured(*overrides: str) -> AnalyzeConfig:

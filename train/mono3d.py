@@ -20,14 +20,12 @@ from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.torch_utils import ModelEMA
 
 from perfeval.core.errors import InputError
-from perfeval.evaluation.analysis import roi_matchers
-from perfeval.evaluation.measures import measure_all
-from perfeval.evaluation.resampling import Resamples
 from perfeval.inference.models import model_of_detector
 from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
 from perfeval.inference.ultralytics.detectors import YoloDetector
 from perfeval.io.console import progress
+from perfeval.pipeline.analysis import roi_figures
 from perfeval.pipeline.inputs import assemble
 
 from .job import Job
@@ -181,17 +179,9 @@ class Trainer:
         model = model_of_detector(YoloDetector(deepcopy(self.average.ema), Settings.of(config)))
         predictions = predict(dict.fromkeys(config.roi, model), job.val, config)
         inputs = assemble(replace(config, allow_leakage=True), job.val, job.taxonomy, predictions)
-        observed = Resamples.of_scenes(inputs.dataset.frames["scene"].nunique())
-        matchers = roi_matchers(
-            inputs.dataset, inputs.labels.rows, inputs.detections.rows, job.taxonomy, config
-        )
         figures: dict[str, float] = {}
         fitness = []
-        for name, match in matchers.items():
-            overall = {
-                key: float(draws[0])
-                for key, draws in measure_all(match(), observed)[0].draws.items()
-            }
+        for name, overall in roi_figures(inputs).items():
             figures |= {f"val/{name}/{key}": overall[key] for key in VALIDATED}
             # Each 3D error costs its share of its worst value, and all of it when nothing is found.
             errors = np.nan_to_num([overall["z_rel_median"], overall["yaw_mae_deg"] / 90], nan=1)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from perfeval.inference.models import checkpoint_path
+from perfeval.inference.models import Fetch, checkpoint_path
 from perfeval.inference.options import require_extra
 from perfeval.inference.ultralytics.weights import load_network
 
@@ -18,7 +18,7 @@ ARCHITECTURES = Path(__file__).parent / "architectures"
 RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 
 
-def starting_network(name: str, key: str) -> DetectionModel:
+def starting_network(name: str, key: str, fetch: Fetch | None = None) -> DetectionModel:
     if name.startswith("timm/"):
         return _on_timm_backbone(name, key)
     if name == "narrow" or name.endswith((".yaml", ".yml")):
@@ -32,7 +32,7 @@ def starting_network(name: str, key: str) -> DetectionModel:
             ) from error
         is_detr = architecture["head"][-1][2] == "RTDETRDecoder"
         return (RTDETRDetectionModel if is_detr else DetectionModel)(architecture, verbose=False)
-    return load_network(checkpoint_path(name, key))
+    return load_network(checkpoint_path(name, key, fetch))
 
 
 def _on_timm_backbone(name: str, key: str) -> DetectionModel:

@@ -18,6 +18,8 @@ from perfeval.io.paths import cache_dir, content_hash, existing_path, written_at
 DEMO_WEIGHTS = Path(__file__).parent / "demo_weights"
 MLFLOW_SCHEMES = ("runs:/", "models:/")
 
+Fetch = Callable[[str], Path]  # gives the file of a checkpoint that is in MLflow
+
 
 @dataclass
 class Model:
@@ -59,7 +61,7 @@ def model_of_detector(detector: Detector) -> Model:
     return Model(kind.__name__, own_hash or None, "own", "", lambda _: detector)
 
 
-def model_of_ckpt(ckpt: str, settings: Settings) -> Model:
+def model_of_ckpt(ckpt: str, settings: Settings, fetch: Fetch | None = None) -> Model:
     if ckpt.startswith("hf:"):
         require_extra("transformers", "hf", f"ckpt={ckpt}")
         from perfeval.inference.huggingface import HubDetector, revision_hash
@@ -67,7 +69,7 @@ def model_of_ckpt(ckpt: str, settings: Settings) -> Model:
         location, library = ckpt.removeprefix("hf:"), f"transformers {version('transformers')}"
         from_hub = partial(HubDetector, settings=settings)
         return Model(ckpt, revision_hash(location), library, location, from_hub)
-    path = checkpoint_path(ckpt)
+    path = checkpoint_path(ckpt, fetch=fetch)
     is_file = not ckpt.startswith(("demo:", *MLFLOW_SCHEMES))
     name = "/".join(path.parts[-3::2] if path.parent.name == "weights" else path.parts[-1:])
     library = f"ultralytics {version('ultralytics-opencv-headless')}"
@@ -81,11 +83,11 @@ def _open_ultralytics(path: Path | str, settings: Settings) -> Detector:
     return open_checkpoint(Path(path), settings)
 
 
-def checkpoint_path(ckpt: str, key: str = "ckpt") -> Path:
+def checkpoint_path(ckpt: str, key: str = "ckpt", fetch: Fetch | None = None) -> Path:
     if ckpt.startswith(MLFLOW_SCHEMES):
-        from perfeval.runs.artifacts import fetch_checkpoint
-
-        return fetch_checkpoint(ckpt)
+        if fetch is None:
+            raise InputError(f"{key}={ckpt} is in MLflow, which is not used here. Give its file.")
+        return fetch(ckpt)
     if ckpt.startswith("demo:"):
         shipped = {f"demo:{path.stem}": path for path in sorted(DEMO_WEIGHTS.glob("*.pt"))}
         if ckpt not in shipped:

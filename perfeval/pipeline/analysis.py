@@ -15,8 +15,10 @@ from perfeval.evaluation.benchmarks.nuscenes import (
 )
 from perfeval.evaluation.checks import Check, sample_size
 from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.measures import measure_all
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.selections import range_slices
+from perfeval.formats.taxonomies import load_taxonomy
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,20 @@ def analyse(inputs: Inputs) -> Analysis:
     )
 
 
+def roi_figures(inputs: Inputs) -> dict[str, dict[str, float]]:
+    """Each ROI's overall figures, without intervals. NaN is a figure that cannot be computed."""
+    observed = Resamples.of_scenes(inputs.dataset.frames["scene"].nunique())
+    matchers = roi_matchers(
+        inputs.dataset, inputs.labels.rows, inputs.detections.rows, inputs.taxonomy, inputs.config
+    )
+    return {
+        name: {
+            key: float(draws[0]) for key, draws in measure_all(match(), observed)[0].draws.items()
+        }
+        for name, match in matchers.items()
+    }
+
+
 def _official(inputs: Inputs) -> dict[str, Any]:
     dataset, predictions, config = inputs.dataset, inputs.predictions, inputs.config
     frames, rows, predicted = dataset.frames, predictions.rows, predictions.world
@@ -88,7 +104,8 @@ def _official(inputs: Inputs) -> dict[str, Any]:
         # The devkit breaks ties by position, and the order of a table's rows must change nothing.
         ordered = rows.sort_values(["frame_name", "x1", "y1", "x2", "y2", "z"])
         predicted = conform(into_world(ordered, frames), WORLD_BOXES)
-    boxes = official_boxes(dataset.world(), predicted, list(frames["sample_token"].unique()))
+    samples = list(frames["sample_token"].unique())
+    boxes = official_boxes(dataset.world(), predicted, samples, load_taxonomy("nuscenes10"))
     scores = {"nuscenes": official_scores(boxes)} if predictions.world is not None else {}
     return {
         **scores,

@@ -19,15 +19,17 @@ from perfeval.evaluation.inputs import Inputs
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
 from perfeval.formats.prediction_files import GROUND_TRUTH, labels_as_predictions, read_predictions
 from perfeval.inference.interface import Detector
-from perfeval.inference.models import Model, model_of_ckpt, model_of_detector
+from perfeval.inference.models import Fetch, Model, model_of_ckpt, model_of_detector
 from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
 
 log = logging.getLogger(__name__)
 
 
-def prepare(config: AnalyzeConfig, detector: Detector | None = None) -> Inputs:
-    models = open_models(config, detector)
+def prepare(
+    config: AnalyzeConfig, detector: Detector | None = None, fetch: Fetch | None = None
+) -> Inputs:
+    models = open_models(config, detector, fetch)
     config, chosen, taxonomy, generated = labels_for(config, models)
     cards = [model.card for model in models.values()]
     if models:
@@ -43,7 +45,9 @@ def prepare(config: AnalyzeConfig, detector: Detector | None = None) -> Inputs:
     return replace(inputs, checks=[*inputs.checks, generated])
 
 
-def open_models(config: AnalyzeConfig, detector: Detector | None = None) -> dict[str, Model]:
+def open_models(
+    config: AnalyzeConfig, detector: Detector | None = None, fetch: Fetch | None = None
+) -> dict[str, Model]:
     """One for each ROI, or none where a file of predictions is given."""
     own_ckpts = [roi.ckpt for roi in config.roi.values()]
     sources = {"ckpt": config.ckpt, "predictions": config.predictions, "detector": detector}
@@ -59,7 +63,7 @@ def open_models(config: AnalyzeConfig, detector: Detector | None = None) -> dict
     def model(ckpt: str | None) -> Model:
         if ckpt is None and detector is not None:
             return model_of_detector(detector)
-        return model_of_ckpt(str(ckpt), Settings.of(config))
+        return model_of_ckpt(str(ckpt), Settings.of(config), fetch)
 
     return {name: model(roi.ckpt or config.ckpt) for name, roi in config.roi.items()}
 

@@ -30,17 +30,15 @@ from perfeval.core.rois import roi_windows
 from perfeval.core.settings.commands import LatencyConfig
 from perfeval.core.tables import BOX_2D, floats
 from perfeval.evaluation import checks
-from perfeval.evaluation.analysis import roi_matchers
 from perfeval.evaluation.inputs import Inputs
-from perfeval.evaluation.measures import measure_all
-from perfeval.evaluation.resampling import Resamples
 from perfeval.inference.interface import Crop
-from perfeval.inference.models import model_of_detector
+from perfeval.inference.models import Fetch, model_of_detector
 from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
 from perfeval.inference.shards import Shard, batches
 from perfeval.inference.ultralytics.detectors import YoloDetector
 from perfeval.inference.ultralytics.weights import load_network
+from perfeval.pipeline.analysis import roi_figures
 from perfeval.pipeline.inputs import assemble, labels_for, open_models
 
 STAGES = ("preprocess", "network", "postprocess")
@@ -73,8 +71,8 @@ class Latency:
     hardware: dict[str, Any]
 
 
-def measure_latency(given: LatencyConfig) -> Latency:
-    models = open_models(given)
+def measure_latency(given: LatencyConfig, fetch: Fetch) -> Latency:
+    models = open_models(given, fetch=fetch)
     locations = {model.location for model in models.values()}
     if len(locations) != 1 or not isinstance(path := locations.pop(), Path) or path.suffix != ".pt":
         raise InputError(
@@ -211,15 +209,7 @@ def _statistics(timings: pd.DataFrame, roi_count: int, budgets_hz: list[float]) 
 
 def _map50(inputs: Inputs) -> float:
     """The mean over the ROIs."""
-    observed = Resamples.of_scenes(inputs.dataset.frames["scene"].nunique())
-    matchers = roi_matchers(
-        inputs.dataset, inputs.labels.rows, inputs.detections.rows, inputs.taxonomy, inputs.config
-    )
-    return float(
-        pd.Series(
-            measure_all(match(), observed)[0].draws["map50_2d"][0] for match in matchers.values()
-        ).mean()
-    )
+    return float(pd.Series(roi["map50_2d"] for roi in roi_figures(inputs).values()).mean())
 
 
 def _accuracy(inputs: Inputs, reference: Inputs) -> dict[str, float | None]:

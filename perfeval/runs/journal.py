@@ -7,10 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
-
-from perfeval.runs.store import MlflowClient
-
-# isort: split
+from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT, MLFLOW_LOGGED_ARTIFACTS
 

@@ -18,6 +18,7 @@ from perfeval.pipeline.inputs import prepare
 from perfeval.reporting.analysis_report import Sections, write_analysis
 from perfeval.reporting.analysis_tables import headline
 from perfeval.reporting.console import print_table
+from perfeval.runs.artifacts import fetch_checkpoint
 from perfeval.runs.run import Run
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ SLICE_KEYS = ("recall", "precision", "ap50")
 
 
 def run(config: AnalyzeConfig, run: Run) -> None:
-    inputs = prepare(config, own_detector(config))
+    inputs = prepare(config, own_detector(config), fetch_checkpoint)
     describe(run, inputs)
     report(analyse(inputs), run)
 

@@ -7,13 +7,14 @@ from perfeval.core.settings.commands import LatencyConfig
 from perfeval.pipeline.latency import measure_latency
 from perfeval.reporting import latency_report as report
 from perfeval.reporting.console import print_table
+from perfeval.runs.artifacts import fetch_checkpoint
 from perfeval.runs.run import Run
 
 log = logging.getLogger(__name__)
 
 
 def run(config: LatencyConfig, run: Run) -> None:
-    latency = measure_latency(config)
+    latency = measure_latency(config, fetch_checkpoint)
     describe(run, latency.inputs)
     log_checks(latency.inputs.checks, run)
     for name, reason in latency.skipped.items():

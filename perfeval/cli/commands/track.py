@@ -9,13 +9,14 @@ from perfeval.pipeline.inputs import prepare
 from perfeval.pipeline.tracking import track
 from perfeval.reporting import tracking_report as report
 from perfeval.reporting.console import print_table
+from perfeval.runs.artifacts import fetch_checkpoint
 from perfeval.runs.run import Run
 
 log = logging.getLogger(__name__)
 
 
 def run(config: TrackConfig, run: Run) -> None:
-    inputs = prepare(config, own_detector(config))
+    inputs = prepare(config, own_detector(config), fetch_checkpoint)
     describe(run, inputs)
     tracking = track(inputs, config)
     log_checks(tracking.checks, run)

@@ -21,7 +21,7 @@ from perfeval.io.textfiles import decode_json, read_text
 from perfeval.pipeline.analysis import analyse
 from perfeval.pipeline.inputs import prepare
 from perfeval.reporting.training_report import training_section
-from perfeval.runs.artifacts import local_folder_of, register
+from perfeval.runs.artifacts import fetch_checkpoint, local_folder_of, register
 from perfeval.runs.run import Run
 from perfeval.store.folder import read_config, write_config, write_json
 
@@ -73,7 +73,8 @@ def run(config: TrainConfig, run: Run) -> None:
                 f"resume: the training split of {train.source} has changed. Start a new training."
             )
     else:
-        start = starting_network(*((config.init, "init") if is_3d else (config.model, "model")))
+        key = "init" if is_3d else "model"
+        start = starting_network(getattr(config, key), key, fetch_checkpoint)
         earlier = read_training(getattr(start, TRAINING_ATTRIBUTE, None), "the first checkpoint")
         training = _training(run.id, train, taxonomy, config, earlier)
     scene_leakage([Card("", None, [], training)], val, config.allow_leakage)

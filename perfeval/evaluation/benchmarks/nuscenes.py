@@ -9,8 +9,8 @@ import pandas as pd
 from perfeval.core.dataset import WorldLabels
 from perfeval.core.geometry import Mask
 from perfeval.core.tables import CENTER, POSE_POSITION, POSE_ROTATION, SIZE, floats, positions
+from perfeval.core.taxonomy import Taxonomy
 from perfeval.core.world_boxes import ROTATION, VELOCITY, rotations
-from perfeval.formats.taxonomies import load_taxonomy
 
 BICYCLE_RACK = "static_object.bicycle_rack"
 RACKED_CLASSES = ["bicycle", "motorcycle"]
@@ -34,12 +34,11 @@ class OfficialBoxes:
 
 
 def official_boxes(
-    world: WorldLabels, predicted: pd.DataFrame, samples: list[str]
+    world: WorldLabels, predicted: pd.DataFrame, samples: list[str], taxonomy: Taxonomy
 ) -> OfficialBoxes:
     from nuscenes.eval.common.config import config_factory
 
     settings = config_factory("detection_cvpr_2019")
-    taxonomy = load_taxonomy("nuscenes10")
     labelled = world.boxes[world.boxes["sample_token"].isin(samples)]
     racks = labelled[labelled["cls_name"] == BICYCLE_RACK]
 
