@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import MISSING, field, fields, is_dataclass, make_dataclass
 from difflib import get_close_matches
-from functools import cache, partial
+from functools import partial
 from types import GenericAlias
 from typing import Any, get_args, get_origin
 
@@ -24,12 +24,11 @@ from perfeval.core.settings.keys import REQUIRED, check
 from perfeval.io.paths import conf_dir
 
 
-@cache
 def _writable(kind: Any) -> Any:
     """A twin of frozen settings. Hydra could not override a key of the settings themselves."""
     if get_origin(kind) is dict:
         return GenericAlias(dict, (str, _writable(get_args(kind)[1])))
-    if not is_dataclass(kind):
+    if not (isinstance(kind, type) and is_dataclass(kind)):
         return kind
     twins = []
     for entry in fields(kind):

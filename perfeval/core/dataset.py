@@ -8,7 +8,13 @@ import pandas as pd
 
 from perfeval.core.errors import InputError
 from perfeval.core.hashing import text_hash
-from perfeval.core.tables import FRAMES, OBJECTS, conform
+from perfeval.core.tables import (
+    CAMERA_VELOCITY,
+    EGO_POSITION,
+    FRAMES,
+    OBJECTS,
+    conform_keeping_others,
+)
 from perfeval.core.taxonomy import Taxonomy
 
 
@@ -22,7 +28,10 @@ class WorldLabels:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`frames` is sorted by name, so a frame's position orders ties as the protocol asks."""
+    """`frames` is sorted by name, so a frame's position orders ties as the protocol asks.
+
+    Both tables keep the columns beyond their schema, which are the user's own.
+    """
 
     family: str  # the format it first came in; scene names are unique within one
     source: str
@@ -34,13 +43,15 @@ class Dataset:
     world: Callable[[], WorldLabels] | None = None
 
     def __post_init__(self) -> None:
-        frames = conform(self.frames, FRAMES).sort_values("frame_name", ignore_index=True)
+        frames = conform_keeping_others(self.frames, FRAMES).sort_values(
+            "frame_name", ignore_index=True
+        )
         if len(twice := frames["frame_name"][frames["frame_name"].duplicated()]):
             raise InputError(
                 f"{self.source} has two frames named {twice.iloc[0]}. Rename or remove one."
             )
         frames["scene"] = frames["scene"].fillna(frames["frame_name"])
-        objects = conform(self.objects, OBJECTS)
+        objects = conform_keeping_others(self.objects, OBJECTS)
         objects = objects[objects["frame_name"].isin(frames["frame_name"])]
         object.__setattr__(self, "frames", frames)
         object.__setattr__(self, "objects", objects.reset_index(drop=True))
@@ -72,7 +83,11 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         """Of the labels and calibration: the same on any machine and in any row order."""
-        tables = self.frames.drop(columns="image_path"), self.objects
+        # Checkpoints hold digests, so columns that format 1 did not have stay out of it.
+        tables = (
+            self.frames[list(FRAMES)].drop(columns=["image_path", *EGO_POSITION]),
+            self.objects[list(OBJECTS)].drop(columns=CAMERA_VELOCITY),
+        )
         sums = [int(pd.util.hash_pandas_object(t.round(6), index=False).sum()) for t in tables]
         return text_hash(*sums)[:16]
 

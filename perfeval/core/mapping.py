@@ -9,7 +9,7 @@ from numba import njit
 from perfeval.core.dataset import Dataset
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.settings.labels import LabelSettings
-from perfeval.core.tables import BOX_2D, BOX_3D, floats, positions, take_rows
+from perfeval.core.tables import BOX_2D, BOX_3D, OBJECTS, floats, positions, take_rows
 from perfeval.core.taxonomy import Taxonomy
 
 ANY_CLASS = -1  # the cls_id of an ignored region
@@ -25,7 +25,7 @@ class Mapped:
 
 def map_labels(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> Mapped:
     """Sorted by frame and box."""
-    rows = _numbered(dataset.objects, dataset.frames, taxonomy, "gt_index")
+    rows = _numbered(dataset.objects[list(OBJECTS)], dataset.frames, taxonomy, "gt_index")
     unmapped = (rows["cls_id"] < 0) & ~rows["ignored_region"]
     region = rows["ignored_region"] | (unmapped & config.ignore.unmapped)
     ignored = region | (rows["num_points"].eq(0) & config.ignore.no_points)

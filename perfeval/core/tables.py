@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.spatial.transform import Rotation
 
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.geometry.boxes import Boxes3D
+from perfeval.core.geometry.cameras import Cameras
 
 Schema = Mapping[str, str]
 
@@ -24,6 +26,8 @@ POSE_POSITION = ["pose_x", "pose_y", "pose_z"]
 POSE_ROTATION = ["pose_qw", "pose_qx", "pose_qy", "pose_qz"]
 # KITTI gives 3D boxes in camera 0; this is camera 0's position in the camera of the image.
 CAMERA_OFFSET = ["offset_x", "offset_y", "offset_z"]
+EGO_POSITION = ["ego_x", "ego_y", "ego_z"]  # the car in the world
+CAMERA_VELOCITY = ["vx", "vy", "vz"]  # an object's speed over the ground, along the camera's axes
 TAG_SEPARATOR = ";"
 
 FRAMES: Schema = {
@@ -39,6 +43,7 @@ FRAMES: Schema = {
     "night": "bool",
     "rain": "bool",
     "tags": "str",
+    **dict.fromkeys(EGO_POSITION, "float64"),
 }
 
 OBJECTS: Schema = {
@@ -49,6 +54,7 @@ OBJECTS: Schema = {
     "num_points": "float64",
     "track_id": "str",
     "ignored_region": "bool",
+    **dict.fromkeys(CAMERA_VELOCITY, "float64"),
 }
 
 DETECTIONS: Schema = {
@@ -59,6 +65,7 @@ DETECTIONS: Schema = {
     **dict.fromkeys([*BOX_3D, "edge_yaw", "edge_length"], "float64"),
     "edge_confident": "bool",
     "track_id": "str",
+    **dict.fromkeys(CAMERA_VELOCITY, "float64"),
 }
 
 
@@ -73,6 +80,15 @@ def conform(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     }
     flags = {name: full[name].isin([True]) for name, kind in schema.items() if kind == "bool"}
     return full.assign(**flags, **absent).astype(dict(schema))
+
+
+def other_columns(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Those beyond the schema: the user's own."""
+    return table[[name for name in table if name not in schema]]
+
+
+def conform_keeping_others(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    return pd.concat([conform(table, schema), other_columns(table, schema)], axis=1)
 
 
 def floats(table: pd.DataFrame, columns: str | list[str]) -> Floats:
@@ -96,6 +112,23 @@ def columns_of(names: Sequence[str], values: Floats) -> dict[str, Floats]:
 
 def boxes_3d(table: pd.DataFrame) -> Boxes3D:
     return Boxes3D(floats(table, CENTER), floats(table, SIZE), floats(table, "yaw"))
+
+
+def velocities_mps(table: pd.DataFrame) -> Floats:
+    """(N, 3) along the camera's axes. `vy` may be left out, as roads are nearly level."""
+    return floats(table[CAMERA_VELOCITY].fillna({"vy": 0.0}), CAMERA_VELOCITY)
+
+
+def cameras_of(frames: pd.DataFrame) -> Cameras:
+    wxyz, position_m = floats(frames, POSE_ROTATION), floats(frames, POSE_POSITION)
+    posed = np.isfinite(position_m).all(axis=1) & (np.linalg.norm(wxyz, axis=1) > 0)
+    turns = Rotation.from_quat(np.where(posed[:, None], wxyz, [1, 0, 0, 0]), scalar_first=True)
+    return Cameras(
+        floats(frames, INTRINSICS),
+        floats(frames, IMAGE_SIZE),
+        np.where(posed[:, None], position_m, np.nan),
+        np.where(posed[:, None, None], turns.as_matrix(), np.nan),
+    )
 
 
 def box_3d_columns(boxes: Boxes3D) -> dict[str, Floats]:

@@ -13,18 +13,17 @@ from perfeval.core.settings.labels import ProjectionSettings
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
+    CAMERA_VELOCITY,
     CENTER,
-    IMAGE_SIZE,
-    INTRINSICS,
-    POSE_POSITION,
-    POSE_ROTATION,
     SIZE,
     Schema,
     box_3d_columns,
     boxes_3d,
+    cameras_of,
     columns_of,
     floats,
     positions,
+    velocities_mps,
 )
 
 ROTATION = ["qw", "qx", "qy", "qz"]
@@ -71,33 +70,35 @@ def _project(
     config: ProjectionSettings,
 ) -> pd.DataFrame:
     boxes = all_boxes.iloc[rows]
-    camera_from_world = rotations(floats(frames, POSE_ROTATION)).inv().as_matrix()[frame_rows]
-    offset_m = floats(boxes, CENTER) - floats(frames, POSE_POSITION)[frame_rows]
-    center_m = np.einsum("nij,nj->ni", camera_from_world, offset_m)
+    cameras = cameras_of(frames)[frame_rows]
+    center_m = cameras.from_world(floats(boxes, CENTER))
+    camera_from_world = cameras.world_from_camera.transpose(0, 2, 1)
     axes = camera_from_world @ rotations(floats(boxes, ROTATION)).as_matrix()
     size_m = floats(boxes, SIZE)
-    view = floats(frames, INTRINSICS)[frame_rows], floats(frames, IMAGE_SIZE)[frame_rows]
+    view = cameras.intrinsics, cameras.image_px
     if config.box_policy == "corners":
         pixels = corner_boxes(corners_of(center_m, size_m, axes), *view, config.near_plane_m)
     else:
         pixels = clipped_boxes(center_m, size_m, axes, *view, config.near_plane_m)
     kept = (pixels[:, 2:] - pixels[:, :2] >= config.min_box_px).all(axis=1)
+    level_mps = np.pad(floats(boxes, VELOCITY)[kept], ((0, 0), (0, 1)))
     return boxes[kept].assign(
         frame_name=frames["frame_name"].array[frame_rows[kept]],
         **columns_of(BOX_2D, pixels[kept]),
         **box_3d_columns(Boxes3D(center_m, size_m, yaw_of(axes[:, :, 0]))[kept]),
+        **columns_of(CAMERA_VELOCITY, cameras[kept].turned_from_world(level_mps)),
     )
 
 
 def into_world(detections: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
     """The inverse, for rows that have a 3D box. Rows keep their `frame_name`."""
     detections = detections.dropna(subset=BOX_3D)
-    own = frames.iloc[positions(detections["frame_name"], frames["frame_name"])]
-    world_from_camera = rotations(floats(own, POSE_ROTATION))
-    boxes = boxes_3d(detections)
-    center_m = world_from_camera.apply(boxes.center_m.copy()) + floats(own, POSE_POSITION)
-    wxyz = (world_from_camera * Rotation.from_matrix(boxes.axes)).as_quat(scalar_first=True)
+    frame_rows = positions(detections["frame_name"], frames["frame_name"])
+    cameras, boxes = cameras_of(frames)[frame_rows], boxes_3d(detections)
+    turns = Rotation.from_matrix(cameras.world_from_camera @ boxes.axes)
     return detections.assign(
-        sample_token=own["sample_token"].array,
-        **columns_of([*CENTER, *ROTATION], np.hstack([center_m, wxyz])),
+        sample_token=frames["sample_token"].array[frame_rows],
+        **columns_of(CENTER, cameras.into_world(boxes.center_m)),
+        **columns_of(ROTATION, turns.as_quat(scalar_first=True)),
+        **columns_of(VELOCITY, cameras.turned_into_world(velocities_mps(detections))[:, :2]),
     )

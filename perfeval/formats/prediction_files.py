@@ -10,14 +10,14 @@ from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.mapping import map_labels
 from perfeval.core.predictions import Origin, Predictions
+from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.commands import AnalyzeConfig
-from perfeval.core.tables import BOX_2D, DETECTIONS, conform, ints
+from perfeval.core.tables import BOX_2D, CAMERA_VELOCITY, DETECTIONS, conform, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.coco.results import CocoResult, class_names, coco_rows
 from perfeval.formats.frame_names import resolve_names
 from perfeval.formats.kitti.labels import into_left_colour_camera, read_kitti_rows
 from perfeval.formats.nuscenes.submission import Submission, read_submission
-from perfeval.formats.sanity import refuse_bad_boxes
 from perfeval.formats.table.predictions import FILE_NAME, stored_origin, world_path
 from perfeval.formats.yolo.labels import into_pixels, read_yolo_rows
 from perfeval.io.paths import existing_path
@@ -40,7 +40,7 @@ def labels_as_predictions(
     dataset: Dataset, taxonomy: Taxonomy, config: AnalyzeConfig
 ) -> Predictions:
     labels = map_labels(dataset, taxonomy, config).rows
-    labels = labels[~labels["ignored"]].reset_index(drop=True)
+    labels = labels[~labels["ignored"]].drop(columns=CAMERA_VELOCITY).reset_index(drop=True)
     rows = labels.assign(
         frame_name=dataset.frames["frame_name"].array[ints(labels, "sample_index")],
         cls_name=pd.array(taxonomy.names, "str")[ints(labels, "cls_id")],

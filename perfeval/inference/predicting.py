@@ -15,9 +15,9 @@ from perfeval.core.errors import InputError
 from perfeval.core.hashing import text_hash
 from perfeval.core.predictions import Origin, Predictions
 from perfeval.core.rois import roi_windows
+from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.models import InferenceSettings
-from perfeval.core.tables import IMAGE_SIZE, INTRINSICS, floats
-from perfeval.formats.sanity import refuse_bad_boxes
+from perfeval.core.tables import DETECTIONS, IMAGE_SIZE, INTRINSICS, conform, floats
 from perfeval.inference.models import Model
 from perfeval.inference.options import Settings, require_extra
 from perfeval.inference.shards import Shard, detect_shard
@@ -53,7 +53,7 @@ def predict(models: dict[str, Model], dataset: Dataset, config: InferenceSetting
             f"coverage: none of the {len(dataset.frames)} frames has a readable image, such as"
             f" {dataset.frames['image_path'].iloc[0]}. Add the images, or give predictions=FILE."
         )
-    rows = rows.dropna(subset="cls_name").reset_index(drop=True)
+    rows = conform(rows.dropna(subset="cls_name").reset_index(drop=True), DETECTIONS)
     name = " + ".join(model.name for model in distinct)
     refuse_bad_boxes(rows, frames, name)
     cards = [model.card for model in distinct]

@@ -3,6 +3,8 @@
 import csv
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -92,7 +94,12 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 
 def read_table(
-    path: Path, schema: Schema, required: Collection[str], aliases: Mapping[str, str] | None = None
+    path: Path,
+    schema: Schema,
+    required: Collection[str],
+    aliases: Mapping[str, str] | None = None,
+    *,
+    keep_others: bool = False,
 ) -> pd.DataFrame:
     """The schema's columns that a CSV or Parquet file has, indexed by line or row number."""
 
@@ -113,14 +120,15 @@ def read_table(
             f" {listing(table.columns, 30)}."
             " Add or rename them."
         )
-    table = table.loc[:, table.columns.isin(list(schema))]
+    known = table.columns.isin(list(schema))
+    table, others = table.loc[:, known], table.loc[:, ~known]
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()][0]
         raise InputError(f"{path} has the column {twice} twice. Remove one.")
     table = _typed(table, schema, path)
     for name in required:
         refuse_first(table[name].isna(), path, f"{name} is empty. Fill it in or remove the row")
-    return table
+    return table.join(_other_columns(others, path)) if keep_others else table
 
 
 def refuse_first(wrong: "pd.Series[bool]", path: Path | str, problem: str) -> None:
@@ -182,6 +190,32 @@ def _typed(table: pd.DataFrame, schema: Schema, path: Path) -> pd.DataFrame:
             spelled[name] = text.mask(text.str.lower().isin(BLANK_CELLS))
     typed |= _numbers(spelled, path)
     return pd.DataFrame({name: typed[name] for name in table.columns}, table.index, copy=False)
+
+
+def _other_columns(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Each in the type that all of its values fit. A repeated name is numbered: colour_2."""
+    typed: dict[str, pd.Series] = {}
+    for header, column in table.items():
+        if header:  # a spreadsheet's or a DataFrame's row numbers have none
+            names = chain([str(header)], (f"{header}_{number}" for number in count(2)))
+            typed[next(name for name in names if name not in typed)] = _inferred(column, path)
+    return pd.DataFrame(typed, table.index)
+
+
+def _inferred(column: pd.Series, path: Path) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+        return column
+    text = column.map(str, na_action="ignore").astype("str").str.strip()
+    words = text.str.lower()
+    given = ~words.isin(BLANK_CELLS) & words.notna()
+    if given.any() and words[given].isin(["true", "false"]).all():
+        return (words == "true").astype("boolean").where(given)
+    # Leading zeros and long runs of digits make a name, such as 007, and not a number.
+    is_number = not words.str.fullmatch(r"0\d+|\d{16,}").any()
+    if given.any() and is_number and path.suffix.lower() != ".parquet":
+        with suppress(InputError, ValueError):
+            return _numbers({"": text.where(given)}, path)[""]
+    return text.where(text != "")
 
 
 def _numbers(columns: dict[str, "pd.Series[str]"], path: Path) -> dict[str, "pd.Series[float]"]:

@@ -1,12 +1,42 @@
 """Pinhole projection, and the 2D box of a 3D one. Intrinsics are (..., 4): fx, fy, cx, cy."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from perfeval.core.geometry import Floats, Mask
+from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.boxes import BOX_EDGES, corners_of
 
 # The devkit's BoxVisibility.ANY wants one corner in the image and at least this far away.
 DEVKIT_MIN_VISIBLE_DEPTH_M = 1.0
+
+
+@dataclass(frozen=True)
+class Cameras:
+    """N cameras. What is not known of one, its calibration or its pose, is NaN."""
+
+    intrinsics: Floats
+    image_px: Floats  # (N, 2): width and height
+    position_m: Floats  # (N, 3), in the world
+    world_from_camera: Floats  # (N, 3, 3)
+
+    def __getitem__(self, rows: Mask | Ints) -> "Cameras":
+        return Cameras(*(values[rows] for values in vars(self).values()))
+
+    def turned_into_world(self, vectors: Floats) -> Floats:
+        """(N, 3) directions or velocities, one for each camera."""
+        turned: Floats = np.einsum("nij,nj->ni", self.world_from_camera, vectors)
+        return turned
+
+    def turned_from_world(self, vectors: Floats) -> Floats:
+        turned: Floats = np.einsum("nji,nj->ni", self.world_from_camera, vectors)
+        return turned
+
+    def into_world(self, points_m: Floats) -> Floats:
+        return self.turned_into_world(points_m) + self.position_m
+
+    def from_world(self, points_m: Floats) -> Floats:
+        return self.turned_from_world(points_m - self.position_m)
 
 
 def project(points_m: Floats, intrinsics: Floats) -> Floats:

@@ -10,6 +10,7 @@ import pandas as pd
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError
 from perfeval.core.geometry.windows import clip_to
+from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.labels import SourceSettings
 from perfeval.core.tables import (
     BOX_2D,
@@ -22,7 +23,6 @@ from perfeval.core.tables import (
     image_windows,
     positions,
 )
-from perfeval.formats.sanity import refuse_bad_boxes
 from perfeval.formats.taxonomies import load_taxonomy
 from perfeval.io.images import is_image, read_size
 from perfeval.io.textfiles import numbered_lines, parse_numbers, text_files

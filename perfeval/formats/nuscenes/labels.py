@@ -10,7 +10,15 @@ from perfeval.core.dataset import Dataset, WorldLabels
 from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.hashing import text_hash
 from perfeval.core.settings.labels import SourceSettings
-from perfeval.core.tables import FRAMES, IMAGE_SIZE, INTRINSICS, OBJECTS, conform
+from perfeval.core.tables import (
+    EGO_POSITION,
+    FRAMES,
+    IMAGE_SIZE,
+    INTRINSICS,
+    OBJECTS,
+    columns_of,
+    conform,
+)
 from perfeval.core.world_boxes import into_cameras
 from perfeval.formats.nuscenes.index import build_index
 from perfeval.formats.nuscenes.tables import TABLES
@@ -19,7 +27,7 @@ from perfeval.io.paths import cache_dir
 from perfeval.io.table_cache import cached_tables
 from perfeval.io.textfiles import decode_json, read_text
 
-INDEX_FORMAT = 1
+INDEX_FORMAT, PROJECTION_FORMAT = 1, 2  # of the cache's entries
 SPLITS_FILE = "splits.json"  # the devkit's file of custom splits
 
 
@@ -41,7 +49,7 @@ def read_nuscenes(root: Path, config: SourceSettings, split: str) -> Dataset:
         frames = _frames(keyframes, folder, config.data.cameras, split)
         return {"frames": frames, "objects": conform(into_cameras(boxes, frames, config), OBJECTS)}
 
-    policy = config.box_policy, config.near_plane_m, config.min_box_px
+    policy = PROJECTION_FORMAT, config.box_policy, config.near_plane_m, config.min_box_px
     key = text_hash(index_key, sorted(config.data.cameras), split, policy)[:32]
     frames, objects = cached_tables(cache_dir("nuscenes") / key, ["frames", "objects"], project)
     frames["image_path"] = f"{root}{os.sep}" + frames["image_path"]
@@ -105,6 +113,9 @@ def _frames(keyframes: pd.DataFrame, folder: Path, cameras: list[str], split: st
     frames = frames.assign(
         frame_name=names,
         image_path=frames["filename"],
+        **columns_of(
+            EGO_POSITION, _ego_positions(keyframes).loc[frames["sample_token"]].to_numpy()
+        ),
         night=description.str.contains(r"\bnight\b", case=False),
         rain=description.str.contains(r"\brain\b", case=False),
     )
@@ -119,8 +130,11 @@ def _frames(keyframes: pd.DataFrame, folder: Path, cameras: list[str], split: st
     return conform(frames, FRAMES)
 
 
-def _world_labels(keyframes: pd.DataFrame, boxes: pd.DataFrame) -> WorldLabels:
-    # Official ranges are measured from the car's position at the time of the lidar sweep.
+def _ego_positions(keyframes: pd.DataFrame) -> pd.DataFrame:
+    """By sample. Official ranges are measured from the car at the time of the lidar sweep."""
     lidar_first = keyframes.sort_values("camera", key=lambda name: name != "LIDAR_TOP")
-    ego = lidar_first.drop_duplicates("sample_token").set_index("sample_token")
-    return WorldLabels(boxes, ego[["ego_x", "ego_y", "ego_z"]].set_axis(["x", "y", "z"], axis=1))
+    return lidar_first.drop_duplicates("sample_token").set_index("sample_token")[EGO_POSITION]
+
+
+def _world_labels(keyframes: pd.DataFrame, boxes: pd.DataFrame) -> WorldLabels:
+    return WorldLabels(boxes, _ego_positions(keyframes).set_axis(["x", "y", "z"], axis=1))

@@ -4,10 +4,17 @@ from pathlib import Path
 
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, listing
+from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.labels import SourceSettings
-from perfeval.core.tables import BOX_2D, FRAMES, IMAGE_SIZE, INTRINSICS, OBJECTS, conform
+from perfeval.core.tables import (
+    BOX_2D,
+    FRAMES,
+    IMAGE_SIZE,
+    INTRINSICS,
+    OBJECTS,
+    conform_keeping_others,
+)
 from perfeval.formats.frame_names import resolve_names, without_extension
-from perfeval.formats.sanity import refuse_bad_boxes
 from perfeval.formats.selection import with_tags
 from perfeval.formats.taxonomies import taxonomy_of_names
 from perfeval.io.paths import existing_path
@@ -21,8 +28,10 @@ def read_table_dataset(root: Path, config: SourceSettings, split: str) -> Datase
     labels_path = existing_path(root / config.data.labels, "data.labels")
 
     schema = {**FRAMES, "split": "str"}
-    listed = read_table(frames_path, schema, ["frame_name", *IMAGE_SIZE], FRAME_ALIASES)
-    frames = conform(listed, schema)
+    listed = read_table(
+        frames_path, schema, ["frame_name", *IMAGE_SIZE], FRAME_ALIASES, keep_others=True
+    )
+    frames = conform_keeping_others(listed, schema)
     frames["frame_name"] = frames["frame_name"].map(without_extension).astype("str")
     calibrated = frames[INTRINSICS].notna()
     for wrong, problem in (
@@ -36,8 +45,9 @@ def read_table_dataset(root: Path, config: SourceSettings, split: str) -> Datase
         lambda path: str(root / path.replace("\\", "/")), na_action="ignore"
     )
 
-    objects = conform(
-        read_table(labels_path, OBJECTS, ["frame_name", "cls_name", *BOX_2D]), OBJECTS
+    objects = conform_keeping_others(
+        read_table(labels_path, OBJECTS, ["frame_name", "cls_name", *BOX_2D], keep_others=True),
+        OBJECTS,
     )
     objects["frame_name"] = resolve_names(objects["frame_name"], frames["frame_name"])
     unlisted = ~objects["frame_name"].isin(frames["frame_name"])
@@ -61,7 +71,7 @@ def read_table_dataset(root: Path, config: SourceSettings, split: str) -> Datase
         family="table",
         source=str(root),
         split=split if "split" in listed else "all",
-        frames=with_tags(frames, frames["tags"]),
+        frames=with_tags(frames.drop(columns="split"), frames["tags"]),
         objects=objects,
         taxonomy=taxonomy_of_names(names),
     )

@@ -12,9 +12,9 @@ import pandas as pd
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError
 from perfeval.core.geometry.windows import from_center_size
+from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.labels import SourceSettings
 from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of, floats, positions
-from perfeval.formats.sanity import refuse_bad_boxes
 from perfeval.formats.taxonomies import taxonomy_of_names
 from perfeval.formats.yolo.export import MANIFEST, read_converted
 from perfeval.io.images import is_image, read_size

@@ -33,7 +33,7 @@ def test_two_nodes_give_the_local_result_though_a_worker_is_killed(tmp_path, mon
     import ray
     from ray.cluster_utils import Cluster
 
-    from tests.detectors.test_cluster import DiesOnce  # by a name that workers can import
+    from tests.inference.test_cluster import DiesOnce  # by a name that workers can import
 
     Path("nodes").mkdir()
     cluster = Cluster()
