@@ -1,5 +1,6 @@
 """Text, YAML, JSON and tables as people save them, or one message that says what is wrong."""
 
+import codecs
 import csv
 import re
 from collections.abc import Collection, Mapping
@@ -22,6 +23,7 @@ Decoded = TypeVar("Decoded")
 DELIMITERS = ",;\t|"
 MAX_TEXT_BYTES = 4_000_000_000
 MAX_TITLE_LINES = 20
+OPENING_BYTES = 1 << 16
 BLANK_CELLS = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-"]
 FLAG_WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
@@ -44,6 +46,15 @@ def read_text(path: Path) -> str:
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
     return text
+
+
+def opening_bytes(path: Path) -> bytes:
+    """Enough of a file to tell its format by. Empty where it cannot be read."""
+    try:
+        with path.open("rb") as stream:
+            return stream.read(OPENING_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
+    except OSError:
+        return b""
 
 
 def text_files(folder: Path) -> list[Path]:

@@ -5,7 +5,8 @@ import logging
 from perfeval.cli.commands import portrait
 from perfeval.core.errors import EmptySplitError
 from perfeval.core.settings.commands import ConvertConfig
-from perfeval.formats.loading import chosen_taxonomy, load_dataset
+from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
+from perfeval.formats.registry import label_format
 from perfeval.formats.yolo.export import write_yolo
 from perfeval.runs.run import Run
 
@@ -13,13 +14,9 @@ log = logging.getLogger(__name__)
 
 
 def run(config: ConvertConfig, run: Run) -> None:
-    # A list of scenes or frames is one set, and kitti_tracking has no splits.
-    is_one_set = (
-        config.split
-        or config.data.split_file
-        or config.data.scenes
-        or config.data.name == "kitti_tracking"
-    )
+    has_splits = label_format(resolve_data(config.data).name).has_splits
+    # A list of scenes or frames is one set too.
+    is_one_set = not has_splits or config.split or config.data.split_file or config.data.scenes
     datasets, absent = {}, []
     for split in [config.split] if is_one_set else list(config.splits):
         try:

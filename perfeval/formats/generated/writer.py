@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.geometry import Floats
 from perfeval.core.hashing import text_hash
-from perfeval.core.settings.labels import DemoSettings
+from perfeval.core.settings.labels import DataSettings, DemoSettings
 from perfeval.formats.generated.render import IMAGE_HEIGHT, IMAGE_WIDTH, Camera, render
 from perfeval.formats.generated.shapes import SHAPES
 from perfeval.formats.generated.world import KEYFRAME_RATE_HZ, Actor, Scene, make_scene
@@ -46,8 +46,9 @@ MIN_FRAMES_FOR_WORKERS = 200
 Tables = dict[str, list[dict[str, Any]]]
 
 
-def ensure_generated(demo: DemoSettings, cameras: list[str], split: str) -> Path:
+def ensure_generated(data: DataSettings, split: str) -> Path:
     """The root of the split's scenes, which are generated on first use."""
+    demo, cameras = data.demo, data.cameras
     counts = {"train": demo.train_scenes, "val": demo.val_scenes}
     if split not in (*counts, "all"):
         raise EmptySplitError(f"split={split}: the demo data has train and val. Choose one.")

@@ -11,7 +11,7 @@ from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError
 from perfeval.core.geometry.windows import clip_to
 from perfeval.core.sanity import refuse_bad_boxes
-from perfeval.core.settings.labels import SourceSettings
+from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
@@ -43,7 +43,15 @@ NUMBER_FIELDS = [
 NO_LOCATION, NO_YAW = -1000, -10
 
 
-def read_kitti(root: Path, config: SourceSettings, split: str, *, tracking: bool) -> Dataset:
+def read_objects(root: Path, config: SourceSettings, split: str) -> Dataset:
+    return _read(root, config.data, split, tracking=False)
+
+
+def read_sequences(root: Path, config: SourceSettings, split: str) -> Dataset:
+    return _read(root, config.data, split, tracking=True)
+
+
+def _read(root: Path, data: DataSettings, split: str, *, tracking: bool) -> Dataset:
     label_name, image_name = ("label_02", "image_02") if tracking else ("label_2", "image_2")
     base = root if (root / label_name).is_dir() else root / "training"
     if not (base / label_name).is_dir():
@@ -66,9 +74,8 @@ def read_kitti(root: Path, config: SourceSettings, split: str, *, tracking: bool
             sequence = [{"frame_name": path.stem, "image_path": images.get(path.stem)}]
         for frame in sequence:
             image = frame["image_path"]
-            width, height = (
-                read_size(Path(str(image))) if image else None
-            ) or config.data.image_size
+            size = read_size(Path(str(image))) if image else None
+            width, height = size or data.image_size
             frames.append({**frame, **calibration, "width": width, "height": height})
     if not frames:
         raise EmptySplitError(f"split={split} of {root} has no frames. Choose another split.")

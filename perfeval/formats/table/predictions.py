@@ -1,4 +1,4 @@
-"""predictions.parquet: a table of detections, with its origin in the file's metadata."""
+"""Tables of detections. Our own predictions.parquet has its origin in the file's metadata."""
 
 from pathlib import Path
 
@@ -10,11 +10,22 @@ import pyarrow.parquet as pq
 from perfeval.core.errors import refuse_newer_format
 from perfeval.core.geometry import Floats
 from perfeval.core.predictions import FORMAT_VERSION, Origin, Predictions
-from perfeval.io.textfiles import decode_json
+from perfeval.core.tables import BOX_2D, DETECTIONS
+from perfeval.formats.prediction_source import Found, PredictionSource
+from perfeval.io.textfiles import decode_json, read_parquet, read_table
 
 FILE_NAME = "predictions.parquet"
-
 METADATA_KEY = b"perfeval"
+REQUIRED_COLUMNS = ["frame_name", "cls_name", "confidence", *BOX_2D]
+
+
+def read(source: PredictionSource) -> Found:
+    path = source.path
+    rows = read_table(path, DETECTIONS, REQUIRED_COLUMNS)
+    origin = stored_origin(path) if path.suffix.lower() == ".parquet" else None
+    if origin and world_path(path).exists():
+        return Found(rows, origin=origin, world=read_parquet(world_path(path)))
+    return Found(rows, origin=origin)
 
 
 def world_path(path: Path) -> Path:
@@ -24,7 +35,7 @@ def world_path(path: Path) -> Path:
 def write_predictions(
     path: Path, predictions: Predictions, frames: list[str], windows: dict[str, Floats]
 ) -> None:
-    listed = {name: np.asarray(own, int).tolist() for name, own in windows.items()}
+    listed = {name: np.asarray(boxes, int).tolist() for name, boxes in windows.items()}
     origin = msgspec.structs.replace(predictions.origin, frames=frames, windows=listed)
     table = pa.Table.from_pandas(predictions.rows, preserve_index=False)
     table = table.replace_schema_metadata({METADATA_KEY: msgspec.json.encode(origin)})

@@ -6,9 +6,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError
-from perfeval.core.settings.labels import ProjectionSettings
 from perfeval.core.tables import CENTER, POSE_POSITION, SIZE, columns_of, conform, floats, positions
 from perfeval.core.world_boxes import (
     ROTATION,
@@ -18,7 +16,8 @@ from perfeval.core.world_boxes import (
     into_cameras,
 )
 from perfeval.formats.nuscenes.tables import Quaternion, Vector
-from perfeval.io.textfiles import decode_json, refuse_first
+from perfeval.formats.prediction_source import Found, PredictionSource
+from perfeval.io.textfiles import decode_json, opening_bytes, read_text, refuse_first
 
 SAMPLES_PER_STEP = 200
 MAX_MEDIAN_RANGE_M = 200  # beyond any sensor: such boxes were left in the car's own frame
@@ -41,10 +40,14 @@ class _Box(msgspec.Struct, gc=False):
     tracking_id: str | int | None = None
 
 
-def read_submission(
-    submission: Submission, path: Path, dataset: Dataset, config: ProjectionSettings
-) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
-    """The boxes in the cameras, the boxes in the world, and the samples that are not known."""
+def recognises(path: Path) -> bool:
+    return path.suffix.lower() == ".json" and opening_bytes(path).startswith(b"{")
+
+
+def read(source: PredictionSource) -> Found:
+    """The boxes in the cameras and in the world. Its unknown frames are sample tokens."""
+    path, dataset = source.path, source.dataset
+    submission = decode_json(read_text(path), Submission, path)
     frames = dataset.frames
     if frames["sample_token"].isna().any():
         raise InputError(
@@ -75,7 +78,8 @@ def read_submission(
             f"box_sanity: {path}, box 0 and most others lie about {np.median(range_m):.0f} m from"
             " the car. Give translations in the world frame."
         )
-    return into_cameras(world, frames, config), world, sorted(submission.results.keys() - known)
+    unknown = sorted(submission.results.keys() - known)
+    return Found(into_cameras(world, frames, source.projection), unknown, world=world)
 
 
 def _table(submission: Submission, tokens: list[str], path: Path) -> pd.DataFrame:

@@ -1,0 +1,58 @@
+"""What a reader of predictions is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from perfeval.core.dataset import Dataset
+from perfeval.core.predictions import Origin
+from perfeval.core.settings.labels import ProjectionSettings
+from perfeval.formats.frame_names import resolve_names
+from perfeval.io.textfiles import numbered_lines, text_files
+
+
+@dataclass(frozen=True)
+class ClassNames:
+    by_id: dict[int, str]
+    ids_are_positions: bool  # in a list of names, which COCO JSON may count from 0 or from 1
+    image_names: dict[int | str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PredictionSource:
+    path: Path
+    dataset: Dataset
+    projection: ProjectionSettings
+    class_names: Callable[[], ClassNames]  # for a format with class ids; refuses if none are known
+
+
+@dataclass(frozen=True)
+class Found:
+    rows: pd.DataFrame  # columns of DETECTIONS; the index names each row's place in the file
+    unknown_frames: list[str] = field(default_factory=list)  # whose rows are left out
+    origin: Origin | None = None
+    world: pd.DataFrame | None = None  # WORLD_BOXES
+
+    def of_known_frames(self, dataset: Dataset) -> "Found":
+        """With frames named as the data set names them, and without the rows of other frames."""
+        names = resolve_names(self.rows["frame_name"], dataset.frames["frame_name"])
+        known = names.isin(dataset.frames["frame_name"]).to_numpy()
+        rows = self.rows.assign(frame_name=names.array)
+        if known.all():
+            return replace(self, rows=rows)
+        unknown = [*self.unknown_frames, *sorted(names[~known].unique())]
+        return replace(self, rows=rows[known], unknown_frames=unknown)
+
+
+def result_files(folder: Path) -> list[Path]:
+    """KITTI's tools write their text files into data/, and Ultralytics into labels/."""
+    places = (text_files(place) for place in (folder / "data", folder / "labels", folder))
+    return [path for path in next(filter(None, places), []) if path.name != "classes.txt"]
+
+
+def first_fields(folder: Path) -> list[str]:
+    """Of the first line in a folder of results. Empty for anything else."""
+    lines = (line for path in result_files(folder) for _, line in numbered_lines(path))
+    return next(lines, "").split()

@@ -1,0 +1,84 @@
+"""Every format of labels and of predictions. A new one is its reader and an entry here.
+
+The command line needs the names, so this imports nothing heavy: an entry names its functions.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from perfeval.core.errors import InputError, listing
+from perfeval.core.settings.labels import DataSettings, SourceSettings
+
+if TYPE_CHECKING:
+    from perfeval.core.dataset import Dataset
+    from perfeval.formats.prediction_source import Found, PredictionSource
+
+
+@dataclass(frozen=True)
+class Format:
+    """A format of labels: what `data=<name>` reads."""
+
+    read: Callable[[Path, SourceSettings, str], "Dataset"]  # from the root, and for a split
+    has_splits: bool = True  # without them it is one set, whose split is `all`
+    has_class_ids: bool = False  # so that ids in predictions need no prediction_classes
+    root_variable: str | None = None  # of the environment, for where data.root is not given
+    generate: Callable[[DataSettings, str], Path] | None = None  # makes the root of a split
+
+    @property
+    def default_split(self) -> str:
+        return "val" if self.has_splits else "all"
+
+
+@dataclass(frozen=True)
+class PredictionFormat:
+    """What `predictions=<file or folder>` reads."""
+
+    recognises: Callable[[Path], bool]
+    read: Callable[["PredictionSource"], "Found"]
+
+
+def lazy(name: str) -> Callable[..., Any]:
+    """The function `module:function` under perfeval.formats, imported when it is called."""
+    return lambda *arguments: resolve_name(f"{__package__}.{name}")(*arguments)
+
+
+LABEL_FORMATS = {
+    "demo": Format(
+        lazy("generated.labels:read_generated"), generate=lazy("generated.writer:ensure_generated")
+    ),
+    "nuscenes": Format(lazy("nuscenes.labels:read_nuscenes"), root_variable="NUSCENES"),
+    "kitti": Format(lazy("kitti.labels:read_objects")),
+    "kitti_tracking": Format(lazy("kitti.labels:read_sequences"), has_splits=False),
+    "yolo": Format(lazy("yolo.labels:read_yolo"), has_class_ids=True),
+    "table": Format(lazy("table.labels:read_table_dataset")),
+}
+
+# From the general to the particular: the last that recognises a path reads it.
+PREDICTION_FORMATS = {
+    "table": PredictionFormat(Path.is_file, lazy("table.predictions:read")),
+    "coco": PredictionFormat(lazy("coco.predictions:recognises"), lazy("coco.predictions:read")),
+    "nuscenes": PredictionFormat(
+        lazy("nuscenes.predictions:recognises"), lazy("nuscenes.predictions:read")
+    ),
+    "yolo": PredictionFormat(lazy("yolo.predictions:recognises"), lazy("yolo.predictions:read")),
+    "kitti": PredictionFormat(lazy("kitti.predictions:recognises"), lazy("kitti.predictions:read")),
+}
+
+
+def label_format(name: str) -> Format:
+    if name not in LABEL_FORMATS:
+        raise InputError(f"data.name={name} is not one of {listing(LABEL_FORMATS)}.")
+    return LABEL_FORMATS[name]
+
+
+def prediction_format(path: Path) -> PredictionFormat:
+    for entry in reversed(PREDICTION_FORMATS.values()):
+        if entry.recognises(path):
+            return entry
+    raise InputError(
+        f"predictions: {path} has no results in any of the formats {listing(PREDICTION_FORMATS)}."
+        " Name their file or folder."
+    )
