@@ -21,6 +21,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from perfeval.cli.catalogue import COMMANDS
 from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.keys import REQUIRED, check
+from perfeval.formats.registry import LABEL_FORMATS
 from perfeval.io.paths import conf_dir
 
 
@@ -59,7 +60,11 @@ def schema(command: str) -> DictConfig:
 
 
 def register_schema(command: str) -> None:
-    ConfigStore.instance().store(f"{command}_schema", schema(command))
+    store = ConfigStore.instance()
+    store.store(f"{command}_schema", schema(command))
+    for name in LABEL_FORMATS:
+        if not (conf_dir() / "data" / f"{name}.yaml").exists():
+            store.store(name, {"name": name}, group="data")
 
 
 def compose(command: str, overrides: list[str]) -> DictConfig:

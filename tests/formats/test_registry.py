@@ -38,7 +38,7 @@ def test_a_new_format_is_a_reader_and_an_entry(monkeypatch):
     rows = [flat(frame=name, cls=None, id=0, confidence=0.9) for name in ("f0.jpg", "f9")]
     Path("a.guesses.json").write_text(json.dumps({"guesses": rows}))
 
-    words = "data.name=notes", "predictions=a.guesses.json", *QUICK
+    words = "data=notes", "predictions=a.guesses.json", *QUICK
     summary = perfeval("analyze", *words, "out=out")
     figures = summary["rois"]["roi0"]["overall"]
     assert (figures["precision_2d_at_conf"], figures["recall_2d_at_conf"]) == (1, 0.5)
