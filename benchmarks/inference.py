@@ -3,11 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from perfeval.inference.ultralytics.weights import load_network
-
-# isort: split
 import torch
-from ultralytics import YOLO
 
 from benchmarks.measuring import best_seconds
 from perfeval.api import configured
@@ -16,16 +12,21 @@ from perfeval.formats.loading import load_dataset
 from perfeval.inference.models import checkpoint_path, model_of_ckpt
 from perfeval.inference.options import Settings
 from perfeval.inference.shards import Shard, batches, detect_shard
+from perfeval.inference.ultralytics.weights import load_network
 
-if __name__ == "__main__":
+
+def main() -> None:
+    from ultralytics import YOLO  # the rival, under the same set-up as the adapter
+
     config = configured("data=demo")
-    frames, settings = load_dataset(config).frames.head(48), Settings.of(config)
+    frames = load_dataset(config).frames.head(48)
+    settings = Settings.of(config)
     shard = Shard(frames, {name: roi_windows(frames, roi) for name, roi in config.roi.items()})
-    crops = [
-        [crop.image[..., ::-1].copy() for crop in batch] for batch in batches(shard, config.batch)
-    ]
+    decoded = list(batches(shard, config.batch))
+    crops = [[crop.image[..., ::-1].copy() for crop in batch] for batch in decoded]
     with tempfile.TemporaryDirectory() as scratch:
-        path, threads = Path(scratch, "model.pt"), torch.get_num_threads()
+        path = Path(scratch, "model.pt")
+        threads = torch.get_num_threads()
         torch.save(
             {"model": load_network(checkpoint_path("demo:baseline")), "train_args": {}}, path
         )
@@ -41,6 +42,9 @@ if __name__ == "__main__":
             theirs.predict(batch, conf=settings.score_floor, verbose=False) for batch in crops
         ],
     }
-    decoded = list(batches(shard, config.batch))
     for name, call in calls.items():
         print(f"{name}: {sum(map(len, crops)) / best_seconds(call):.1f} crops/s")
+
+
+if __name__ == "__main__":
+    main()

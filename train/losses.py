@@ -1,14 +1,13 @@
 """Ultralytics' detection loss, and 3D losses on the anchors that it assigns."""
 
-from perfeval.inference import mono3d_codec as codec
-from perfeval.inference.ultralytics.mono3d import Mono3DModel
-
-# isort: split
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from ultralytics.cfg import get_cfg
 from ultralytics.utils.loss import v8DetectionLoss
+
+from perfeval.inference import mono3d_codec as codec
+from perfeval.inference.ultralytics.mono3d import Mono3DModel
 
 MIN_LOG_SPREAD = -4.0  # about 2 % of the depth; below it the gradient would drown the others
 

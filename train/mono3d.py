@@ -7,23 +7,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-
-from perfeval.core.cards import TRAINING_ATTRIBUTE
-from perfeval.inference.ultralytics.mono3d import Mono3DModel
-from perfeval.inference.ultralytics.runtime import torch_device
-from perfeval.inference.ultralytics.weights import load_network, read_checkpoint, save_plain
-
-# isort: split
 import torch
 from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.torch_utils import ModelEMA
 
+from perfeval.core.cards import TRAINING_ATTRIBUTE
 from perfeval.core.errors import InputError
 from perfeval.inference.models import model_of_detector
 from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
 from perfeval.inference.ultralytics.detectors import YoloDetector
+from perfeval.inference.ultralytics.mono3d import Mono3DModel
+from perfeval.inference.ultralytics.runtime import torch_device
+from perfeval.inference.ultralytics.weights import load_network, read_checkpoint, save_plain
 from perfeval.io.console import progress
 from perfeval.pipeline.analysis import roi_figures
 from perfeval.pipeline.inputs import assemble

@@ -2,17 +2,14 @@
 
 from pathlib import Path
 
-import yaml
-
-from perfeval.inference.models import Fetch, checkpoint_path
-from perfeval.inference.options import require_extra
-from perfeval.inference.ultralytics.weights import load_network
-
-# isort: split
 import torch
+import yaml
 from ultralytics.nn.tasks import DetectionModel, RTDETRDetectionModel, yaml_model_load
 
 from perfeval.core.errors import InputError, listing
+from perfeval.inference.models import Fetch, checkpoint_path
+from perfeval.inference.options import require_extra
+from perfeval.inference.ultralytics.weights import load_network
 
 ARCHITECTURES = Path(__file__).parent / "architectures"
 RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")

@@ -6,11 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from perfeval.core.cards import TRAINING_ATTRIBUTE
-from perfeval.inference.ultralytics.runtime import torch_device
-from perfeval.inference.ultralytics.weights import load_network, read_checkpoint, save_plain
-
-# isort: split
 import torch
 import ultralytics.engine.trainer
 from ultralytics import YOLO
@@ -18,8 +13,11 @@ from ultralytics.cfg import get_cfg
 from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils import LOGGER
 
+from perfeval.core.cards import TRAINING_ATTRIBUTE
 from perfeval.core.errors import InputError, first_line
 from perfeval.formats.yolo.export import MANIFEST, write_yolo
+from perfeval.inference.ultralytics.runtime import torch_device
+from perfeval.inference.ultralytics.weights import load_network, read_checkpoint, save_plain
 from perfeval.io.paths import written_atomically
 
 from .job import Job

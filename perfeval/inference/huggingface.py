@@ -35,10 +35,9 @@ def _unusable(model_id: object, error: Exception) -> InputError:
 
 class HubDetector:
     def __init__(self, model_id: Path | str, settings: Settings) -> None:
-        from perfeval.inference.ultralytics.runtime import torch_device
-
-        # isort: split
         import transformers
+
+        from perfeval.inference.ultralytics.runtime import torch_device
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()

@@ -94,7 +94,7 @@ def checkpoint_path(ckpt: str, key: str = "ckpt", fetch: Fetch | None = None) ->
             raise InputError(f"{key}={ckpt} is not one of {listing(shipped)}.")
         return shipped[ckpt]
     if Path(ckpt).name == ckpt and not Path(ckpt).exists():
-        from perfeval.inference.ultralytics.runtime import released_weights
+        from perfeval.inference.ultralytics.weights import released_weights
 
         return released_weights(ckpt, key)
     return existing_path(ckpt, key)

@@ -14,10 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
-
-from perfeval.inference.ultralytics.runtime import torch_device
-
-# isort: split
 import torch
 from ultralytics.engine.exporter import Exporter
 from ultralytics.nn.modules import Detect
@@ -37,6 +33,7 @@ from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
 from perfeval.inference.shards import Shard, batches
 from perfeval.inference.ultralytics.detectors import YoloDetector
+from perfeval.inference.ultralytics.runtime import torch_device
 from perfeval.inference.ultralytics.weights import load_network
 from perfeval.pipeline.analysis import roi_figures
 from perfeval.pipeline.inputs import assemble, labels_for, open_models

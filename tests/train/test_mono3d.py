@@ -83,11 +83,9 @@ def test_the_loss_falls_on_one_batch(tmp_path):
 
 
 def test_a_timm_backbone_keeps_its_features():
-    from perfeval.train.starting_points import starting_network
-
-    # isort: split
     import timm
     import torch
+    from perfeval.train.starting_points import starting_network
 
     ours = starting_network("timm/resnet18.a1_in1k", "init").model[0].m.eval()
     source = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()

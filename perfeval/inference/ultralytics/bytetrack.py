@@ -4,10 +4,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-
-import perfeval.inference.ultralytics.runtime  # noqa: F401
-
-# isort: split
 from ultralytics.engine.results import Boxes
 from ultralytics.trackers.byte_tracker import BYTETracker
 

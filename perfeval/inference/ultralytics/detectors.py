@@ -5,10 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from perfeval.inference.ultralytics.runtime import torch_device
-
-# isort: split
 import torch
 import torchvision  # noqa: F401  Ultralytics uses its fast NMS only if it is already imported.
 from ultralytics import RTDETR
@@ -23,6 +19,7 @@ from perfeval.inference import mono3d_codec as codec
 from perfeval.inference.interface import Crop, Detections, Detector
 from perfeval.inference.letterbox import Letterbox
 from perfeval.inference.options import Settings
+from perfeval.inference.ultralytics.runtime import torch_device
 from perfeval.inference.ultralytics.weights import load_network
 
 

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import perfeval.inference.ultralytics.runtime  # noqa: F401
-
-# isort: split
 import torch
 from torch import Tensor, nn
 from ultralytics.nn.modules import Conv, Detect

@@ -3,17 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-import perfeval.inference.ultralytics.runtime  # noqa: F401
-
-# isort: split
 import torch
+from filelock import FileLock
 from ultralytics.nn.tasks import DetectionModel, OBBModel
-from ultralytics.utils import DEFAULT_CFG_DICT
+from ultralytics.utils import DEFAULT_CFG_DICT, downloads
 
 from perfeval.core.cards import FORMAT_VERSION, TRAINING_ATTRIBUTE
 from perfeval.core.errors import InputError, refuse_newer_format
 from perfeval.inference.ultralytics.mono3d import Mono3DModel
-from perfeval.io.paths import written_atomically
+from perfeval.io.paths import cache_dir, written_atomically
 
 PLAIN_KEY = "perfeval_format_version"
 
@@ -24,7 +22,7 @@ def save_plain(path: Path, network: DetectionModel, resume: dict[str, Any] | Non
     stored = {
         PLAIN_KEY: FORMAT_VERSION,
         "task": "mono3d" if isinstance(network, Mono3DModel) else "detect",
-        "architecture": {key: own for key, own in network.yaml.items() if key != "yaml_file"},
+        "architecture": {key: part for key, part in network.yaml.items() if key != "yaml_file"},
         "names": dict(network.names),
         "training": getattr(network, TRAINING_ATTRIBUTE, None),
         "weights": {k: v.half() if v.is_floating_point() else v for k, v in state.items()},
@@ -63,3 +61,24 @@ def load_network(path: Path) -> DetectionModel:
         raise InputError(f"{path} holds a {type(network).__name__}. Give a YOLO detector.")
     network.args, network.task, network.pt_path = dict(DEFAULT_CFG_DICT), "detect", str(path)
     return network.float().eval()
+
+
+def released_weights(name: str, key: str) -> Path:
+    """One of Ultralytics' published checkpoints, downloaded once because it was asked for."""
+    file_name = name if name.endswith(".pt") else f"{name}.pt"
+    if file_name not in downloads.GITHUB_ASSETS_NAMES:
+        raise InputError(
+            f"{key}={name} is no file here and no Ultralytics model, such as yolov8s.pt."
+            " Correct the name."
+        )
+    path = cache_dir("weights") / file_name
+    with FileLock(f"{path}.lock"):
+        try:
+            if not path.exists():
+                downloads.attempt_download_asset(path, retry=0)
+            return path.resolve(strict=True)
+        except OSError as error:
+            raise InputError(
+                f"{key}={name} could not be downloaded from GitHub. Put the file at {path},"
+                " or give its path."
+            ) from error
