@@ -1,62 +1,45 @@
 """Timing one checkpoint in each engine, and what each export loses in accuracy."""
 
-import platform
 import tempfile
-import time
-import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from importlib.metadata import packages_distributions, version
-from importlib.util import find_spec
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
-import torch
-from ultralytics.engine.exporter import Exporter
-from ultralytics.nn.modules import Detect
-from ultralytics.utils.torch_utils import get_cpu_info
 
+from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError
 from perfeval.core.geometry.windows import iou_matrix
 from perfeval.core.predictions import Origin
 from perfeval.core.rois import roi_windows
 from perfeval.core.settings.commands import LatencyConfig
+from perfeval.core.settings.scoring import Roi
 from perfeval.core.tables import BOX_2D, floats
 from perfeval.evaluation import checks
 from perfeval.evaluation.inputs import Inputs
 from perfeval.inference.interface import Crop
-from perfeval.inference.models import Fetch, model_of_detector
+from perfeval.inference.models import Fetch, Model, model_of_detector
 from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
 from perfeval.inference.shards import Shard, batches
 from perfeval.inference.ultralytics.detectors import YoloDetector
+from perfeval.inference.ultralytics.engines import (
+    ENGINES,
+    STAGES,
+    hardware,
+    is_exportable,
+    stage_times,
+)
 from perfeval.inference.ultralytics.runtime import torch_device
-from perfeval.inference.ultralytics.weights import load_network
 from perfeval.pipeline.analysis import roi_figures
 from perfeval.pipeline.inputs import assemble, labels_for, open_models
 
-STAGES = ("preprocess", "network", "postprocess")
+REFERENCE = "pytorch_fp32"
 TIMED_FRAMES = 16
 AGREEING_IOU, AGREEING_CONFIDENCE = 0.9, 0.02
-
-
-@dataclass(frozen=True)
-class Engine:
-    export_format: str | None = None
-    packages: tuple[str, ...] = ()
-    half: bool = False  # which needs a GPU
-
-
-ENGINES = {
-    "pytorch_fp32": Engine(),
-    "pytorch_fp16": Engine(half=True),
-    "onnx": Engine("onnx", ("onnx", "onnxruntime")),
-    "openvino": Engine("openvino", ("openvino",)),
-    "tensorrt_fp16": Engine("engine", ("onnx", "tensorrt"), half=True),
-}
 
 
 @dataclass(frozen=True)
@@ -70,25 +53,12 @@ class Latency:
 
 def measure_latency(given: LatencyConfig, fetch: Fetch) -> Latency:
     models = open_models(given, fetch=fetch)
-    locations = {model.location for model in models.values()}
-    if len(locations) != 1 or not isinstance(path := locations.pop(), Path) or path.suffix != ".pt":
-        raise InputError(
-            "latency needs one PyTorch checkpoint to export. Add ckpt=FILE.pt or ckpt=runs:/..."
-        )
-    if not isinstance(load_network(path).model[-1], Detect):
-        raise InputError(f"latency times YOLO and mono3d checkpoints, and {path} is neither.")
+    path = _checkpoint(models.values())
     config, dataset, taxonomy, generated = labels_for(given, models)
-    card, device = next(iter(models.values())).card, torch_device(config.device)
-    present = dataset.frames.index[
-        [Path(own).is_file() for own in dataset.frames["image_path"].fillna("")]
-    ]
-    step = max(len(present) / given.accuracy_frames, 1)
-    chosen = (
-        present[np.arange(0, len(present), step).astype(int)]
-        if len(present)
-        else dataset.frames.index
-    )
-    dataset = dataset.keep_frames(dataset.frames.index.to_series().isin(chosen))
+    card = next(iter(models.values())).card
+    device = torch_device(config.device)
+    settings = Settings.of(config)
+    dataset = _evenly_spread(dataset, given.accuracy_frames)
 
     def scored(detector: YoloDetector) -> Inputs:
         predictions = predict(
@@ -102,21 +72,21 @@ def measure_latency(given: LatencyConfig, fetch: Fetch) -> Latency:
     checks.scene_leakage([card], dataset, config.allow_leakage)
     engines, skipped, timings = {}, {}, {}
     with tempfile.TemporaryDirectory() as scratch:
-        reference = scored(_detector(ENGINES["pytorch_fp32"], path, given, Path(scratch)))
-        frames = reference.dataset.frames.head(TIMED_FRAMES)
-        shard = Shard(frames, {name: roi_windows(frames, roi) for name, roi in config.roi.items()})
-        crops = [crop for batch in batches(shard, 1) for crop in batch]
+        reference = scored(ENGINES[REFERENCE].open(path, settings, Path(scratch)))
+        crops = _crops(reference.dataset.frames.head(TIMED_FRAMES), config.roi)
+        crops = list(islice(cycle(crops), given.warmup + given.runs))
         for name in given.engines:
-            if reason := _obstacle(ENGINES[name], device):
+            if reason := ENGINES[name].obstacle(device):
                 skipped[name] = reason
                 continue
-            detector = _detector(ENGINES[name], path, given, Path(scratch))
-            timings[name] = _timed(detector, crops, given, device)
-            inputs = reference if name == "pytorch_fp32" else scored(detector)
+            detector = ENGINES[name].open(path, settings, Path(scratch))
+            with_warmup = stage_times(detector, crops, given.conf, device)
+            timings[name] = with_warmup.iloc[given.warmup :].reset_index(drop=True)
+            inputs = reference if name == REFERENCE else scored(detector)
             engines[name] = {
                 "device": str(detector.backend.device),
                 **_statistics(timings[name], len(config.roi), given.budgets_hz),
-                **_accuracy(inputs, reference),
+                **_accuracy(inputs, reference, given.conf),
             }
     if not engines:
         raise InputError(
@@ -124,74 +94,49 @@ def measure_latency(given: LatencyConfig, fetch: Fetch) -> Latency:
         )
     reference = replace(reference, checks=[*reference.checks, generated])
     table = pd.concat(timings, names=["engine", "run"]).reset_index()
-    return Latency(reference, engines, skipped, table, _hardware(device, list(engines)))
+    return Latency(reference, engines, skipped, table, hardware(device, engines))
 
 
-def _obstacle(engine: Engine, device: torch.device) -> str | None:
-    if missing := [name for name in engine.packages if find_spec(name) is None]:
-        return f"{missing[-1]} is not installed"
-    return "it needs a CUDA GPU" if engine.half and device.type != "cuda" else None
-
-
-def _detector(engine: Engine, path: Path, config: LatencyConfig, scratch: Path) -> YoloDetector:
-    settings, network = replace(Settings.of(config), half=engine.half), load_network(path)
-    if engine.export_format:
-        network.pt_path = str(scratch / "model.pt")  # exports are written beside it
-        options = {"format": engine.export_format, "imgsz": config.imgsz, "batch": 1}
-        options |= (
-            {"quantize": 16, "device": config.device or "0"} if engine.half else {"device": "cpu"}
+def _checkpoint(models: Iterable[Model]) -> Path:
+    locations = {model.location for model in models}
+    if len(locations) != 1 or not isinstance(path := locations.pop(), Path) or path.suffix != ".pt":
+        raise InputError(
+            "latency needs one PyTorch checkpoint to export. Add ckpt=FILE.pt or ckpt=runs:/..."
         )
-        options |= {"simplify": find_spec("onnxslim") is not None}
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about torch.jit
-            exported = Exporter(overrides=options)(model=network)
-        return YoloDetector(Path(exported), settings)
-    detector = YoloDetector(network, settings)
-    detector.stride_px = None  # the square input of the exports, so that times and mAP compare
-    return detector
+    if not is_exportable(path):
+        raise InputError(f"latency times YOLO and mono3d checkpoints, and {path} is neither.")
+    return path
 
 
-def _timed(
-    detector: YoloDetector, crops: list[Crop], config: LatencyConfig, device: torch.device
-) -> pd.DataFrame:
-    """One crop at a time, at the operating confidence, as it would run in the car."""
+def _evenly_spread(dataset: Dataset, count: int) -> Dataset:
+    """Among the frames that have an image. Without any, inference will say so."""
+    frames = dataset.frames
+    present = frames.index[[Path(path).is_file() for path in frames["image_path"].fillna("")]]
+    if present.empty:
+        return dataset
+    step = max(len(present) / count, 1)
+    chosen = present[np.arange(0, len(present), step).astype(int)]
+    return dataset.keep_frames(frames.index.to_series().isin(chosen))
 
-    def now_ms() -> float:
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        return time.perf_counter() * 1000
 
-    for_accuracy, marks = detector.settings, []
-    detector.settings = replace(for_accuracy, score_floor=min(max(config.conf, 0), 1))
-    for crop in islice(cycle(crops), config.warmup + config.runs):
-        start = now_ms()
-        images, prepared = detector.preprocess([crop]), now_ms()
-        output, inferred = detector.infer(images), now_ms()
-        detector.postprocess(output, [crop])
-        marks.append((start, prepared, inferred, now_ms()))
-    detector.settings = for_accuracy
-    return pd.DataFrame(
-        np.diff(marks[config.warmup :]), columns=[f"{stage}_ms" for stage in STAGES]
-    )
+def _crops(frames: pd.DataFrame, rois: dict[str, Roi]) -> list[Crop]:
+    shard = Shard(frames, {name: roi_windows(frames, roi) for name, roi in rois.items()})
+    return [crop for batch in batches(shard, 1) for crop in batch]
 
 
 def _statistics(timings: pd.DataFrame, roi_count: int, budgets_hz: list[float]) -> dict[str, float]:
     crop_ms = timings.sum(axis=1)
-    # Consecutive crops are the ROIs of one frame.
-    frame_ms = (
-        crop_ms.rolling(roi_count).sum().dropna()
-        if len(crop_ms) >= roi_count
-        else crop_ms * roi_count
-    )
+    if len(crop_ms) >= roi_count:  # consecutive crops are the ROIs of one frame
+        frame_ms = crop_ms.rolling(roi_count).sum().dropna()
+    else:
+        frame_ms = crop_ms * roi_count
+    stages = {f"{stage}_": timings[f"{stage}_ms"] for stage in STAGES}
     figures: dict[str, float] = {}
-    for prefix, own in {
-        "": crop_ms,
-        **{f"{stage}_": timings[f"{stage}_ms"] for stage in STAGES},
-        "all_rois_": frame_ms,
-    }.items():
+    for prefix, times_ms in {"": crop_ms, **stages, "all_rois_": frame_ms}.items():
         figures |= {
-            f"{prefix}mean_ms": own.mean(),
-            f"{prefix}p50_ms": own.median(),
-            f"{prefix}p99_ms": float(own.quantile(0.99)),
+            f"{prefix}mean_ms": times_ms.mean(),
+            f"{prefix}p50_ms": times_ms.median(),
+            f"{prefix}p99_ms": float(times_ms.quantile(0.99)),
         }
     shares = {
         f"budget_share_{rate:g}hz": figures["all_rois_p99_ms"] * rate / 1000 for rate in budgets_hz
@@ -209,40 +154,23 @@ def _map50(inputs: Inputs) -> float:
     return float(pd.Series(roi["map50_2d"] for roi in roi_figures(inputs).values()).mean())
 
 
-def _accuracy(inputs: Inputs, reference: Inputs) -> dict[str, float | None]:
-    keys, own = ["frame_name", "roi", "cls_name"], inputs.predictions.rows
-    wanted, groups = reference.predictions.rows, own.groupby(keys).indices
+def _accuracy(inputs: Inputs, reference: Inputs, conf: float) -> dict[str, float | None]:
+    map50 = _map50(inputs)
+    return {
+        "map50_2d": map50,
+        "map50_lost": _map50(reference) - map50,
+        "agreement": _agreement(inputs.predictions.rows, reference.predictions.rows, conf),
+    }
+
+
+def _agreement(found: pd.DataFrame, wanted: pd.DataFrame, conf: float) -> float | None:
+    """The share of the wanted detections at `conf` that are found again."""
+    keys = ["frame_name", "roi", "cls_name"]
+    groups = found.groupby(keys).indices
     agreeing: list[bool] = []
-    for key, first in wanted[wanted["confidence"] >= inputs.config.conf].groupby(keys):
-        second = own.iloc[groups.get(key, [])]
-        alike = (
-            np.abs(floats(first, ["confidence"]) - floats(second, "confidence"))
-            <= AGREEING_CONFIDENCE
-        )
-        agreeing += list(
-            (
-                alike & (iou_matrix(floats(first, BOX_2D), floats(second, BOX_2D)) >= AGREEING_IOU)
-            ).any(axis=1)
-        )
-    own_map50 = _map50(inputs)
-    return {
-        "map50_2d": own_map50,
-        "map50_lost": _map50(reference) - own_map50,
-        "agreement": float(np.mean(agreeing)) if agreeing else None,
-    }
-
-
-def _hardware(device: torch.device, engines: list[str]) -> dict[str, Any]:
-    modules = {"torch", *(name for engine in engines for name in ENGINES[engine].packages)}
-    return {
-        "cpu": get_cpu_info(),
-        "cores": psutil.cpu_count(),
-        "torch_threads": torch.get_num_threads(),
-        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
-        "system": platform.platform(),
-        "versions": {
-            own[0]: version(own[0])
-            for name, own in sorted(packages_distributions().items())
-            if name in modules
-        },
-    }
+    for key, first in wanted[wanted["confidence"] >= conf].groupby(keys):
+        second = found.iloc[groups.get(key, [])]
+        gap = np.abs(floats(first, ["confidence"]) - floats(second, "confidence"))
+        iou = iou_matrix(floats(first, BOX_2D), floats(second, BOX_2D))
+        agreeing += list(((gap <= AGREEING_CONFIDENCE) & (iou >= AGREEING_IOU)).any(axis=1))
+    return float(np.mean(agreeing)) if agreeing else None

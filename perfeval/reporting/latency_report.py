@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from perfeval.core.settings.commands import LatencyConfig
-from perfeval.pipeline.latency import AGREEING_CONFIDENCE, AGREEING_IOU, STAGES, Latency
+from perfeval.inference.ultralytics.engines import STAGES
+from perfeval.pipeline.latency import AGREEING_CONFIDENCE, AGREEING_IOU, Latency
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import Block, Page, Picture, Table, table_of
 from perfeval.reporting.plotting import RED, plot
