@@ -1,4 +1,4 @@
-"""Samples for mono3d. Crop, scale and flip keep geometry true, as the intrinsics follow."""
+"""Samples for mono3d. Crop, scale and flip keep geometry true, as the camera follows."""
 
 from dataclasses import dataclass
 
@@ -9,15 +9,15 @@ import torch
 from perfeval.core.dataset import Dataset
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.geometry.boxes import Boxes3D, wrap_angle
+from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.geometry.windows import clip_to, to_center_size
 from perfeval.core.mapping import map_labels
 from perfeval.core.rois import roi_windows
 from perfeval.core.settings.commands import TrainConfig
 from perfeval.core.tables import (
     BOX_2D,
-    IMAGE_SIZE,
-    INTRINSICS,
     boxes_3d,
+    cameras_of,
     floats,
     frame_starts,
     ints,
@@ -53,10 +53,8 @@ class Warp:
     def boxes(self, boxes: Floats) -> Floats:
         return np.sort(boxes.reshape(-1, 2, 2) * self.scale + self.shift, axis=1).reshape(-1, 4)
 
-    def intrinsics(self, intrinsics: Floats) -> Floats:
-        return np.append(
-            intrinsics[:2] * np.abs(self.scale), intrinsics[2:] * self.scale + self.shift
-        )
+    def camera(self, camera: Cameras, size_px: Floats) -> Cameras:
+        return camera.warped(self.scale, self.shift, size_px)
 
     def solids(self, solids: Boxes3D) -> Boxes3D:
         if self.scale[0] > 0:
@@ -81,7 +79,7 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         frames, labels = dataset.frames, map_labels(dataset, taxonomy, config).rows
         labels = labels[~labels["ignored"]]
         self.config, self.paths = config, frames["image_path"].tolist()
-        self.image_px, self.intrinsics = floats(frames, IMAGE_SIZE), floats(frames, INTRINSICS)
+        self.cameras = cameras_of(frames)
         self.windows = np.stack([roi_windows(frames, roi) for roi in config.roi.values()])
         self.starts = frame_starts(labels, len(frames))
         self.cls_ids, self.boxes, self.solids = (
@@ -100,7 +98,7 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         image, config = read_rgb(self.paths[frame]), self.config
         if image is None:
             return None
-        refuse_resized(image, self.image_px[frame], self.paths[frame])
+        refuse_resized(image, self.cameras.image_px[frame], self.paths[frame])
         rng = np.random.default_rng([config.seed, index])
         low, high = self.windows[roi, frame].reshape(2, 2)
         box = Letterbox.fitting(high - low, np.full(2, config.imgsz))
@@ -126,7 +124,7 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         targets = codec.encode(
             warp.solids(self.solids[rows]),
             boxes,
-            warp.intrinsics(self.intrinsics[frame]),
+            warp.camera(self.cameras[[frame]], box.content_px),
             self.has_faces[self.cls_ids[rows]],
             config.visible_face_max_angle_deg,
         )

@@ -52,11 +52,11 @@ def into_cameras(
     """One row for each box and each frame of its sample that shows it, in that camera's frame."""
     parts: list[Future[pd.DataFrame]] = []
     with ThreadPoolExecutor(2) as pool:
-        for _, own in frames.groupby("camera"):
-            frame_rows = positions(boxes["sample_token"], own["sample_token"])
+        for _, camera_frames in frames.groupby("camera"):
+            frame_rows = positions(boxes["sample_token"], camera_frames["sample_token"])
             rows = np.flatnonzero(frame_rows >= 0)
             parts += (
-                pool.submit(_project, boxes, step, own, frame_rows[step], config)
+                pool.submit(_project, boxes, step, camera_frames, frame_rows[step], config)
                 for step in np.array_split(rows, len(rows) // BOXES_PER_STEP + 1)
             )
     return pd.concat([part.result() for part in parts], ignore_index=True)
@@ -72,14 +72,12 @@ def _project(
     boxes = all_boxes.iloc[rows]
     cameras = cameras_of(frames)[frame_rows]
     center_m = cameras.from_world(floats(boxes, CENTER))
-    camera_from_world = cameras.world_from_camera.transpose(0, 2, 1)
-    axes = camera_from_world @ rotations(floats(boxes, ROTATION)).as_matrix()
+    axes = cameras.axes_from_world(rotations(floats(boxes, ROTATION)).as_matrix())
     size_m = floats(boxes, SIZE)
-    view = cameras.intrinsics, cameras.image_px
     if config.box_policy == "corners":
-        pixels = corner_boxes(corners_of(center_m, size_m, axes), *view, config.near_plane_m)
+        pixels = corner_boxes(corners_of(center_m, size_m, axes), cameras, config.near_plane_m)
     else:
-        pixels = clipped_boxes(center_m, size_m, axes, *view, config.near_plane_m)
+        pixels = clipped_boxes(center_m, size_m, axes, cameras, config.near_plane_m)
     kept = (pixels[:, 2:] - pixels[:, :2] >= config.min_box_px).all(axis=1)
     level_mps = np.pad(floats(boxes, VELOCITY)[kept], ((0, 0), (0, 1)))
     return boxes[kept].assign(
@@ -94,8 +92,9 @@ def into_world(detections: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
     """The inverse, for rows that have a 3D box. Rows keep their `frame_name`."""
     detections = detections.dropna(subset=BOX_3D)
     frame_rows = positions(detections["frame_name"], frames["frame_name"])
-    cameras, boxes = cameras_of(frames)[frame_rows], boxes_3d(detections)
-    turns = Rotation.from_matrix(cameras.world_from_camera @ boxes.axes)
+    cameras = cameras_of(frames)[frame_rows]
+    boxes = boxes_3d(detections)
+    turns = Rotation.from_matrix(cameras.axes_into_world(boxes.axes))
     return detections.assign(
         sample_token=frames["sample_token"].array[frame_rows],
         **columns_of(CENTER, cameras.into_world(boxes.center_m)),

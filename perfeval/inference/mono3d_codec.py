@@ -8,7 +8,7 @@ import numpy as np
 
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg, wrap_angle
-from perfeval.core.geometry.cameras import back_project, project
+from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.geometry.edges import EdgeEstimates, bottom_edge_points_m, select_edges
 from perfeval.core.geometry.faces import face_angles_deg
 from perfeval.core.settings.models import EdgeSettings
@@ -34,15 +34,15 @@ MAX_OFFSET_HEIGHTS = 6.0  # a point further from its 2D box is too far out of si
 
 
 def encode(
-    solids: Boxes3D, boxes: Floats, intrinsics: Floats, has_faces: Mask, max_face_angle_deg: float
+    solids: Boxes3D, boxes: Floats, camera: Cameras, has_faces: Mask, max_face_angle_deg: float
 ) -> Floats:
     """(N, CHANNELS) targets. NaN stands where there is nothing to learn."""
     middle_px, height_px = _reference(boxes)
     depth_m = np.where(solids.center_m[:, 2] >= MIN_DEPTH_M, solids.center_m[:, 2], np.nan)
     alpha_rad = solids.yaw_rad - np.arctan2(solids.center_m[:, 0], depth_m)
     targets = np.full((len(boxes), CHANNELS), np.nan)
-    targets[:, CENTER] = (project(solids.center_m, intrinsics) - middle_px) / height_px
-    targets[:, DEPTH] = np.log(depth_m[:, None] / intrinsics[1] * height_px)
+    targets[:, CENTER] = (camera.project(solids.center_m) - middle_px) / height_px
+    targets[:, DEPTH] = np.log(depth_m[:, None] / camera.focal_px * height_px)
     targets[:, SIZE] = np.log(solids.size_m)
     targets[:, AXIS] = np.column_stack([np.sin(2 * alpha_rad), np.cos(2 * alpha_rad)])
     targets[:, HEADING] = np.column_stack([np.sin(alpha_rad), np.cos(alpha_rad)])
@@ -51,11 +51,10 @@ def encode(
     nearer = np.arange(len(boxes))[:, None], angles_deg.reshape(-1, 2, 2).argmin(axis=2) + [0, 2]
     visible = (angles_deg[nearer] < max_face_angle_deg) & has_faces[:, None]
     points_m = bottom_edge_points_m(solids, EDGE_POINTS)[nearer]
-    offsets = (project(points_m, intrinsics) - middle_px[:, None, None]) / height_px[:, None, None]
+    offsets = (camera.project(points_m) - middle_px[:, None, None]) / height_px[:, None, None]
     behind = (points_m[..., 2:] - depth_m[:, None, None, None]) / EDGE_DEPTH_UNIT_M
-    in_reach = (points_m[..., 2] >= MIN_DEPTH_M) & (np.abs(offsets) < MAX_OFFSET_HEIGHTS).all(
-        axis=3
-    )
+    in_reach = (np.abs(offsets) < MAX_OFFSET_HEIGHTS).all(axis=3)
+    in_reach &= points_m[..., 2] >= MIN_DEPTH_M
     points = np.where(
         (visible[..., None] & in_reach)[..., None], np.concatenate([offsets, behind], 3), np.nan
     )
@@ -66,13 +65,12 @@ def encode(
 
 
 def decode(
-    outputs: Floats, boxes: Floats, intrinsics: Floats, window_px: Floats, limits: EdgeSettings
+    outputs: Floats, boxes: Floats, camera: Cameras, limits: EdgeSettings
 ) -> tuple[Boxes3D, EdgeEstimates]:
-    """`boxes` and `intrinsics` are in pixels of the model's input, counted from the window."""
-    width_px, height_px = window_px
-    middle_px, unit_px = _reference(np.clip(boxes, 0, np.tile(window_px, 2)))
-    depth_m = (np.exp(outputs[:, DEPTH]) * intrinsics[1] / unit_px)[:, 0]
-    center_m = back_project(middle_px + outputs[:, CENTER] * unit_px, depth_m, intrinsics)
+    """The one `camera` is that of the model's input without its padding, as are `boxes`."""
+    middle_px, unit_px = _reference(np.clip(boxes, 0, np.tile(camera.image_px, 2)))
+    depth_m = (np.exp(outputs[:, DEPTH]) * camera.focal_px / unit_px)[:, 0]
+    center_m = camera.unproject(middle_px + outputs[:, CENTER] * unit_px, depth_m)
     alpha_rad = np.arctan2(*outputs[:, AXIS].T) / 2
     alpha_rad += np.pi * (heading_error_deg(alpha_rad, np.arctan2(*outputs[:, HEADING].T)) > 90)
     yaw_rad = wrap_angle(alpha_rad + np.arctan2(center_m[:, 0], depth_m))
@@ -83,9 +81,7 @@ def decode(
         [pixels, depth_m[:, None, None, None] + raw[..., 2:] * EDGE_DEPTH_UNIT_M], 3
     )
     visibility = (1 + np.tanh(outputs[:, VISIBILITY] / 2)) / 2
-    edges = select_edges(
-        points, visibility, EDGE_IS_SIDE, yaw_rad, intrinsics, (width_px, height_px), limits
-    )
+    edges = select_edges(points, visibility, EDGE_IS_SIDE, yaw_rad, camera, limits)
     return Boxes3D(center_m, np.exp(outputs[:, SIZE]), yaw_rad), edges
 
 

@@ -10,16 +10,15 @@ import pandas as pd
 
 from perfeval.core.errors import InputError
 from perfeval.core.geometry import Floats
+from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.geometry.overlap import survivors
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
     DETECTIONS,
-    IMAGE_SIZE,
-    INTRINSICS,
+    cameras_of,
     columns_of,
     conform,
-    floats,
 )
 from perfeval.inference.interface import Crop, Detections, Detector
 from perfeval.inference.options import Settings
@@ -65,9 +64,12 @@ def detect_shard(detector: Detector, shard: Shard, settings: Settings, batch: in
 def batches(shard: Shard, batch: int) -> Iterator[list[Crop]]:
     """Crops of one ROI and one size, so that padding never depends on a crop's neighbours."""
     waiting: dict[object, list[Crop]] = defaultdict(list)
+    cameras = cameras_of(shard.frames)
     with ThreadPoolExecutor(2) as decoders:
         for row, image in enumerate(decoders.map(read_rgb, shard.frames["image_path"])):
-            for crop in _crops(shard, row, image) if image is not None else ():
+            if image is None:
+                continue
+            for crop in _crops(shard, row, image, cameras[[row]]):
                 key = crop.roi, crop.image.shape
                 waiting[key].append(crop)
                 if len(waiting[key]) == batch:
@@ -75,15 +77,14 @@ def batches(shard: Shard, batch: int) -> Iterator[list[Crop]]:
     yield from waiting.values()
 
 
-def _crops(shard: Shard, row: int, image: Pixels) -> Iterator[Crop]:
-    frame = shard.frames.iloc[[row]]
-    refuse_resized(image, floats(frame, IMAGE_SIZE)[0], frame["image_path"].item())
+def _crops(shard: Shard, row: int, image: Pixels, camera: Cameras) -> Iterator[Crop]:
+    refuse_resized(image, camera.image_px[0], shard.frames["image_path"].iloc[row])
     image.flags.writeable = False  # the ROIs share it
-    fx, fy, cx, cy = floats(frame, INTRINSICS)[0]
+    frame_name = shard.frames["frame_name"].iloc[row]
     for roi, windows in shard.windows.items():
         x1, y1, x2, y2 = windows[row].astype(int).tolist()
-        matrix = np.array([[fx, 0, cx - x1], [0, fy, cy - y1], [0, 0, 1]]) if fx > 0 else None
-        yield Crop(image[y1:y2, x1:x2], matrix, frame["frame_name"].item(), roi, (x1, y1, x2, y2))
+        matrix = camera.cropped(windows[[row]]).matrices[0] if camera.calibrated[0] else None
+        yield Crop(image[y1:y2, x1:x2], matrix, frame_name, roi, (x1, y1, x2, y2))
 
 
 def refuse_resized(image: Pixels, labelled_px: Floats, path: str) -> None:

@@ -4,48 +4,27 @@ Each track is a constant-velocity Kalman filter in 3D. A camera knows direction 
 badly, so a measurement's uncertainty is long along its viewing ray.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.core.geometry.cameras import back_project, project
+from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.geometry.windows import clip_to, iou_matrix
 from perfeval.core.settings.models import TrackerSettings, WorldTrackerSettings
 from perfeval.core.tables import (
     BOX_2D,
     CENTER,
-    IMAGE_SIZE,
-    INTRINSICS,
-    POSE_POSITION,
-    POSE_ROTATION,
+    cameras_of,
     floats,
     ints,
 )
 from perfeval.core.taxonomy import Taxonomy
-from perfeval.core.world_boxes import rotations
 
 MIN_DEPTH_M = 1.0
 VERTICAL_MOTION_SHARE = 0.1  # roads are nearly level
-
-
-@dataclass(frozen=True)
-class Camera:
-    intrinsics: Floats
-    image: Floats  # as a box
-    position_m: Floats
-    world_from_camera: Floats
-
-    def see(self, world_m: Floats) -> Floats:
-        """Points behind the camera are moved to just in front of it."""
-        local_m = (world_m - self.position_m) @ self.world_from_camera
-        local_m[:, 2] = np.maximum(local_m[:, 2], MIN_DEPTH_M)
-        return local_m
-
-    def into_world(self, covariance: Floats) -> Floats:
-        return self.world_from_camera @ covariance @ self.world_from_camera.T
 
 
 @dataclass
@@ -55,23 +34,18 @@ class Tracks:
     state: Floats  # (N, 6): position and velocity in the world
     covariance: Floats
     speed_spread: Floats  # (N, 3, 3): of the velocity of an object of its kind
-    extent_m: (
-        Floats  # (N, 4): the last 2D box about its centre's pixel, times depth over focal length
-    )
+    # (N, 4): the last 2D box about its centre's pixel, times depth over focal length.
+    extent_m: Floats
     cls_id: Ints
     seen_s: Floats
     track_id: Ints
 
     def __getitem__(self, rows: Mask | Ints) -> "Tracks":
-        return Tracks(*(getattr(self, own.name)[rows] for own in fields(self)))
+        return Tracks(*(values[rows] for values in vars(self).values()))
 
     def __add__(self, other: "Tracks") -> "Tracks":
-        return Tracks(
-            *(
-                np.concatenate([getattr(self, own.name), getattr(other, own.name)])
-                for own in fields(self)
-            )
-        )
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Tracks(*map(np.concatenate, pairs))
 
     def advance(self, step_s: float, acceleration: float) -> None:
         motion = np.kron([[1, step_s], [0, 1]], np.eye(3))
@@ -88,34 +62,42 @@ class Tracks:
         )
         self.state[rows] += (gain @ (seen.state - self.state[rows])[:, :3, None])[..., 0]
         self.covariance[rows] -= gain @ covariance[:, :3]
-        self.extent_m[rows], self.cls_id[rows], self.seen_s[rows] = (
-            seen.extent_m,
-            seen.cls_id,
-            seen.seen_s,
-        )
+        self.extent_m[rows] = seen.extent_m
+        self.cls_id[rows] = seen.cls_id
+        self.seen_s[rows] = seen.seen_s
 
-    def boxes(self, camera: Camera) -> Floats:
-        local_m = camera.see(self.state[:, :3])
-        boxes = (
-            np.tile(project(local_m, camera.intrinsics), 2)
-            + self.extent_m * camera.intrinsics[1] / local_m[:, 2:]
-        )
-        return clip_to(boxes, camera.image)[0]
+    def boxes(self, camera: Cameras) -> Floats:
+        center_px, depth_m = _in_image(self.state[:, :3], camera)
+        boxes = center_px + self.extent_m * camera.focal_px / depth_m
+        return clip_to(boxes, np.append([0, 0], camera.image_px))[0]
+
+
+def _in_image(world_m: Floats, camera: Cameras) -> tuple[Floats, Floats]:
+    """Pixels as (N, 4) boxes, and (N, 1) depths. What is behind moves to just before the camera."""
+    local_m = camera.from_world(world_m)
+    local_m[:, 2] = np.maximum(local_m[:, 2], MIN_DEPTH_M)
+    return np.tile(camera.project(local_m), 2), local_m[:, 2:]
 
 
 def has_poses(frames: pd.DataFrame) -> bool:
-    return bool(frames[[*POSE_POSITION, *POSE_ROTATION]].notna().all(axis=None))
+    return bool(cameras_of(frames).posed.all())
 
 
 def world_track(
     detections: pd.DataFrame, frames: pd.DataFrame, taxonomy: Taxonomy, config: TrackerSettings
 ) -> pd.DataFrame:
     """One sequence. Every detection keeps its box, and gets a track id."""
-    posed, by_frame = has_poses(frames), detections.groupby("sample_index").indices
-    track_ids, born, tracks = np.zeros(len(detections), int), 0, None
+    cameras = cameras_of(frames).with_guessed_calibration()
+    posed = bool(cameras.posed.all())
+    if not posed:
+        cameras = Cameras.at_origin(cameras.intrinsics, cameras.image_px)
+    by_frame = detections.groupby("sample_index").indices
     times_s = floats(frames, "time_s")
-    for number, (sample_index, frame) in enumerate(frames.iterrows()):
-        camera, rows = _camera(frame, posed), np.asarray(by_frame.get(sample_index, []), int)
+    track_ids = np.zeros(len(detections), int)
+    tracks, born = None, 0
+    for number, sample_index in enumerate(frames.index):
+        camera = cameras[[number]]
+        rows = np.asarray(by_frame.get(sample_index, []), int)
         seen = _measured(
             detections.iloc[rows], camera, times_s[number], taxonomy, config.world, posed
         )
@@ -130,53 +112,33 @@ def world_track(
         unseen_before = seen.track_id == 0
         seen.track_id[unseen_before] = born + 1 + np.arange(unseen_before.sum())
         born += int(unseen_before.sum())
-        track_ids[rows], tracks = seen.track_id, tracks + seen[unseen_before]
+        track_ids[rows] = seen.track_id
+        tracks += seen[unseen_before]
     return detections.assign(track_id=track_ids)
-
-
-def _camera(frame: pd.Series, posed: bool) -> Camera:
-    width, height = frame[IMAGE_SIZE].to_numpy(float)
-    # Without calibration any focal length will do: it only scales all depths alike.
-    intrinsics = (
-        frame[INTRINSICS].to_numpy(float)
-        if frame["fx"] > 0
-        else np.array([width, width, width / 2, height / 2])
-    )
-    image = np.array([0, 0, width, height])
-    if not posed:
-        return Camera(intrinsics, image, np.zeros(3), np.eye(3))
-    return Camera(
-        intrinsics,
-        image,
-        frame[POSE_POSITION].to_numpy(float),
-        rotations(frame[POSE_ROTATION].to_numpy(float)).as_matrix(),
-    )
 
 
 def _measured(
     detections: pd.DataFrame,
-    camera: Camera,
+    camera: Cameras,
     time_s: float,
     taxonomy: Taxonomy,
     config: WorldTrackerSettings,
     posed: bool,
 ) -> Tracks:
-    boxes, cls_id, focal_px = (
-        floats(detections, BOX_2D),
-        ints(detections, "cls_id").copy(),
-        camera.intrinsics[1],
-    )
+    boxes = floats(detections, BOX_2D)
+    cls_id = ints(detections, "cls_id").copy()
+    focal_px = camera.focal_px
     traits = list(taxonomy.classes.values())
     size_px = np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
-    guessed_m = focal_px * np.array([own.height_m for own in traits])[cls_id] / size_px[:, 1]
+    guessed_m = focal_px * np.array([kind.height_m for kind in traits])[cls_id] / size_px[:, 1]
     solid = np.isfinite(floats(detections, "z"))
-    middle_m = back_project((boxes[:, :2] + boxes[:, 2:]) / 2, guessed_m, camera.intrinsics)
+    middle_m = camera.unproject((boxes[:, :2] + boxes[:, 2:]) / 2, guessed_m)
     local_m = np.where(solid[:, None], floats(detections, CENTER), middle_m)
 
     range_m = np.maximum(np.linalg.norm(local_m, axis=1), MIN_DEPTH_M)
     along_m = range_m * np.where(solid, config.depth_noise_share, config.height_noise_share)
     # The middle of a 2D box wanders over a wide object as the view of it turns.
-    wander_m = ~solid * config.width_noise_share * size_px[:, 0] * guessed_m / focal_px
+    wander_m = np.where(solid, 0, config.width_noise_share * size_px[:, 0] * guessed_m / focal_px)
     across_m = config.lateral_noise_m + config.bearing_noise_rad * range_m + wander_m
     ray = local_m / range_m[:, None]
     noise = (
@@ -184,18 +146,17 @@ def _measured(
         + along_m[:, None, None] ** 2 * ray[:, :, None] * ray[:, None]
     )
 
-    speed_mps = np.array([config.speed_mps[own.group] for own in traits])[cls_id]
+    speed_mps = np.array([config.speed_mps[kind.group] for kind in traits])[cls_id]
     spread = speed_mps[:, None, None] ** 2 * np.diag([1, VERTICAL_MOTION_SHARE**2, 1])
-    # In the camera's own frame, everything also moves as fast as the car does.
-    spread = camera.into_world(
-        spread
-        + (not posed) * config.ego_speed_mps**2 * np.diag([0.25, VERTICAL_MOTION_SHARE**2, 1])
-    )
+    if not posed:  # in the camera's own frame, everything also moves as fast as the car does
+        spread = spread + config.ego_speed_mps**2 * np.diag([0.25, VERTICAL_MOTION_SHARE**2, 1])
+    spread = camera.covariance_into_world(spread)
     covariance = np.zeros((len(boxes), 6, 6))
-    covariance[:, :3, :3], covariance[:, 3:, 3:] = camera.into_world(noise), spread
-    world_m = local_m @ camera.world_from_camera.T + camera.position_m
-    local_m = camera.see(world_m)
-    extent_m = (boxes - np.tile(project(local_m, camera.intrinsics), 2)) * local_m[:, 2:] / focal_px
+    covariance[:, :3, :3] = camera.covariance_into_world(noise)
+    covariance[:, 3:, 3:] = spread
+    world_m = camera.into_world(local_m)
+    center_px, depth_m = _in_image(world_m, camera)
+    extent_m = (boxes - center_px) * depth_m / focal_px
     state = np.hstack([world_m, np.zeros_like(world_m)])
     return Tracks(
         state,
@@ -209,7 +170,7 @@ def _measured(
 
 
 def _associate(
-    tracks: Tracks, seen: Tracks, camera: Camera, config: WorldTrackerSettings
+    tracks: Tracks, seen: Tracks, camera: Cameras, config: WorldTrackerSettings
 ) -> tuple[Ints, Ints]:
     """The likeliest assignment, where leaving a detection to a new track has its own cost."""
     gap_m = (seen.state - tracks.state[:, None])[..., :3, None]

@@ -5,19 +5,18 @@ from hypothesis import strategies as st
 
 from perfeval.cli.configs import compose, typed
 from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg
-from perfeval.core.geometry.cameras import clipped_boxes
+from perfeval.core.geometry.cameras import Cameras, clipped_boxes
 from perfeval.core.settings.models import EdgeSettings
 from perfeval.formats.loading import load_dataset
 from perfeval.inference import mono3d_codec as codec
 from tests.support import TINY_DEMO
 
-INTRINSICS, INPUT_PX = np.array([1000.0, 1000, 790, 460]), np.array([640.0, 360])
+CAMERA = Cameras.at_origin(np.array([1000.0, 1000, 790, 460]), np.array([1600.0, 900]))
+INPUT_PX = np.array([640.0, 360])
 
 
-def projected(solid, intrinsics, size_px):
-    return clipped_boxes(
-        solid.center_m, solid.size_m, solid.axes, intrinsics[None], size_px[None], 0.1
-    )
+def projected(solid, camera):
+    return clipped_boxes(solid.center_m, solid.size_m, solid.axes, camera, 0.1)
 
 
 @given(
@@ -33,13 +32,13 @@ def test_targets_decode_to_the_same_box_under_crop_scale_and_flip(x, z, yaw, lef
 
     solid = Boxes3D(np.array([[x, 0.7, z]]), np.array([[4.5, 1.9, 1.6]]), np.array([yaw]))
     warp = Warp.onto(np.array([left, left / 2, 1600 - right, 900 - right / 2]), INPUT_PX, mirrored)
-    boxes = warp.boxes(projected(solid, INTRINSICS, np.array([1600.0, 900])))
-    seen, intrinsics = warp.solids(solid), warp.intrinsics(INTRINSICS)
-    assert boxes == pytest.approx(projected(seen, intrinsics, INPUT_PX))
+    boxes = warp.boxes(projected(solid, CAMERA))
+    seen, camera = warp.solids(solid), warp.camera(CAMERA, INPUT_PX)
+    assert boxes == pytest.approx(projected(seen, camera))
 
-    outputs = np.nan_to_num(codec.encode(seen, boxes, intrinsics, np.array([True]), 85))
+    outputs = np.nan_to_num(codec.encode(seen, boxes, camera, np.array([True]), 85))
     outputs[:, codec.VISIBILITY] = outputs[:, codec.VISIBILITY] * 20 - 10
-    decoded, edges = codec.decode(outputs, boxes, intrinsics, INPUT_PX, EdgeSettings(1, 0.15, 0.5))
+    decoded, edges = codec.decode(outputs, boxes, camera, EdgeSettings(1, 0.15, 0.5))
     assert decoded.center_m[0] == pytest.approx([-x if mirrored else x, 0.7, z], abs=1e-6)
     assert decoded.size_m == pytest.approx(solid.size_m)
     assert heading_error_deg(

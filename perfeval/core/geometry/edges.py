@@ -6,7 +6,7 @@ import numpy as np
 
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg, wrap_angle, yaw_of
-from perfeval.core.geometry.cameras import back_project
+from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.geometry.faces import FACE_NORMALS, face_centers_m
 from perfeval.core.settings.models import EdgeSettings
 
@@ -36,18 +36,17 @@ def select_edges(
     visibility: Floats,
     is_side: Mask,
     direct_yaw_rad: Floats,
-    intrinsics: Floats,
-    window_size: tuple[float, float],
+    camera: Cameras,
     limits: EdgeSettings,
 ) -> EdgeEstimates:
     """Fit a line to each edge, and read yaw and length off the best one.
 
-    `points` is (N, E, P, 3) as u, v, depth in the model's input, `visibility` (N, E) and
+    `points` is (N, E, P, 3) as u, v, depth in the one camera's image, `visibility` (N, E) and
     `is_side` (E,). A confident edge beats one that is not, then the longer in metres wins.
     A line has no direction, so `direct_yaw_rad` says which end is the front, and nothing else.
     """
     pixels = points[..., :2]
-    ground_m = back_project(pixels, points[..., 2], intrinsics) * [1, 0, 1]
+    ground_m = camera.unproject(pixels, points[..., 2]) * [1, 0, 1]
     centred_m = ground_m - ground_m.mean(axis=2, keepdims=True)
     variances, directions = np.linalg.eigh(centred_m.swapaxes(2, 3) @ centred_m / points.shape[2])
     direction = directions[..., 2]
@@ -57,7 +56,7 @@ def select_edges(
     visible = visibility >= limits.min_visibility
     confident = (
         visible
-        & ((pixels >= 0) & (pixels <= window_size)).all(axis=(2, 3))
+        & ((pixels >= 0) & (pixels <= camera.image_px[0])).all(axis=(2, 3))
         & (np.linalg.norm(pixels[:, :, -1] - pixels[:, :, 0], axis=2) >= limits.min_length_px)
         & (rms_m <= limits.max_rms_m)
     )

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from perfeval.core.geometry import Floats
-from perfeval.core.geometry.cameras import project
+from perfeval.core.geometry.cameras import Cameras
 from perfeval.formats.generated.shapes import BUILDING, SHAPES, Part, Span
 from perfeval.formats.generated.world import LANE_MARKS_M, ROAD_EDGES_M, Actor, Scene
 from perfeval.io.images import Pixels
@@ -20,13 +20,7 @@ SUBPIXEL_BITS = 4
 # For front, rear, left, right and top: the axis of the normal, and its sign.
 FACES = ((0, 1), (0, -1), (1, 1), (1, -1), (2, 1))
 SUN = np.array([0.45, 0.35, 0.82])
-
-
-@dataclass(frozen=True)
-class Camera:
-    intrinsics: Floats
-    position_m: Floats
-    world_from_camera: Floats
+STRAIGHT_AHEAD = np.array([[0.0, 0.0, 1.0]])
 
 
 @dataclass(frozen=True)
@@ -51,29 +45,30 @@ class _Solid:
 
 
 class _Painter:
-    def __init__(self, scene: Scene, camera: Camera, time_s: float) -> None:
+    def __init__(self, scene: Scene, camera: Cameras, time_s: float) -> None:
         self.scene, self.camera, self.time_s = scene, camera, time_s
         self.light = (0.38 if scene.night else 1.0) * (0.85 if scene.rain else 1.0)
         self.haze = np.array([165, 172, 180] if scene.rain else [195, 212, 232]) * self.light**1.8
+        self.sun = camera.turned_from_world(SUN[None])[0]
         self.visible_range_m = 170 if scene.rain else 700
         self.image = np.empty((IMAGE_HEIGHT, IMAGE_WIDTH, 3), np.uint8)
         self.owners = np.zeros((IMAGE_HEIGHT, IMAGE_WIDTH), np.uint8)
 
     def seen(self, world_m: Floats) -> Floats:
-        return (world_m - self.camera.position_m) @ self.camera.world_from_camera
+        return self.camera.from_world(world_m.reshape(-1, 3)).reshape(world_m.shape)
 
     def solid(self, actor: Actor) -> _Solid:
         ground_m, heading_rad = self.scene.pose(actor, self.time_s)
         axes_m = Rotation.from_euler("z", heading_rad).as_matrix() * actor.size_m
         corner_m = self.seen(ground_m - axes_m @ [0.5, 0.5, 0])
-        return _Solid(actor, corner_m, self.camera.world_from_camera.T @ axes_m)
+        return _Solid(actor, corner_m, self.camera.axes_from_world(axes_m[None])[0])
 
     def fill(self, polygon_m: Floats, colour: Floats, owner: int = 0) -> None:
         if polygon_m[:, 2].min() < NEAR_M:
             polygon_m = _in_front(polygon_m)
             if not len(polygon_m):
                 return
-        pixels = (project(polygon_m, self.camera.intrinsics) - 0.5) * 2**SUBPIXEL_BITS
+        pixels = (self.camera.project(polygon_m) - 0.5) * 2**SUBPIXEL_BITS
         points = pixels.round().astype(np.int32)
         clear = np.exp(-polygon_m[0, 2] / self.visible_range_m)
         shade = (colour * clear + self.haze * (1 - clear)).tolist()
@@ -82,7 +77,7 @@ class _Painter:
             cv2.fillConvexPoly(self.owners, points, (owner,), cv2.LINE_8, SUBPIXEL_BITS)
 
     def ground(self) -> None:
-        horizon = int(self.camera.intrinsics[3])
+        horizon = int(self.camera.project(STRAIGHT_AHEAD)[0, 1])
         zenith = self.haze * ([0.8, 0.8, 0.82] if self.scene.rain else [0.5, 0.68, 0.95])
         verge = np.array([105, 125, 85]) * self.light
         rows = [0, horizon, horizon + 14, IMAGE_HEIGHT]
@@ -118,7 +113,7 @@ class _Painter:
                 if (eye[axis] - level) * sign <= 0:
                     continue
                 normal = sign * solid.axes_m[:, axis] / solid.actor.size_m[axis]
-                lit = self.light * (0.74 + 0.26 * SUN @ self.camera.world_from_camera @ normal)
+                lit = self.light * (0.74 + 0.26 * self.sun @ normal)
                 flat = [other for other in range(3) if other != axis]
                 base = solid.actor.paint if part.colour is None else np.array(part.colour)
                 coats = [((0.0, 1.0), (0.0, 1.0), base * lit)] + [
@@ -163,7 +158,7 @@ def _far_to_near(solids: dict[int, _Solid]) -> list[int]:
 
 
 def render(
-    scene: Scene, actors: list[Actor], camera: Camera, time_s: float, rng: np.random.Generator
+    scene: Scene, actors: list[Actor], camera: Cameras, time_s: float, rng: np.random.Generator
 ) -> tuple[Pixels, Floats, Floats]:
     """The image, and for each actor the pixels that it covers and those of them that show."""
     painter = _Painter(scene, camera, time_s)

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections import defaultdict
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ from scipy.spatial.transform import Rotation
 
 from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.geometry import Floats
+from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.hashing import text_hash
 from perfeval.core.settings.labels import DataSettings, DemoSettings
-from perfeval.formats.generated.render import IMAGE_HEIGHT, IMAGE_WIDTH, Camera, render
+from perfeval.formats.generated.render import IMAGE_HEIGHT, IMAGE_WIDTH, render
 from perfeval.formats.generated.shapes import SHAPES
 from perfeval.formats.generated.world import KEYFRAME_RATE_HZ, Actor, Scene, make_scene
 from perfeval.io.images import write_jpeg
@@ -131,13 +133,13 @@ def _write_scene(
         * EGO_FROM_FRONT_CAMERA
         for camera in cameras
     }
-    fx, fy, cx, cy = intrinsics
+    lens = Cameras.at_origin(intrinsics, np.array([IMAGE_WIDTH, IMAGE_HEIGHT]))
     tables: Tables = defaultdict(list)
     tables["calibrated_sensor"] = [
         {
             "token": _token(name, sensor),
             "sensor_token": sensor,
-            "camera_intrinsic": [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] if sensor in mounts else [],
+            "camera_intrinsic": lens.matrices[0].tolist() if sensor in mounts else [],
             **_pose(mount_m, mounts.get(sensor, Rotation.identity())),
         }
         for sensor in (*cameras, LIDAR)
@@ -167,9 +169,8 @@ def _write_scene(
             filename += ".jpg" if sensor in mounts else ".pcd.bin"
             if sensor in mounts:
                 position_m = ego_m + world_from_ego.apply(mount_m)
-                camera = Camera(
-                    intrinsics, position_m, (world_from_ego * mounts[sensor]).as_matrix()
-                )
+                turn = (world_from_ego * mounts[sensor]).as_matrix()
+                camera = replace(lens, position_m=position_m[None], world_from_camera=turn[None])
                 grain = np.random.default_rng([*seeds, frame])
                 image, *counted = render(scene, list(near.values()), camera, time_s, grain)
                 write_jpeg(root / filename, image)

@@ -15,6 +15,7 @@ from ultralytics.utils.nms import non_max_suppression
 from perfeval.core.cards import TRAINING_ATTRIBUTE, read_training
 from perfeval.core.errors import InputError, first_line
 from perfeval.core.geometry import Floats
+from perfeval.core.geometry.cameras import Cameras
 from perfeval.inference import mono3d_codec as codec
 from perfeval.inference.interface import Crop, Detections, Detector
 from perfeval.inference.letterbox import Letterbox
@@ -97,10 +98,9 @@ class YoloDetector:
         flat = in_content / np.tile(box.scale, 2), rows[:, 4], rows[:, 5].astype(int)
         if rows.shape[1] != 6 + codec.CHANNELS or crop.intrinsics is None:
             return Detections(*flat)
-        intrinsics = crop.intrinsics[[0, 1, 0, 1], [0, 1, 2, 2]] * np.tile(box.scale, 2)
-        solids, edges = codec.decode(
-            rows[:, 6:], in_content, intrinsics, box.content_px, self.settings.edge
-        )
+        camera = Cameras.of_matrix(crop.intrinsics, np.array(crop.image.shape[1::-1]))
+        camera = camera.warped(box.scale, np.zeros(2), box.content_px)
+        solids, edges = codec.decode(rows[:, 6:], in_content, camera, self.settings.edge)
         boxes_3d = np.column_stack([solids.center_m, solids.size_m, solids.yaw_rad])
         return Detections(*flat, boxes_3d, edges.yaw_rad, edges.length_m, edges.confident)
 
