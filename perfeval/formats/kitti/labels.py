@@ -40,7 +40,7 @@ NUMBER_FIELDS = [
     *CENTER,
     "yaw",
 ]
-NO_LOCATION, NO_YAW = -1000, -10
+NO_LOCATION, NO_ANGLE = -1000, -10
 
 
 def read_objects(root: Path, config: SourceSettings, split: str) -> Dataset:
@@ -171,10 +171,14 @@ def read_kitti_rows(paths: list[Path], *, tracking: bool, scored: bool) -> pd.Da
     rows = pd.DataFrame(numbers, index, NUMBER_FIELDS + ["confidence"] * scored, float)
     rows = rows.join(pd.DataFrame(identities, index, ["frame_name", "cls_name", "track_id"], "str"))
     placeholder = (
-        (rows["z"] <= NO_LOCATION) | (rows["yaw"] == NO_YAW) | (rows[SIZE] <= 0).any(axis=1)
+        (rows["z"] <= NO_LOCATION) | (rows["yaw"] == NO_ANGLE) | (rows[SIZE] <= 0).any(axis=1)
     )
     rows.loc[placeholder, BOX_3D] = np.nan
-    return rows.assign(difficulty=rows["difficulty"].where(rows["difficulty"] >= 0))
+    return rows.assign(
+        difficulty=rows["difficulty"].where(rows["difficulty"] >= 0),
+        truncated=rows["truncated"].where(rows["truncated"] >= 0),
+        alpha=rows["alpha"].where(rows["alpha"] != NO_ANGLE),
+    )
 
 
 def into_left_colour_camera(rows: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
