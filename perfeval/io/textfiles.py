@@ -136,10 +136,10 @@ def read_table(
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()][0]
         raise InputError(f"{path} has the column {twice} twice. Remove one.")
-    table = _typed(table, schema, path)
+    table, decimal_comma = _typed(table, schema, path)
     for name in required:
         refuse_first(table[name].isna(), path, f"{name} is empty. Fill it in or remove the row")
-    return table.join(_other_columns(others, path)) if keep_others else table
+    return table.join(_other_columns(others, decimal_comma, path)) if keep_others else table
 
 
 def refuse_first(wrong: "pd.Series[bool]", path: Path | str, problem: str) -> None:
@@ -179,7 +179,8 @@ def _read_delimited(path: Path, schema: Schema, column_name: Any) -> pd.DataFram
     return pd.DataFrame([cells[:width] for cells in rows.values()], index, header, dtype="str")
 
 
-def _typed(table: pd.DataFrame, schema: Schema, path: Path) -> pd.DataFrame:
+def _typed(table: pd.DataFrame, schema: Schema, path: Path) -> tuple[pd.DataFrame, bool]:
+    """Also whether its numbers have decimal commas."""
     typed: dict[str, Any] = {}
     spelled = {}
     for name in table.columns:
@@ -199,21 +200,24 @@ def _typed(table: pd.DataFrame, schema: Schema, path: Path) -> pd.DataFrame:
             typed[name] = flags.astype(bool)
         else:
             spelled[name] = text.mask(text.str.lower().isin(BLANK_CELLS))
-    typed |= _numbers(spelled, path)
-    return pd.DataFrame({name: typed[name] for name in table.columns}, table.index, copy=False)
+    decimal_comma = _has_decimal_commas(list(spelled.values()))
+    typed |= {name: _numbers(text, decimal_comma, path) for name, text in spelled.items()}
+    in_order = {name: typed[name] for name in table.columns}
+    return pd.DataFrame(in_order, table.index, copy=False), decimal_comma
 
 
-def _other_columns(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _other_columns(table: pd.DataFrame, decimal_comma: bool, path: Path) -> pd.DataFrame:
     """Each in the type that all of its values fit. A repeated name is numbered: colour_2."""
     typed: dict[str, pd.Series] = {}
     for header, column in table.items():
         if header:  # a spreadsheet's or a DataFrame's row numbers have none
             names = chain([str(header)], (f"{header}_{number}" for number in count(2)))
-            typed[next(name for name in names if name not in typed)] = _inferred(column, path)
+            free_name = next(name for name in names if name not in typed)
+            typed[free_name] = _inferred(column, decimal_comma, path)
     return pd.DataFrame(typed, table.index)
 
 
-def _inferred(column: pd.Series, path: Path) -> pd.Series:
+def _inferred(column: pd.Series, decimal_comma: bool, path: Path) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
         return column
     text = column.map(str, na_action="ignore").astype("str").str.strip()
@@ -224,26 +228,34 @@ def _inferred(column: pd.Series, path: Path) -> pd.Series:
     # Leading zeros and long runs of digits make a name, such as 007, and not a number.
     is_number = not words.str.fullmatch(r"0\d+|\d{16,}").any()
     if given.any() and is_number and path.suffix.lower() != ".parquet":
+        spelled = text.where(given)
+        # The rest of the file tells whether 1,500 is one and a half.
+        decimal_comma = decimal_comma or _has_decimal_commas([spelled])
         with suppress(InputError, ValueError):
-            return _numbers({"": text.where(given)}, path)[""]
+            return _numbers(spelled, decimal_comma and not _has_points([spelled]), path)
     return text.where(text != "")
 
 
-def _numbers(columns: dict[str, "pd.Series[str]"], path: Path) -> dict[str, "pd.Series[float]"]:
+def _has_points(columns: "list[pd.Series[str]]") -> bool:
+    return any(text.str.contains(".", regex=False).any() for text in columns)
+
+
+def _has_decimal_commas(columns: "list[pd.Series[str]]") -> bool:
     """A comma is a decimal one only if no number has a point, and it cannot group thousands."""
-    with_comma = [text[text.str.contains(",", regex=False)] for text in columns.values()]
-    decimal_comma = any(
-        not text.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+").all() for text in with_comma
-    ) and not any(text.str.contains(".", regex=False).any() for text in columns.values())
-    numbers: dict[str, Any] = {}
-    for name, text in columns.items():
-        plain = text.str.replace("\N{MINUS SIGN}", "-")
-        plain = plain.str.replace(",", ".") if decimal_comma else plain
-        try:
-            numbers[name] = plain.astype(np.float64)
-        except ValueError:
-            wrong = pd.to_numeric(plain, errors="coerce").isna() & plain.notna()
-            value = text[wrong].iloc[0]
-            refuse_first(wrong, path, f"{name} is '{value}'. Write a plain number, such as 1234.5")
-            raise
-    return numbers
+    with_comma = (text[text.str.contains(",", regex=False)] for text in columns)
+    if all(text.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+").all() for text in with_comma):
+        return False
+    return not _has_points(columns)
+
+
+def _numbers(text: "pd.Series[str]", decimal_comma: bool, path: Path) -> "pd.Series[float]":
+    plain = text.str.replace("\N{MINUS SIGN}", "-")
+    if decimal_comma:
+        plain = plain.str.replace(",", ".")
+    try:
+        return plain.astype(np.float64)
+    except ValueError:
+        wrong = pd.to_numeric(plain, errors="coerce").isna() & plain.notna()
+        problem = f"{text.name} is '{text[wrong].iloc[0]}'. Write a plain number, such as 1234.5"
+        refuse_first(wrong, path, problem)
+        raise
