@@ -1,5 +1,6 @@
 """Narrowing a data set to some scenes, frames or conditions, and adding the user's tags."""
 
+import logging
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +10,15 @@ import pandas as pd
 from perfeval.core.dataset import Dataset, condition_masks
 from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.labels import DataSettings
-from perfeval.core.tables import TAG_SEPARATOR
+from perfeval.core.tables import FRAMES, TAG_SEPARATOR, other_columns
 from perfeval.formats.frame_names import resolve_names
 from perfeval.io.paths import existing_path
 from perfeval.io.textfiles import numbered_lines, read_table
+
+log = logging.getLogger(__name__)
+
+TAG_KEYS = ["frame_name", "scene"]  # what is said of a frame goes before what is said of its scene
+TAGS = dict.fromkeys([*TAG_KEYS, "tags"], "str")
 
 
 def select(dataset: Dataset, data: DataSettings) -> Dataset:
@@ -46,28 +52,27 @@ def _named(dataset: Dataset, names: list[str], key: str, cure: str) -> Dataset:
 
 def with_tags(frames: pd.DataFrame, text: "pd.Series[str]") -> pd.DataFrame:
     """Tags are separated by , or ;. The tags `night` and `rain` set those conditions."""
-    tags = [{tag.strip() for tag in re.split("[,;]", cell)} - {""} for cell in text.fillna("")]
     conditions = set(condition_masks(frames))
+
+    def other_tags(cell: str) -> str | None:
+        tags = {tag.strip() for tag in re.split("[,;]", cell)} - {""}
+        kept = sorted(tag for tag in tags if tag.lower() not in conditions)
+        return TAG_SEPARATOR.join(kept) or None
+
     return frames.assign(
         night=frames["night"] | text.str.contains(r"(?:^|[,;])\s*night\s*(?:$|[,;])", case=False),
         rain=frames["rain"] | text.str.contains(r"(?:^|[,;])\s*rain\s*(?:$|[,;])", case=False),
-        tags=pd.array(
-            [
-                TAG_SEPARATOR.join(sorted(tag for tag in own if tag.lower() not in conditions))
-                or None
-                for own in tags
-            ],
-            "str",
-        ),
+        tags=pd.array([other_tags(cell) for cell in text.fillna("")], "str"),
     )
 
 
 def _tagged(dataset: Dataset, path: Path) -> Dataset:
-    schema = dict.fromkeys(["frame_name", "scene", "tags"], "str")
-    listed = read_table(path, schema, [], {"tag": "tags"})
-    if len(listed.columns) < 2:
-        raise InputError(f"data.tags: {path} needs the column tags, and scene or frame_name.")
-    table = listed.reindex(columns=list(schema)).astype("str")
+    listed = read_table(path, TAGS, [], {"tag": "tags"}, keep_others=True)
+    if len(listed.columns) < 2 or not listed.columns.isin(TAG_KEYS).any():
+        raise InputError(
+            f"data.tags: {path} needs the column scene or frame_name, and tags or other columns."
+        )
+    table = listed.reindex(columns=list(TAGS)).astype("str")
     frames = dataset.frames.copy()
     table["frame_name"] = resolve_names(table["frame_name"], frames["frame_name"])
 
@@ -79,13 +84,38 @@ def _tagged(dataset: Dataset, path: Path) -> Dataset:
     )
 
     text = frames["tags"].fillna("")
-    keys = ("frame_name", "scene")
-    for key in keys:
+    for key in TAG_KEYS:
         joined = table.dropna(subset="tags").groupby(key)["tags"].agg(TAG_SEPARATOR.join)
         text += TAG_SEPARATOR + frames[key].map(joined).astype("str").fillna("")
-    if not any(frames[key].isin(table[key]).any() for key in keys):
+    if not any(frames[key].isin(table[key]).any() for key in TAG_KEYS):
         raise InputError(
             f"data.tags: {path} names no scene or frame of split={dataset.split}, which has"
             f" {listing(frames['scene'].unique(), 4)}. Correct the names."
         )
+    columns = _frame_columns(other_columns(listed, TAGS), table, frames, path)
+    frames[list(columns)] = columns
     return replace(dataset, frames=with_tags(frames, text))
+
+
+def _frame_columns(
+    values: pd.DataFrame, keys: pd.DataFrame, frames: pd.DataFrame, path: Path
+) -> pd.DataFrame:
+    """A row for each frame: the first values given for it, or else for its scene."""
+    if reserved := [name for name in values if name in FRAMES]:
+        log.warning("data.tags: %s cannot set %s. Use other names.", path, listing(reserved))
+    values = values.drop(columns=reserved)
+    # A frame that is not listed is neither true nor false.
+    values = values.astype(dict.fromkeys(values.select_dtypes(bool), "boolean"))
+    given = []
+    for key in TAG_KEYS:
+        groups = values.groupby(keys[key])
+        if differing := [name for name in values if groups[name].nunique().gt(1).any()]:
+            log.warning(
+                "data.tags: %s gives one %s several values of %s. The first is used.",
+                path,
+                key,
+                listing(differing),
+            )
+        given.append(groups.first().reindex(frames[key]).set_axis(frames.index))
+    by_frame, by_scene = given
+    return by_frame.where(by_frame.notna(), by_scene)
