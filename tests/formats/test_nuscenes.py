@@ -81,6 +81,40 @@ def test_boxes_equal_the_devkits_on_six_cameras(real_data, mini, policy):
     np.testing.assert_allclose([ours[key] for key in theirs], list(theirs.values()), atol=1e-5)
 
 
+def test_velocities_and_the_cars_position_equal_the_devkits(real_data, mini):
+    from nuscenes import NuScenes
+    from pyquaternion import Quaternion
+
+    dataset = load(*mini, "data.cameras=CAM_FRONT,CAM_BACK_LEFT")
+    devkit = NuScenes("v1.0-mini", str(real_data / "nuscenes-mini-val"), verbose=False)
+
+    def record(table, sample, sensor):
+        data = devkit.get("sample_data", devkit.get("sample", sample)["data"][sensor])
+        return devkit.get(table, data[f"{table}_token"])
+
+    frames = dataset.frames
+    cars_m = [
+        record("ego_pose", sample, "LIDAR_TOP")["translation"] for sample in frames["sample_token"]
+    ]
+    np.testing.assert_allclose(frames[["ego_x", "ego_y", "ego_z"]], cars_m)
+
+    tokens = {
+        (row["sample_token"], row["instance_token"]): row["token"]
+        for row in devkit.sample_annotation
+    }
+    rows = dataset.objects.merge(frames[["frame_name", "sample_token", "camera"]])
+    theirs = []
+    for row in rows.itertuples():
+        box = devkit.get_box(tokens[row.sample_token, row.track_id])
+        # As the devkit's own evaluation, which keeps only the level part.
+        box.velocity = devkit.box_velocity(box.token) * [1, 1, 0]
+        for table in ("ego_pose", "calibrated_sensor"):
+            box.rotate(Quaternion(record(table, row.sample_token, row.camera)["rotation"]).inverse)
+        theirs.append(box.velocity)
+    assert np.nanmax(np.abs(theirs)) > 5
+    np.testing.assert_allclose(rows[["vx", "vy", "vz"]], theirs, atol=1e-5)
+
+
 @pytest.fixture
 def root(tmp_path):
     """Generated tables, without images or maps."""
