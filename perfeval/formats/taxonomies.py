@@ -48,15 +48,17 @@ def load_taxonomy(name_or_path: str | Path, _children: tuple[Path, ...] = ()) ->
 
 def taxonomy_of_names(names: list[str]) -> Taxonomy:
     """A data set's own class names, with the traits of any built-in class of the same name."""
-    built_in = [load_taxonomy(name) for name in ("kitti", "nuscenes10", "coco6", "nuscenes23")]
+    built_in = {
+        name: load_taxonomy(name) for name in ("kitti", "nuscenes10", "coco6", "nuscenes23")
+    }
     traits = {
         name.lower(): taxonomy.classes[target]
-        for taxonomy in built_in
+        for taxonomy in built_in.values()
         for name in (*taxonomy.mapping, *taxonomy.classes)
         if (target := taxonomy.target(name))
     }
     by_lower_case = {name.lower(): name for name in names}
-    coco = built_in[2]
+    coco = built_in["coco6"]
     mapping = {
         coco.target(lower) or lower: name
         for lower, name in reversed(by_lower_case.items())

@@ -60,7 +60,8 @@ def test_boxes_equal_the_devkits_on_six_cameras(real_data, mini, policy):
             strict=True,
         )
     )
-    devkit, theirs = NuScenes("v1.0-mini", str(real_data / "nuscenes-mini-val"), verbose=False), {}
+    devkit = NuScenes("v1.0-mini", str(real_data / "nuscenes-mini-val"), verbose=False)
+    theirs = {}
     for sample in devkit.sample:
         for camera in CAMERAS:
             _, boxes, intrinsics = devkit.get_sample_data(
@@ -122,7 +123,7 @@ def root(tmp_path):
     return tmp_path / "root"
 
 
-def own(root, *more):
+def load_copy(root, *more):
     return load("data=nuscenes", f"root={root}", "data.version=null", *more)
 
 
@@ -143,12 +144,12 @@ def test_the_devkit_opens_the_generated_scenes():
 
 def test_reading_in_blocks_changes_nothing(root, monkeypatch):
     monkeypatch.setattr(nuscenes_tables, "BLOCK_BYTES", 2000)
-    assert own(root).digest == load(*TINY_DEMO).digest
+    assert load_copy(root).digest == load(*TINY_DEMO).digest
 
 
 def test_a_second_process_changes_nothing(root, monkeypatch):
     monkeypatch.setattr(nuscenes_index, "SECOND_PROCESS_BYTES", 0)
-    assert own(root).digest == load(*TINY_DEMO).digest
+    assert load_copy(root).digest == load(*TINY_DEMO).digest
 
 
 @pytest.mark.parametrize("table", ["ego_pose", "sample_annotation"])
@@ -156,7 +157,7 @@ def test_a_bad_row_gets_one_message_from_either_process(root, monkeypatch, recwa
     monkeypatch.setattr(nuscenes_index, "SECOND_PROCESS_BYTES", 0)
     edit(root, table, translation=[1, 2])
     with pytest.raises(InputError, match=rf"{table}\.json has the wrong layout.*translation"):
-        own(root)
+        load_copy(root)
     assert not recwarn.list
 
 
@@ -167,7 +168,7 @@ def test_a_bad_row_is_numbered_from_the_start_of_its_file(root, monkeypatch, tab
     *good, last = json.loads(path.read_text())
     path.write_text(json.dumps([*good, last | {"translation": [1, 2]}]))
     with pytest.raises(InputError, match=rf"\$\[{len(good)}\]\.translation"):
-        own(root)
+        load_copy(root)
 
 
 def test_a_cut_inside_a_row_loses_and_repeats_nothing(root, monkeypatch):
@@ -183,16 +184,16 @@ def test_a_cut_inside_a_row_loses_and_repeats_nothing(root, monkeypatch):
 def test_keyframes_that_share_an_image_name_are_refused(root):
     edit(root, "sample_data", filename="samples/same.jpg")
     with pytest.raises(InputError, match="two frames named CAM_FRONT/same"):
-        own(root)
+        load_copy(root)
 
 
 def test_changed_tables_are_noticed_and_lyft_and_t4_are_read(root):
-    before = own(root)
+    before = load_copy(root)
     assert before.objects["difficulty"].notna().all()
     edit(root, "sample_annotation", visibility_token="", num_lidar_pts=-1)
     edit(root, "scene", description="After RAIN, near a train")
     (root / "v1.0-demo").rename(root / "annotation")
-    after = own(root, "split=all")
+    after = load_copy(root, "split=all")
     assert after.objects[["difficulty", "num_points"]].isna().all(axis=None)
     assert after.frames["rain"].all()
     assert after.objects[BOX].equals(before.objects[BOX])
@@ -211,14 +212,14 @@ def test_changed_tables_are_noticed_and_lyft_and_t4_are_read(root):
 )
 def test_wrong_keys_are_named(root, override, message):
     with pytest.raises(InputError, match=message):
-        own(root, override)
+        load_copy(root, override)
 
 
 def test_a_truncated_table_and_a_split_without_labels_are_named(root):
     path = root / "v1.0-demo/sample_annotation.json"
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(InputError, match=r"sample_annotation\.json is cut short"):
-        own(root)
+        load_copy(root)
     path.write_text("[]")
     with pytest.raises(InputError, match="has no labels"):
-        own(root)
+        load_copy(root)

@@ -86,8 +86,8 @@ def test_a_converted_set_keeps_its_3d_labels_until_it_is_edited():
     plain = load("data=yolo", "root=yolo")
     assert plain.objects["z"].isna().all()
     first, second = (
-        own.objects.sort_values(["frame_name", "y2", "x1"])[BOX].to_numpy()
-        for own in (plain, source)
+        dataset.objects.sort_values(["frame_name", "y2", "x1"])[BOX].to_numpy()
+        for dataset in (plain, source)
     )
     assert first == pytest.approx(second, abs=0.01)
     assert (

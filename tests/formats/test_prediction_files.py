@@ -112,10 +112,8 @@ def test_unknown_frames_and_classes_are_counted():
 
 
 def mutated(content, rng):
-    at, pieces = (
-        rng.integers(len(content)),
-        [b"", b"-", b"\n", b",", b'"', b"nan", b"1e999", b"\xff", b"0", b" ", b"[]", b"9" * 30],
-    )
+    at = rng.integers(len(content))
+    pieces = [b"", b"-", b"\n", b",", b'"', b"nan", b"1e999", b"\xff", b"0", b" ", b"[]", b"9" * 30]
     if rng.random() < 0.1:
         return content[:at]
     return content[:at] + pieces[rng.integers(len(pieces))] + content[at + rng.integers(6) :]
@@ -170,7 +168,10 @@ def sample_files():
 )
 def test_any_mutation_gives_a_result_or_a_clear_refusal(reader):
     paths, words = sample_files()[reader]
-    config, rng, results, trials = configured(*words), np.random.default_rng(0), 0, 60
+    config = configured(*words)
+    rng = np.random.default_rng(0)
+    results = 0
+    trials = 60
     prepare(config)
     for trial in range(trials):
         path = Path(paths[trial % len(paths)])

@@ -77,9 +77,9 @@ def _write(root: Path, demo: DemoSettings, counts: dict[str, int], cameras: list
     )
     tables: Tables = defaultdict(list)
     splits = defaultdict(list)
-    for (split, _), own in zip(jobs, scenes, strict=True):
-        splits[split].append(own["scene"][0]["name"])
-        for name, rows in own.items():
+    for (split, _), scene_tables in zip(jobs, scenes, strict=True):
+        splits[split].append(scene_tables["scene"][0]["name"])
+        for name, rows in scene_tables.items():
             tables[name] += rows
     logs = [row["token"] for row in tables["log"]]
     tables |= {
@@ -124,7 +124,8 @@ def _write_scene(
     rng = np.random.default_rng(seeds)
     name = f"demo{demo.seed}-{split}-{number:04d}"
     scene = make_scene(rng, number, demo.frames_per_scene / KEYFRAME_RATE_HZ)
-    intrinsics = np.array([*[rng.uniform(980, 1020)] * 2, *rng.normal([640, 365], 5)])
+    focal_px = rng.uniform(980, 1020)
+    intrinsics = np.array([focal_px, focal_px, *rng.normal([640, 365], 5)])
     pitch = Rotation.from_euler("y", rng.normal(0, 0.2), degrees=True)
     mount_m = np.array([1.5, 0, 1.5])
     mounts = {
@@ -218,13 +219,22 @@ def _write_scene(
             "token": _token(name),
             "log_token": _token(name),
             "name": name,
-            "description": "Generated" + ", night" * scene.night + ", rain" * scene.rain,
+            "description": _description(scene),
             "nbr_samples": len(samples),
             "first_sample_token": samples[0]["token"],
             "last_sample_token": samples[-1]["token"],
         }
     ]
     return dict(tables)
+
+
+def _description(scene: Scene) -> str:
+    words = ["Generated"]
+    if scene.night:
+        words.append("night")
+    if scene.rain:
+        words.append("rain")
+    return ", ".join(words)
 
 
 def _annotation(

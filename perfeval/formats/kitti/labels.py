@@ -145,16 +145,23 @@ def _calibration(path: Path) -> dict[str, float]:
 def read_kitti_rows(paths: list[Path], *, tracking: bool, scored: bool) -> pd.DataFrame:
     """The lines of label or result files, still in camera 0, indexed by file and line."""
     lead = 2 if tracking else 0
-    expected = lead + 1 + len(NUMBER_FIELDS) + scored
+    fields = [*NUMBER_FIELDS, "confidence"] if scored else NUMBER_FIELDS
+    expected = lead + 1 + len(fields)
+    allowed = (expected,) if scored else (expected, expected + 1)  # a label's score is passed over
     places, identities, numbers = [], [], []
     for path in paths:
         for number, line in numbered_lines(path):
             words = line.split()
-            if len(words) not in (expected, expected + (not scored)):
+            if len(words) not in allowed:
+                layout = "tracking" if tracking else "object"
+                wanted = (
+                    f"result has {expected}, the last being its score"
+                    if scored
+                    else f"label has {expected}"
+                )
                 raise InputError(
-                    f"{path}, line {number}: {len(words)} fields, but a KITTI"
-                    f" {'tracking' if tracking else 'object'} {'result' if scored else 'label'} has"
-                    f" {expected}{', the last being its score' if scored else ''}. Export it again."
+                    f"{path}, line {number}: {len(words)} fields, but a KITTI {layout} {wanted}."
+                    " Export it again."
                 )
             frame_name, track_id = path.stem, None
             if tracking:
@@ -168,7 +175,7 @@ def read_kitti_rows(paths: list[Path], *, tracking: bool, scored: bool) -> pd.Da
             numbers.append(parse_numbers(words[lead + 1 : expected], path, number))
 
     index = pd.Index(places, name="line")
-    rows = pd.DataFrame(numbers, index, NUMBER_FIELDS + ["confidence"] * scored, float)
+    rows = pd.DataFrame(numbers, index, fields, float)
     rows = rows.join(pd.DataFrame(identities, index, ["frame_name", "cls_name", "track_id"], "str"))
     placeholder = (
         (rows["z"] <= NO_LOCATION) | (rows["yaw"] == NO_ANGLE) | (rows[SIZE] <= 0).any(axis=1)
@@ -183,12 +190,12 @@ def read_kitti_rows(paths: list[Path], *, tracking: bool, scored: bool) -> pd.Da
 
 def into_left_colour_camera(rows: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
     """From a bottom centre in camera 0 to a centre in camera 2, with 2D boxes clamped."""
-    own = frames.iloc[positions(rows["frame_name"], frames["frame_name"])]
+    row_frames = frames.iloc[positions(rows["frame_name"], frames["frame_name"])]
     rows = rows.copy()
-    rows[CENTER] += np.nan_to_num(floats(own, CAMERA_OFFSET))
+    rows[CENTER] += np.nan_to_num(floats(row_frames, CAMERA_OFFSET))
     rows["y"] -= rows["height"] / 2
     boxes = floats(rows, BOX_2D)
     # An infinite or inverted box is left for the sanity check to refuse.
     sane = np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] >= boxes[:, :2]).all(axis=1)
-    rows.loc[sane, BOX_2D] = clip_to(boxes[sane], image_windows(own)[sane])[0]
+    rows.loc[sane, BOX_2D] = clip_to(boxes[sane], image_windows(row_frames)[sane])[0]
     return rows

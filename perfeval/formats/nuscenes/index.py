@@ -136,11 +136,11 @@ def _boxes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
 
 def _velocities(labels: pd.DataFrame, time_s: Floats) -> Floats:
     """(N, 2) m/s from the neighbouring annotations, as the devkit's `box_velocity`."""
-    own = np.arange(len(labels))
+    itself = np.arange(len(labels))
     rows = positions(pd.concat([labels["prev"], labels["next"]]), labels["token"]).reshape(2, -1)
-    first, last = np.where(rows >= 0, rows, own)
+    first, last = np.where(rows >= 0, rows, itself)
     gap_s = time_s[last] - time_s[first]
-    neighbours = (first != own).astype(int) + (last != own)
+    neighbours = (first != itself).astype(int) + (last != itself)
     gap_s[(gap_s <= 0) | (gap_s > MAX_VELOCITY_GAP_S * neighbours)] = np.nan
     position_m = vectors_of(labels, "translation")[:, :2]
     return (position_m[last] - position_m[first]) / gap_s[:, None]

@@ -82,12 +82,14 @@ def _write_split(
     for folder in ("images", "labels", TABLES_FOLDER):
         (out / folder / split).mkdir(parents=True)
     links = []
-    for name, image, own in zip(frames["frame_name"], frames["image_path"], lines, strict=True):
+    for name, image, frame_lines in zip(
+        frames["frame_name"], frames["image_path"], lines, strict=True
+    ):
         stem = name.replace("/", "__").replace("\\", "__")
         links.append(f"images/{split}/{stem}{Path(image).suffix}")
         # A link for each file: Ultralytics loses the labels of a linked folder.
         os.symlink(image, out / links[-1])
-        (out / "labels" / split / f"{stem}.txt").write_text("".join(own))
+        (out / "labels" / split / f"{stem}.txt").write_text("".join(frame_lines))
     frames.assign(image_path=links).to_parquet(out / TABLES_FOLDER / split / "frames.parquet")
     dataset.objects.to_parquet(out / TABLES_FOLDER / split / "labels.parquet")
 

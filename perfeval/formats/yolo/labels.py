@@ -103,18 +103,19 @@ def _label_file(image: Path) -> Path:
 
 def read_yolo_rows(files: dict[str, Path], names: dict[int, str], *, scored: bool) -> pd.DataFrame:
     """Lines of `class cx cy w h`, or a polygon in a label, with boxes as shares of the image."""
+    if scored:  # `yolo track` adds an id after the confidence
+        counts, wanted = [5, 6], "class cx cy w h confidence (use save_conf=True)"
+    else:
+        counts, wanted = [4], "class cx cy w h"
     places, identities, numbers = [], [], []
     for frame_name, path in files.items():
         for number, line in numbered_lines(path):
             class_id, *values = parse_numbers(line.split(), path, number)
             if not scored and len(values) >= 6 and len(values) % 2 == 0:
-                low, high = (
-                    limit(np.reshape(values, (-1, 2)), axis=0) for limit in (np.min, np.max)
-                )
+                polygon = np.reshape(values, (-1, 2))
+                low, high = polygon.min(axis=0), polygon.max(axis=0)
                 values = [*(low + high) / 2, *(high - low)]
-            # `yolo track` adds an id after the confidence.
-            if len(values) not in ((5, 6) if scored else (4,)):
-                wanted = "class cx cy w h" + " confidence (use save_conf=True)" * scored
+            if len(values) not in counts:
                 raise InputError(
                     f"{path}, line {number}: {len(values) + 1} fields. Write {wanted}."
                 )
@@ -123,10 +124,10 @@ def read_yolo_rows(files: dict[str, Path], names: dict[int, str], *, scored: boo
             places.append(f"{path.name}:{number}")
             track_id = f"{values[5]:.0f}" if len(values) == 6 else None
             identities.append((frame_name, names[int(class_id)], track_id))
-            numbers.append(values[: 4 + scored])
+            numbers.append(values[: counts[0]])
     index = pd.Index(places, name="line")
     rows = pd.DataFrame(identities, index, ["frame_name", "cls_name", "track_id"], "str")
-    array = np.reshape(numbers, (-1, 4 + scored))
+    array = np.reshape(numbers, (-1, counts[0]))
     if files:
         in_pixels = pd.Series((array[:, :4] > 2).any(axis=1), index)
         folder = next(iter(files.values())).parent
