@@ -40,7 +40,8 @@ def run_on_cluster(
         )
     except (ConnectionError, ValueError) as error:
         raise InputError(f"ray.address={config.ray.address} cannot be reached: {error}") from error
-    resources, gpus = ray.cluster_resources(), config.ray.gpus_per_worker
+    resources = ray.cluster_resources()
+    gpus = config.ray.gpus_per_worker
     if gpus is None:
         gpus = float("GPU" in resources and config.device != "cpu")
     if gpus > resources.get("GPU", 0) or config.ray.cpus_per_worker > resources.get("CPU", 0):
@@ -57,9 +58,10 @@ def run_on_cluster(
     )(_detect)
     location = model.location
     content = location.read_bytes() if isinstance(location, Path) and location.is_file() else None
-    parcel, job = ray.put((model.opener, location, content)), uuid.uuid4().hex
+    parcel = ray.put((model.opener, location, content))
+    job = uuid.uuid4().hex
     pending = {
-        task.remote(job, parcel, own, settings, config.batch): n for n, own in shards.items()
+        task.remote(job, parcel, shard, settings, config.batch): n for n, shard in shards.items()
     }
     while pending:
         (finished,), _ = ray.wait(list(pending))

@@ -68,4 +68,4 @@ class HubDetector:
             outputs, self.settings.score_floor, [image.shape[:2] for image in images]
         )
         keys = "boxes", "scores", "labels"
-        return [Detections(*(own[key].cpu().numpy() for key in keys)) for own in results]
+        return [Detections(*(result[key].cpu().numpy() for key in keys)) for result in results]

@@ -57,8 +57,8 @@ def model_of_detector(detector: Detector) -> Model:
     if not hasattr(detector, "class_names") or not hasattr(detector, "detect"):
         raise InputError(f"detector: {kind.__name__} needs `class_names` and `detect(crops)`.")
     fingerprint = getattr(detector, "fingerprint", None)
-    own_hash = fingerprint and text_hash(kind.__module__, kind.__qualname__, str(fingerprint))
-    return Model(kind.__name__, own_hash or None, "own", "", lambda _: detector)
+    model_hash = fingerprint and text_hash(kind.__module__, kind.__qualname__, str(fingerprint))
+    return Model(kind.__name__, model_hash or None, "own", "", lambda _: detector)
 
 
 def model_of_ckpt(ckpt: str, settings: Settings, fetch: Fetch | None = None) -> Model:
@@ -66,7 +66,8 @@ def model_of_ckpt(ckpt: str, settings: Settings, fetch: Fetch | None = None) -> 
         require_extra("transformers", "hf", f"ckpt={ckpt}")
         from perfeval.inference.huggingface import HubDetector, revision_hash
 
-        location, library = ckpt.removeprefix("hf:"), f"transformers {version('transformers')}"
+        location = ckpt.removeprefix("hf:")
+        library = f"transformers {version('transformers')}"
         from_hub = partial(HubDetector, settings=settings)
         return Model(ckpt, revision_hash(location), library, location, from_hub)
     path = checkpoint_path(ckpt, fetch=fetch)

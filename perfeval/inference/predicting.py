@@ -37,15 +37,13 @@ def predict(models: dict[str, Model], dataset: Dataset, config: InferenceSetting
     distinct = list({id(model): model for model in models.values()}.values())
     parts = []
     for model in distinct:
-        rois = [name for name, own in models.items() if own is model]
+        rois = [name for name, roi_model in models.items() if roi_model is model]
         parts += _through_cache(
             model, list(_shards(frames, rois, dataset.has_scenes, config)), config
         )
-    rows = (
-        pd.concat(parts, ignore_index=True)
-        if parts
-        else pd.DataFrame(columns=["frame_name", "cls_name"])
-    )
+    rows = pd.DataFrame(columns=["frame_name", "cls_name"])
+    if parts:
+        rows = pd.concat(parts, ignore_index=True)
     unreadable = rows["frame_name"][rows["cls_name"].isna()]
     scored = frames["frame_name"][~frames["frame_name"].isin(unreadable)]
     if scored.empty:
@@ -75,8 +73,8 @@ def _shards(
 ) -> Iterator[Shard]:
     for _, scene in frames.groupby(frames["scene"] if by_scene else np.zeros(len(frames))):
         for start in range(0, len(scene), MAX_SHARD_FRAMES):
-            own = scene.iloc[start : start + MAX_SHARD_FRAMES]
-            yield Shard(own, {name: roi_windows(own, config.roi[name]) for name in rois})
+            part = scene.iloc[start : start + MAX_SHARD_FRAMES]
+            yield Shard(part, {name: roi_windows(part, config.roi[name]) for name in rois})
 
 
 def _entry_name(shard: Shard, roi: str) -> str:
@@ -89,7 +87,8 @@ def _entry_name(shard: Shard, roi: str) -> str:
 def _through_cache(
     model: Model, shards: list[Shard], config: InferenceSettings
 ) -> list[pd.DataFrame]:
-    settings, folder = Settings.of(config), None
+    settings = Settings.of(config)
+    folder = None
     if config.cache and model.hash:
         # Half precision is only used on a GPU, so only then does the device matter.
         output = settings if settings.half else replace(settings, device=None)
@@ -109,12 +108,12 @@ def _through_cache(
             for number, shard in enumerate(shards)
             if (windows := {k: v for k, v in shard.windows.items() if entries[number, k] is None})
         }
-        with progress(model.name, sum(len(own.frames) for own in missing.values())) as advance:
-            for number, rows in _run(model, missing, settings, config) if missing else ():
+        with progress(model.name, sum(len(shard.frames) for shard in missing.values())) as advance:
+            for number, rows in _run(model, missing, settings, config):
                 for roi in missing[number].windows:
-                    entries[number, roi] = own = rows[rows["roi"] == roi]
+                    entries[number, roi] = roi_rows = rows[rows["roi"] == roi]
                     if folder:
-                        store_entry(folder / _entry_name(shards[number], roi), own)
+                        store_entry(folder / _entry_name(shards[number], roi), roi_rows)
                 advance(len(shards[number].frames))
     return [rows for rows in entries.values() if rows is not None]
 
@@ -122,11 +121,12 @@ def _through_cache(
 def _run(
     model: Model, shards: dict[int, Shard], settings: Settings, config: InferenceSettings
 ) -> Iterator[tuple[int, pd.DataFrame]]:
-    if config.engine == "ray":
+    if shards and config.engine == "ray":
         require_extra("ray", "ray", "engine=ray")
         from perfeval.inference.cluster import run_on_cluster
 
         return run_on_cluster(model, shards, settings, config)
     return (
-        (n, detect_shard(model.detector, own, settings, config.batch)) for n, own in shards.items()
+        (n, detect_shard(model.detector, shard, settings, config.batch))
+        for n, shard in shards.items()
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from perfeval.core.errors import InputError
 from perfeval.core.geometry import Floats
@@ -36,7 +37,8 @@ class Shard:
 
 def detect_shard(detector: Detector, shard: Shard, settings: Settings, batch: int) -> pd.DataFrame:
     """DETECTIONS. A frame whose image cannot be read has one row per ROI, without a class."""
-    parts, places = [np.empty((0, len(NUMBERS)))], []
+    parts = [np.empty((0, len(NUMBERS)))]
+    places = []
     seen = set()
     for crops in batches(shard, batch):
         results = detector.detect(crops)
@@ -100,15 +102,14 @@ def _rows(found: Detections, crop: Crop, class_count: int, settings: Settings) -
     fields = (found.boxes, 4), (found.confidence, 1), (found.class_ids, 1), (found.boxes_3d, 7)
     edges = (found.edge_yaw, 1), (found.edge_length, 1), (found.edge_confident, 1)
     count = np.size(found.confidence)
+
+    def columns(values: ArrayLike | None, width: int) -> Floats:
+        if values is None:
+            return np.full((count, width), np.nan)
+        return np.asarray(values, float).reshape(count, width)
+
     try:
-        rows = np.hstack(
-            [
-                np.full((count, width), np.nan)
-                if own is None
-                else np.asarray(own, float).reshape(count, width)
-                for own, width in (*fields, *edges)
-            ]
-        )
+        rows = np.hstack([columns(values, width) for values, width in (*fields, *edges)])
     except ValueError as error:
         raise InputError(
             f"detector: the arrays for {crop.frame_name} differ in length ({error})."

@@ -14,7 +14,7 @@ from tests.support import TINY_DEMO, CountingDetector, in_new_process, overall, 
 
 
 @pytest.fixture
-def own_copy():
+def copied():
     shutil.copytree(Path(load_dataset(configured(*TINY_DEMO)).source).parent, "root")
     return "data=nuscenes", "root=root", "data.version=v1.0-demo"
 
@@ -36,9 +36,8 @@ def test_a_detector_sees_crops_with_their_own_intrinsics():
 
         def detect(self, crops):
             seen.update({crop.roi: crop for crop in crops})
-            return [Detections([[10, 20, 30, 40], [11, 20, 30, 40]], [0.5, 0.4], [0, 0])] * len(
-                crops
-            )
+            found = Detections([[10, 20, 30, 40], [11, 20, 30, 40]], [0.5, 0.4], [0, 0])
+            return [found for _ in crops]
 
     rows = prepare(configured(*TINY_DEMO), Recorder()).predictions.rows
     whole, zoom = seen["roi0"], seen["roi1"]
@@ -49,10 +48,10 @@ def test_a_detector_sees_crops_with_their_own_intrinsics():
     assert rows.iloc[-1][["x1", "y1"]].tolist() == [x1 + 10, y1 + 20]
 
 
-def test_the_cache_follows_content(own_copy, detector):
+def test_the_cache_follows_content(copied, detector):
     def new_calls(*more, model=detector):
         before = len(detector.calls())
-        prepare(configured(*own_copy, *more), model)
+        prepare(configured(*copied, *more), model)
         return len(detector.calls()) - before
 
     known = set(cache_dir("predictions").glob("*/*.parquet"))
@@ -74,29 +73,29 @@ def test_killed_inference_resumes_from_its_finished_shards(detector):
     assert len(detector.calls()) == len(set(detector.calls())) == 12
 
 
-def test_missing_and_corrupt_images_are_counted_and_the_table_reads_back(own_copy):
+def test_missing_and_corrupt_images_are_counted_and_the_table_reads_back(copied):
     first, second, *_ = images()
     first.unlink()
     second.write_bytes(second.read_bytes()[:9000])
-    result = analyze(*own_copy, "ckpt=demo:mono3d", "visuals.enabled=false")
+    result = analyze(*copied, "ckpt=demo:mono3d", "visuals.enabled=false")
     assert "4 of 6 frames are scored. 2 frames without" in result.summary["checks"][3]["detail"]
     assert overall(result)["matched_3d"] > 10
     assert "nuscenes" not in result.summary
     assert result.summary["nuscenes_camera_view"]["mean_ap"] > 0.1
     result.write("out")
-    assert analyze(*own_copy, "predictions=out/predictions.parquet").summary == result.summary
+    assert analyze(*copied, "predictions=out/predictions.parquet").summary == result.summary
     for override, message in (
         ("roi.roi1.scale=0.4", "is not the window"),
         ("conf=0.0001", "cut off"),
     ):
         with pytest.raises(InputError, match=message):
-            analyze(*own_copy, "predictions=out", override)
+            analyze(*copied, "predictions=out", override)
 
 
-def test_a_resized_image_is_refused(own_copy, detector):
+def test_a_resized_image_is_refused(copied, detector):
     Image.open(images()[0]).resize((640, 360)).save(images()[0])
     with pytest.raises(InputError, match="is 640 x 360, but its labels are for 1280 x 720"):
-        analyze(*own_copy, detector=detector)
+        analyze(*copied, detector=detector)
 
 
 def test_each_roi_can_have_its_own_checkpoint_and_confidence():

@@ -27,15 +27,16 @@ def byte_track(
         # It multiplies overlap by score, which only means something for a probability.
         fuse_score=bool(detections["confidence"].between(0, 1).all()),
     )
-    tracker, parts = BYTETracker(settings), [detections.iloc[:0].assign(track_id=0)]
+    tracker = BYTETracker(settings)
+    parts = [detections.iloc[:0].assign(track_id=0)]
     by_frame = detections.groupby("sample_index").indices
     for sample_index, frame in frames.iterrows():
-        own = detections.iloc[by_frame.get(sample_index, [])]
+        rows = detections.iloc[by_frame.get(sample_index, [])]
         boxes = Boxes(
-            floats(own, [*BOX_2D, "confidence", "cls_id"]), (frame["height"], frame["width"])
+            floats(rows, [*BOX_2D, "confidence", "cls_id"]), (frame["height"], frame["width"])
         )
         found = tracker.update(boxes).reshape(-1, 8).astype(float)
-        taken = own.iloc[found[:, 7].astype(int)]
+        taken = rows.iloc[found[:, 7].astype(int)]
         parts.append(
             taken.assign(track_id=found[:, 4].astype(int), **columns_of(BOX_2D, found[:, :4]))
         )

@@ -54,10 +54,8 @@ class YoloDetector:
         # An export has the one input size that it was made for.
         fixed = self.backend.format != "pt" and not self.backend.dynamic
         size = self.backend.imgsz[::-1] if fixed else [settings.imgsz] * 2
-        self.limit_px, self.stride_px = (
-            np.array(size, float),
-            None if fixed else int(self.backend.stride),
-        )
+        self.limit_px = np.array(size, float)
+        self.stride_px = None if fixed else int(self.backend.stride)
 
     def detect(self, crops: Sequence[Crop]) -> list[Detections]:
         return self.postprocess(self.infer(self.preprocess(crops)), crops)
@@ -89,8 +87,8 @@ class YoloDetector:
             max_time_img=np.inf,  # on a timeout, the rest of the batch would come back empty
             end2end=self.backend.end2end,
         )
-        rows = (own.cpu().numpy().astype(float) for own in kept)
-        return [self._detections(own, crop) for own, crop in zip(rows, crops, strict=True)]
+        found = (rows.cpu().numpy().astype(float) for rows in kept)
+        return [self._detections(rows, crop) for rows, crop in zip(found, crops, strict=True)]
 
     def _detections(self, rows: Floats, crop: Crop) -> Detections:
         box = self.letterbox(crop)

@@ -59,7 +59,9 @@ def load_network(path: Path) -> DetectionModel:
         network = stored.get("ema") or stored["model"]
     if not isinstance(network, DetectionModel) or isinstance(network, OBBModel):
         raise InputError(f"{path} holds a {type(network).__name__}. Give a YOLO detector.")
-    network.args, network.task, network.pt_path = dict(DEFAULT_CFG_DICT), "detect", str(path)
+    network.args = dict(DEFAULT_CFG_DICT)
+    network.task = "detect"
+    network.pt_path = str(path)
     return network.float().eval()
 
 
