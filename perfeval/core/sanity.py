@@ -48,7 +48,8 @@ def refuse_bad_boxes(rows: pd.DataFrame, frames: pd.DataFrame, source: str) -> N
     solid = rows.reindex(columns=BOX_3D)
     values = [floats(solid, name) for name in BOX_3D]
     refuse(
-        ~np.all([np.isfinite(own) for own in values], 0) & solid.notna().to_numpy().any(axis=1),
+        ~np.all([np.isfinite(column) for column in values], 0)
+        & solid.notna().to_numpy().any(axis=1),
         f"the 3D box is incomplete. Give all of {', '.join(BOX_3D)}, or none",
     )
     refuse((solid[SIZE] <= 0).to_numpy().any(axis=1), "a 3D size is not positive. Give metres")

@@ -13,15 +13,16 @@ errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        warning = record.levelno >= logging.WARNING
-        errors.print(
-            "warning: " * warning + self.format(record), style="yellow" if warning else "dim"
-        )
+        if record.levelno >= logging.WARNING:
+            errors.print(f"warning: {self.format(record)}", style="yellow")
+        else:
+            errors.print(self.format(record), style="dim")
 
 
 def show_log() -> None:
     log = logging.getLogger("perfeval")
-    log.handlers, log.propagate = [_Handler()], False
+    log.handlers = [_Handler()]
+    log.propagate = False
     log.setLevel(logging.INFO)
 
 

@@ -65,9 +65,9 @@ class Journal(msgspec.Struct):
         self.tags[MLFLOW_LOGGED_ARTIFACTS] = json.dumps(listed)  # as `log_table`, which appends
         self.send_header(client)
         client.log_batch(self.run_id, as_metrics(self.metrics, 0, self.timestamp_ms))
-        for own in self.inputs:
-            dataset = Dataset(own.name, own.digest, "local", json.dumps({"uri": own.source}))
-            context = [InputTag(MLFLOW_DATASET_CONTEXT, own.context)]
+        for data in self.inputs:
+            dataset = Dataset(data.name, data.digest, "local", json.dumps({"uri": data.source}))
+            context = [InputTag(MLFLOW_DATASET_CONTEXT, data.context)]
             client.log_inputs(self.run_id, [DatasetInput(dataset, context)])
         for path in sorted(out.iterdir()):
             if path.name not in self.local_only and path.is_dir():

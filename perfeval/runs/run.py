@@ -118,16 +118,16 @@ def start_run(
     tags: dict[str, str] | None = None,
 ) -> Iterator[Run]:
     """Joins the run that `mlflow run` has started, or that of the `resumed` folder."""
-    client, parent = connect(), config.get("parent_run")
+    client = connect()
+    parent = config.get("parent_run")
     # Popped, because a sweep's jobs and the demo's steps must not join it too.
     outer_id = os.environ.pop("MLFLOW_RUN_ID", None)
     name = config.get("run_name") or command
     try:
-        journal = (
-            Journal.load(resumed)
-            if resumed
-            else Journal(outer_id or _create(client, name, parent), name)
-        )
+        if resumed:
+            journal = Journal.load(resumed)
+        else:
+            journal = Journal(outer_id or _create(client, name, parent), name)
         journal.tags |= {COMMAND_TAG: command, "perfeval.version": __version__, **(tags or {})}
         journal.tags |= {HOST_TAG: socket.gethostname(), PROCESS_TAG: str(os.getpid())}
         _end_abandoned_runs(client, journal.run_id)
@@ -179,17 +179,18 @@ def _new_folder(given: str | None, command: str, run_id: str, config: Mapping[st
     return empty_folder(out)
 
 
-def _end_abandoned_runs(client: MlflowClient, own_id: str) -> None:
+def _end_abandoned_runs(client: MlflowClient, current_id: str) -> None:
     """A process that is killed outright cannot end its run, so the next one on its machine does."""
     query = f"attributes.status = 'RUNNING' and tags.`{HOST_TAG}` = '{socket.gethostname()}'"
-    for run in client.search_runs([client.get_run(own_id).info.experiment_id], query):
-        if run.info.run_id != own_id and not psutil.pid_exists(int(run.data.tags[PROCESS_TAG])):
+    for run in client.search_runs([client.get_run(current_id).info.experiment_id], query):
+        if run.info.run_id != current_id and not psutil.pid_exists(int(run.data.tags[PROCESS_TAG])):
             client.set_terminated(run.info.run_id, "KILLED")
 
 
 def upload_folder(out: Path) -> str:
     """Into the folder's own run, or into a new one if this store does not have that."""
-    client, journal = connect(), Journal.load(out)
+    client = connect()
+    journal = Journal.load(out)
     try:
         client.get_run(journal.run_id)
     except MlflowException:

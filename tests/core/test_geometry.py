@@ -83,10 +83,8 @@ def test_a_side_shows_from_five_degrees(x, faces):
 
 
 def test_windows_round_halves_to_even_and_stay_inside():
-    sizes, centres = (
-        np.array([[1242.0, 375], [1600, 900]]),
-        np.array([[609.0, 172.5], [1500, np.nan]]),
-    )
+    sizes = np.array([[1242.0, 375], [1600, 900]])
+    centres = np.array([[609.0, 172.5], [1500, np.nan]])
     assert scaled_windows(sizes, centres, 0.5).tolist() == [
         [298, 78, 919, 266],
         [800, 225, 1600, 675],

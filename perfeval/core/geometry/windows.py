@@ -25,8 +25,8 @@ def clip_to(boxes: Floats, windows: Floats) -> tuple[Floats, Floats]:
     """The boxes cut to their windows, and the share of each one's area that is left."""
     clipped = boxes.astype(np.result_type(boxes, windows), order="F")
     for column, axis in enumerate((0, 1, 0, 1)):
-        own = clipped[:, column]
-        own.clip(windows[..., axis], windows[..., axis + 2], out=own)
+        side = clipped[:, column]
+        side.clip(windows[..., axis], windows[..., axis + 2], out=side)
     whole_px = area_px(boxes)
     # A box without area is wholly inside or not at all.
     share = (clipped == boxes).all(axis=1).astype(float)
@@ -52,10 +52,8 @@ def _inside_image(corner: Floats, size: Floats, image_size: Floats) -> Floats:
 
 def iou_matrix(first: Floats, second: Floats) -> Floats:
     """(N, M)."""
-    low, high = (
-        np.maximum(first[:, None, :2], second[:, :2]),
-        np.minimum(first[:, None, 2:], second[:, 2:]),
-    )
+    low = np.maximum(first[:, None, :2], second[:, :2])
+    high = np.minimum(first[:, None, 2:], second[:, 2:])
     shared_px = np.prod((high - low).clip(0), axis=2)
     union_px = area_px(first)[:, None] + area_px(second) - shared_px
     return np.divide(shared_px, union_px, out=np.zeros_like(union_px), where=union_px > 0)
