@@ -27,7 +27,8 @@ class Portrait:
 
 
 def make_portrait(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> Portrait:
-    frames, mapped = dataset.frames, map_labels(dataset, taxonomy, config)
+    frames = dataset.frames
+    mapped = map_labels(dataset, taxonomy, config)
     rows, inside_share = clipped(mapped.rows, image_windows(frames))
     rows = rows[~rows["ignored"] & (inside_share >= config.ignore.min_inside_share)]
     objects = with_attributes(rows, frames, image_windows(frames), taxonomy, config)
@@ -49,9 +50,15 @@ def make_portrait(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -
     )
     classes["too_rare"] = classes["count"] < config.indicative.class_objects
     conditions = [
-        (kind, name, own["scene"].nunique(), len(own), own["objects"].sum())
+        (
+            kind,
+            name,
+            frames["scene"][mask].nunique(),
+            int(mask.sum()),
+            frames["objects"][mask].sum(),
+        )
         for kind, masks in frame_slices(frames)
-        for name, own in ((name, frames[mask]) for name, mask in masks.items())
+        for name, mask in masks.items()
     ]
     spread = {name: by_class[name].describe(percentiles=[0.1, 0.5, 0.9]) for name in QUANTITIES}
     shares = {
@@ -80,8 +87,8 @@ def make_portrait(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -
         .reset_index(),
         "class_attributes": pd.concat(
             [
-                own.reset_index(name="count").astype({"value": "str"}).assign(attribute=name)
-                for name, own in shares.items()
+                counts.reset_index(name="count").astype({"value": "str"}).assign(attribute=name)
+                for name, counts in shares.items()
             ]
         )[["attribute", "cls_name", "value", "count"]],
     }

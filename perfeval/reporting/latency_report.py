@@ -15,7 +15,7 @@ from perfeval.store.folder import write_config, write_summary
 
 
 def engines_table(latency: Latency) -> pd.DataFrame:
-    return pd.DataFrame({"engine": name, **own} for name, own in latency.engines.items())
+    return pd.DataFrame({"engine": name, **figures} for name, figures in latency.engines.items())
 
 
 def headline_table(latency: Latency) -> Table:
@@ -34,7 +34,9 @@ def headline_table(latency: Latency) -> Table:
 
 
 def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: str) -> None:
-    inputs, table, hardware = latency.inputs, engines_table(latency), latency.hardware
+    inputs = latency.inputs
+    table = engines_table(latency)
+    hardware = latency.hardware
     content = {
         "checks": [asdict(check) for check in inputs.checks],
         "engines": latency.engines,
@@ -46,11 +48,11 @@ def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: st
     write_csvs(out, {"latency": table, "timings": latency.timings})
     with plot(out / "latency.png", size=(6.4, 1.8 + 0.4 * len(table))) as axes:
         stages = table[[f"{stage}_mean_ms" for stage in STAGES]] * len(config.roi)
-        for stage, (column, own) in zip(STAGES, stages.items(), strict=True):
+        for stage, (column, times_ms) in zip(STAGES, stages.items(), strict=True):
             axes.barh(
                 table["engine"],
-                own,
-                left=stages.cumsum(axis=1)[column] - own,
+                times_ms,
+                left=stages.cumsum(axis=1)[column] - times_ms,
                 label=stage,
                 height=0.6,
             )

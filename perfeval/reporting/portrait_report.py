@@ -1,6 +1,7 @@
 """The folder `<split>_portrait`, and sample pictures of a converted data set."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,30 +23,36 @@ def write_portrait(portrait: Portrait, out: Path) -> list[Block]:
     folder = out / f"{summary['split']}_portrait"
     write_csvs(folder, tables)
     write_json(folder / "summary.json", {"format_version": FORMAT_VERSION, **summary})
-    rare = f" Too rare to learn or score: {', '.join(summary['rare_classes'])}." * bool(
-        summary["rare_classes"]
-    )
-    unmapped = ", ".join(f"{name} ({count:,})" for name, count in summary["unmapped"].items())
     classes, conditions = tables["classes"], tables["conditions"]
     return [
-        f"{summary['objects']:,} objects in {summary['frames']:,} frames of {summary['scenes']:,}"
-        f" scenes.{rare}"
-        + f" Left out, having no mapping: {unmapped}." * bool(unmapped)
-        + f" {summary['unreadable_frames']:,} more frames have no readable image."
-        * bool(summary["unreadable_frames"]),
+        _overview(summary),
         table_of(classes[classes["count"] > 0]),
         table_of(conditions[conditions["frames"] > 0]),
         [Picture(path) for path in _plots(portrait, folder)] if summary["objects"] else [],
     ]
 
 
+def _overview(summary: dict[str, Any]) -> str:
+    sentences = [
+        f"{summary['objects']:,} objects in {summary['frames']:,} frames of {summary['scenes']:,}"
+        " scenes."
+    ]
+    if summary["rare_classes"]:
+        sentences.append(f"Too rare to learn or score: {', '.join(summary['rare_classes'])}.")
+    if summary["unmapped"]:
+        unmapped = ", ".join(f"{name} ({count:,})" for name, count in summary["unmapped"].items())
+        sentences.append(f"Left out, having no mapping: {unmapped}.")
+    if summary["unreadable_frames"]:
+        sentences.append(f"{summary['unreadable_frames']:,} more frames have no readable image.")
+    return " ".join(sentences)
+
+
 def _plots(portrait: Portrait, folder: Path) -> list[Path]:
-    objects, classes = portrait.objects, portrait.tables["classes"]
+    objects = portrait.objects
+    classes = portrait.tables["classes"]
     largest = classes[classes["count"] > 0].nlargest(MAX_PLOTTED_CLASSES, "count").iloc[::-1]
-    names, paths = (
-        list(largest["cls_name"]),
-        [folder / "class_counts.png", folder / "objects_per_frame.png"],
-    )
+    names = list(largest["cls_name"])
+    paths = [folder / "class_counts.png", folder / "objects_per_frame.png"]
     size = 6.4, max(3.2, 1 + 0.24 * len(names))
     with plot(paths[0], size=size) as axes:
         bars = axes.barh(
@@ -72,11 +79,11 @@ def _plots(portrait: Portrait, folder: Path) -> list[Path]:
             .dropna()
         )
         with plot(paths[-1], size=size) as axes:
-            for value, own in shares.items():
+            for value, share in shares.items():
                 axes.barh(
                     list(shares.index),
-                    own,
-                    left=shares.cumsum(axis=1)[value] - own,
+                    share,
+                    left=shares.cumsum(axis=1)[value] - share,
                     label=str(value),
                 )
             axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
@@ -85,13 +92,15 @@ def _plots(portrait: Portrait, folder: Path) -> list[Path]:
 
 
 def write_samples(portrait: Portrait, frames: pd.DataFrame, out: Path) -> list[Picture]:
-    pictures, objects = [], portrait.objects
+    pictures = []
+    objects = portrait.objects
     for number in np.unique(np.linspace(0, len(frames) - 1, SAMPLE_PICTURES).astype(int)):
-        frame, own = frames.iloc[number], objects[objects["sample_index"] == number]
+        frame = frames.iloc[number]
+        labels = objects[objects["sample_index"] == number]
         canvas = drawing.whole_frame(drawing.frame_image(frame), frame)
-        for box, name in zip(floats(own, BOX_2D), own["cls_name"], strict=True):
+        for box, name in zip(floats(labels, BOX_2D), labels["cls_name"], strict=True):
             canvas.box(box, drawing.LABEL, name.rpartition(".")[2])
         path = out / "visuals" / f"{portrait.summary['split']}_{number:06d}.jpg"
-        drawing.save_picture(path, [canvas.image], [f"{len(own)} labels"])
+        drawing.save_picture(path, [canvas.image], [f"{len(labels)} labels"])
         pictures.append(Picture(path, frame["frame_name"]))
     return pictures

@@ -16,7 +16,8 @@ PANELS = {
 
 
 def training_section(folder: Path) -> list[Block]:
-    history, pictures = pd.read_csv(folder / "results.csv", index_col="epoch"), []
+    history = pd.read_csv(folder / "results.csv", index_col="epoch")
+    pictures = []
     for name, pattern in PANELS.items():
         if not (columns := history.filter(regex=pattern)).empty:
             with plot(folder / f"{name}.png") as axes:

@@ -31,12 +31,13 @@ def run(config: DemoConfig, run: Run) -> None:
             for key, value in keys.items()
             if value is not None
         ]
-        scenes = [
-            "data=demo",
-            f"data.demo.val_scenes={config.scenes}",
-            f"data.demo.frames_per_scene={config.frames_per_scene}",
-        ]
-        steps[name] = execute(command, compose(command, words + scenes * (command != "compare")))
+        if command != "compare":
+            words += [
+                "data=demo",
+                f"data.demo.val_scenes={config.scenes}",
+                f"data.demo.frames_per_scene={config.frames_per_scene}",
+            ]
+        steps[name] = execute(command, compose(command, words))
 
     step("baseline", "baseline", ckpt=config.baseline, device=config.device)
     step("fine_tuned", "analyze", ckpt=config.fine_tuned, device=config.device)
@@ -44,7 +45,9 @@ def run(config: DemoConfig, run: Run) -> None:
     step("comparison", "compare", a=steps["baseline"].id, b=steps["fine_tuned"].id)
 
     write_config(run.out, config)
-    write_summary(run.out, "demo", run.id, {"runs": {name: own.id for name, own in steps.items()}})
+    write_summary(
+        run.out, "demo", run.id, {"runs": {name: child.id for name, child in steps.items()}}
+    )
     (run.out / "report.html").write_bytes((steps["comparison"].out / "report.html").read_bytes())
     run.journal.metrics |= steps["comparison"].journal.metrics
     run.journal.local_only = list(steps)

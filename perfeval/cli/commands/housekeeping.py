@@ -24,9 +24,11 @@ def cache(words: list[str]) -> None:
         size_mb = (
             sum(path.stat().st_size for path in cache_dir(name).rglob("*") if path.is_file()) / 1e6
         )
+        line = f"{size_mb:10.1f} MB  {name:12} {content}"
         if words:
             shutil.rmtree(cache_dir(name))
-        print(f"{size_mb:10.1f} MB  {name:12} {content}{', removed' * bool(words)}")
+            line += ", removed"
+        print(line)
 
 
 def upload(words: list[str]) -> None:

@@ -29,20 +29,16 @@ def report(
     with_samples: bool,
 ) -> None:
     check = generated_data(datasets[0], config.data.name == "auto")
-    config, subject = (
-        replace(config, data=resolve_data(config.data)),
-        ", ".join(own.name for own in datasets),
-    )
+    config = replace(config, data=resolve_data(config.data))
+    subject = ", ".join(dataset.name for dataset in datasets)
     run.describe(subject, config)
     log_checks([check], run)
     write_config(run.out, config)
     sections, summaries = {}, {}
     for dataset in datasets:
         portrait = make_portrait(dataset, taxonomy, config)
-        summaries[dataset.split], sections[dataset.name] = (
-            portrait.summary,
-            write_portrait(portrait, run.out),
-        )
+        summaries[dataset.split] = portrait.summary
+        sections[dataset.name] = write_portrait(portrait, run.out)
         if with_samples:
             sections[dataset.name].append(write_samples(portrait, dataset.frames, run.out))
         run.log_dataset(dataset, dataset.split)
@@ -50,7 +46,7 @@ def report(
     run.log_metrics(summaries)
     write_summary(run.out, run.command, run.id, {"checks": [asdict(check)], "splits": summaries})
     facts = {"Taxonomy": taxonomy.name, "Box policy": config.box_policy, "Run": run.id}
-    banner = check.detail * (check.status == "warn")
+    banner = check.detail if check.status == "warn" else ""
     Page(f"The labels of {subject}", facts, sections, [check], banner).write(
         run.out / "report.html"
     )

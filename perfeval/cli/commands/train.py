@@ -46,7 +46,8 @@ def run(config: TrainConfig, run: Run) -> None:
     from perfeval.train.starting_points import starting_network
     from perfeval.train.yolo import arguments, train_yolo
 
-    unnamed, is_3d = config.data.name == "auto", config.model == "mono3d"
+    unnamed = config.data.name == "auto"
+    is_3d = config.model == "mono3d"
     data = resolve_data(config.data)
     # Absolute, so that the checkpoint finds its data set from any folder.
     places = {
@@ -56,7 +57,8 @@ def run(config: TrainConfig, run: Run) -> None:
     }
     config = replace(config, data=replace(data, **places))  # type: ignore[arg-type]
     for_training = replace(config.data, split_file=config.train_split_file, scenes=None)
-    train, val = load_dataset(replace(config, data=for_training), "train"), load_dataset(config)
+    train = load_dataset(replace(config, data=for_training), "train")
+    val = load_dataset(config)
     taxonomy = chosen_taxonomy(config, train)
     analyze.log_checks([generated_data(train, unnamed)], run)
 
@@ -67,7 +69,8 @@ def run(config: TrainConfig, run: Run) -> None:
         run.out / "training/weights/last.pt",
     )
     if any(path.exists() for path in checkpoints):
-        start, training = None, decode_json(read_text(card_path), Training, card_path)
+        start = None
+        training = decode_json(read_text(card_path), Training, card_path)
         if training.data_digest != train.digest:
             raise InputError(
                 f"resume: the training split of {train.source} has changed. Start a new training."
