@@ -55,7 +55,9 @@ def with_3d_heads(start: DetectionModel, class_names: list[str]) -> Mono3DModel:
     network = Mono3DModel(start.yaml, len(class_names))
     shapes = {name: values.shape for name, values in network.state_dict().items()}
     fitting = {
-        name: own for name, own in start.state_dict().items() if shapes.get(name) == own.shape
+        name: values
+        for name, values in start.state_dict().items()
+        if shapes.get(name) == values.shape
     }
     network.load_state_dict(fitting, strict=False)
     network.names = dict(enumerate(class_names))
@@ -74,7 +76,9 @@ class Trainer:
             raise InputError(
                 "model=mono3d trains on one device and takes mono3d.* keys, not ultralytics.*."
             )
-        self.job, self.device, self.progress = job, torch_device(config.device), Progress()
+        self.job = job
+        self.device = torch_device(config.device)
+        self.progress = Progress()
         self.samples = Windows(job.train, job.taxonomy, config)
         last = job.folder / "last.pt"
         network = load_network(last) if start is None else with_3d_heads(start, job.taxonomy.names)
@@ -83,28 +87,27 @@ class Trainer:
         for name, values in network.named_parameters():
             values.requires_grad = ".dfl." not in name
         self.network: Any = network.to(self.device, memory_format=torch.channels_last)
-        self.loss, self.average = (
-            Mono3DLoss(self.network, config.mono3d.loss),
-            ModelEMA(network, tau=config.mono3d.average_steps),
-        )
+        self.loss = Mono3DLoss(self.network, config.mono3d.loss)
+        self.average = ModelEMA(network, tau=config.mono3d.average_steps)
+        matrices = [values for values in network.parameters() if values.ndim > 1]
+        vectors = [values for values in network.parameters() if values.ndim <= 1]
         groups = [
-            {
-                "params": [own for own in network.parameters() if (own.ndim > 1) == decays],
-                "weight_decay": config.mono3d.weight_decay * decays,
-            }
-            for decays in (True, False)
+            {"params": matrices, "weight_decay": config.mono3d.weight_decay},
+            {"params": vectors, "weight_decay": 0.0},
         ]
         self.optimizer = torch.optim.AdamW(groups, config.mono3d.lr, fused=True)
         if start is None:
             state = read_checkpoint(last)["resume"]
             self.network.load_state_dict(state["network"])
             self.optimizer.load_state_dict(state["optimizer"])
-            self.average.updates, self.progress = state["updates"], Progress(**state["progress"])
+            self.average.updates = state["updates"]
+            self.progress = Progress(**state["progress"])
 
     def fit(self) -> None:
-        config, done = self.job.config, self.progress
+        config = self.job.config
+        done = self.progress
         order = _EpochOrder(len(self.samples), config.seed)
-        workers = config.workers * (self.device.type != "cpu")  # on a CPU they only take its cores
+        workers = 0 if self.device.type == "cpu" else config.workers  # they would take its cores
         loader = torch.utils.data.DataLoader(
             self.samples,
             config.batch,
@@ -120,7 +123,8 @@ class Trainer:
             if validates := epoch % config.mono3d.val_every == 0 or epoch == config.epochs:
                 figures |= self._validate()
                 if figures["val/fitness"] >= done.best_fitness:
-                    done.best_fitness, done.best_epoch = figures["val/fitness"], epoch
+                    done.best_fitness = figures["val/fitness"]
+                    done.best_epoch = epoch
                     save_plain(self.job.folder / "best.pt", self.average.ema)
             done.history.append({"epoch": epoch, **figures})
             self._save()
@@ -150,7 +154,8 @@ class Trainer:
         return {name: loss.detach() for name, loss in losses.items()}
 
     def _train_epoch(self, loader: Any, epoch: int) -> dict[str, float]:
-        config, steps = self.job.config, []
+        config = self.job.config
+        steps = []
         self.network.train()
         with progress(f"epoch {epoch} of {config.epochs}", len(loader)) as advance:
             for number, batch in enumerate(loader, 1):

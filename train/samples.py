@@ -76,17 +76,17 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
     """Each frame through each ROI. Index n + k * len(self) is sample n as epoch k augments it."""
 
     def __init__(self, dataset: Dataset, taxonomy: Taxonomy, config: TrainConfig) -> None:
-        frames, labels = dataset.frames, map_labels(dataset, taxonomy, config).rows
+        frames = dataset.frames
+        labels = map_labels(dataset, taxonomy, config).rows
         labels = labels[~labels["ignored"]]
-        self.config, self.paths = config, frames["image_path"].tolist()
+        self.config = config
+        self.paths = frames["image_path"].tolist()
         self.cameras = cameras_of(frames)
         self.windows = np.stack([roi_windows(frames, roi) for roi in config.roi.values()])
         self.starts = frame_starts(labels, len(frames))
-        self.cls_ids, self.boxes, self.solids = (
-            ints(labels, "cls_id"),
-            floats(labels, BOX_2D),
-            boxes_3d(labels),
-        )
+        self.cls_ids = ints(labels, "cls_id")
+        self.boxes = floats(labels, BOX_2D)
+        self.solids = boxes_3d(labels)
         self.has_faces = group_mask(taxonomy, "face_3d")
 
     def __len__(self) -> int:
@@ -95,7 +95,8 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
     def __getitem__(self, index: int) -> Sample | None:
         """None for a frame without a readable image."""
         roi, frame = divmod(index % len(self), len(self.paths))
-        image, config = read_rgb(self.paths[frame]), self.config
+        image = read_rgb(self.paths[frame])
+        config = self.config
         if image is None:
             return None
         refuse_resized(image, self.cameras.image_px[frame], self.paths[frame])
@@ -112,14 +113,11 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         if config.mono3d.piece_px and in_pieces:
             piece_px = np.array(config.mono3d.piece_px, float)
             corner_px = _piece_corner(warp.boxes(self.boxes[rows]), box.content_px, piece_px, rng)
-            warp, box = (
-                Warp(warp.scale, warp.shift - corner_px),
-                Letterbox(box.scale, piece_px, piece_px),
-            )
+            warp = Warp(warp.scale, warp.shift - corner_px)
+            box = Letterbox(box.scale, piece_px, piece_px)
         boxes, inside = clip_to(warp.boxes(self.boxes[rows]), np.append([0, 0], box.content_px))
-        kept = (inside >= config.ignore.min_inside_share) & (boxes[:, 2:] - boxes[:, :2] >= 1).all(
-            axis=1
-        )
+        large_enough = (boxes[:, 2:] - boxes[:, :2] >= 1).all(axis=1)
+        kept = large_enough & (inside >= config.ignore.min_inside_share)
         rows, boxes = rows[kept], boxes[kept]
         targets = codec.encode(
             warp.solids(self.solids[rows]),

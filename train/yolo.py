@@ -15,6 +15,7 @@ from ultralytics.utils import LOGGER
 
 from perfeval.core.cards import TRAINING_ATTRIBUTE
 from perfeval.core.errors import InputError, first_line
+from perfeval.core.settings.commands import TrainConfig
 from perfeval.formats.yolo.export import MANIFEST, write_yolo
 from perfeval.inference.ultralytics.runtime import torch_device
 from perfeval.inference.ultralytics.weights import load_network, read_checkpoint, save_plain
@@ -22,29 +23,29 @@ from perfeval.io.paths import written_atomically
 
 from .job import Job
 
-OWN_ARGUMENTS = {"data", "model", "project", "name", "save_dir", "exist_ok", "resume"}
+RESERVED_ARGUMENTS = {"data", "model", "project", "name", "save_dir", "exist_ok", "resume"}
 
 
-def arguments(job: Job) -> dict[str, Any]:
-    config, passed = job.config, job.config.ultralytics
-    if taken := sorted(OWN_ARGUMENTS & passed.keys()):
+def arguments(config: TrainConfig) -> dict[str, Any]:
+    passed = config.ultralytics
+    if taken := sorted(RESERVED_ARGUMENTS & passed.keys()):
         raise InputError(f"ultralytics.{taken[0]} is set by perfeval. Remove it.")
     # `optimizer=auto` would ignore a learning rate.
     optimizer = {"optimizer": "AdamW"} if "lr0" in passed else {}
-    own = {
+    shared = {
         key: getattr(config, key)
         for key in ("epochs", "imgsz", "batch", "patience", "workers", "seed", "device")
     }
     try:
-        get_cfg(overrides=own | optimizer | passed)
+        get_cfg(overrides=shared | optimizer | passed)
     except (SyntaxError, TypeError, ValueError) as error:
         raise InputError(f"ultralytics: {first_line(error)}") from error
-    return own | optimizer | passed
+    return shared | optimizer | passed
 
 
 def train_yolo(job: Job, start: DetectionModel | None) -> None:
     """Without a `start` it resumes."""
-    settings = arguments(job)
+    settings = arguments(job.config)
     torch_device(job.config.device)
     data = job.out / "dataset"
     if not (data / MANIFEST).exists():

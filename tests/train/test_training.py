@@ -36,7 +36,8 @@ def killed_after_an_epoch(*words):
     ids=["mono3d", "2d"],
 )
 def test_a_killed_training_resumes_into_its_run_and_its_checkpoint_knows_its_scenes(model, request):
-    name, runs_before = f"detector-{request.node.callspec.id}", len(store().search_runs(["0"]))
+    name = f"detector-{request.node.callspec.id}"
+    runs_before = len(store().search_runs(["0"]))
     run_id = killed_after_an_epoch(*model, f"register={name}", "alias=latest_try")
     assert len(store().search_runs(["0"])) == runs_before + 1  # and none of Ultralytics' own
     assert not Path("out/weights").exists()
@@ -46,13 +47,9 @@ def test_a_killed_training_resumes_into_its_run_and_its_checkpoint_knows_its_sce
     perfeval("train", f"resume={run_id}")
     run = store().get_run(run_id)
     assert run.info.status == "FINISHED"
-    assert sorted({own.step for own in store().get_metric_history(run_id, "train/box_loss")}) == [
-        1,
-        2,
-        3,
-        4,
-    ]
-    assert {own.path for own in store().list_artifacts(run_id, "weights")} == {
+    losses = store().get_metric_history(run_id, "train/box_loss")
+    assert {loss.step for loss in losses} == {1, 2, 3, 4}
+    assert {file.path for file in store().list_artifacts(run_id, "weights")} == {
         "weights/best.pt",
         "weights/last.pt",
     }

@@ -83,7 +83,7 @@ def run(config: TrainConfig, run: Run) -> None:
     scene_leakage([Card("", None, [], training)], val, config.allow_leakage)
 
     job = Job(config, train, val, taxonomy, msgspec.to_builtins(training), run.out, run.curves)
-    arguments(job)
+    arguments(config)
     trainer = Trainer(job, start) if is_3d and not job.weights.exists() else None
     run.describe(f"{config.model} on {train.name}", config)
     run.log_dataset(train, "training")
