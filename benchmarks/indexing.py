@@ -22,7 +22,7 @@ STREAMED = ("scene", "sample", "sample_data", "ego_pose", "instance", "sample_an
 OURS = """
 import sys, time
 from perfeval.api import configured
-from perfeval.datasets.loading import load_dataset
+from perfeval.formats.loading import load_dataset
 config, start = configured("data=nuscenes", "root=" + sys.argv[1], "split=all"), time.perf_counter()
 count = len(load_dataset(config).objects)
 print(f"  {count} boxes in {time.perf_counter() - start:.2f} s after imports", file=sys.stderr)
@@ -58,29 +58,27 @@ def scene_rows(scene: int) -> dict[str, list[dict[str, object]]]:
         {"token": token(1, scene, n), "category_token": "car"} for n in range(OBJECTS)
     ]
     for step in range(SAMPLES):
-        sample, time_us = (
-            token(2, scene, step),
-            1_533_000_000_000_000 + (scene * 100 + step) * 500_000,
-        )
+        sample = token(2, scene, step)
+        time_us = 1_533_000_000_000_000 + (scene * 100 + step) * 500_000
         rows["sample"].append(
             {"token": sample, "prev": "", "scene_token": token(0, scene), "timestamp": time_us}
         )
         for number, (sensor, sweep) in enumerate(
             (name, n) for name, rate in RATES.items() for n in range(rate)
         ):
-            own = token(3, scene, step, number)
+            row_token = token(3, scene, step, number)
             pose = {
                 "translation": [*rng.normal(900, 1, 2), 0.0],
                 "rotation": [1 - rng.random() / 1e9, *rng.normal(0, 1e-5, 3)],
             }
-            rows["ego_pose"].append({"token": own, "timestamp": time_us, **pose})
+            rows["ego_pose"].append({"token": row_token, "timestamp": time_us, **pose})
             rows["sample_data"].append(
                 {
-                    "token": own,
+                    "token": row_token,
                     "sample_token": sample,
-                    "ego_pose_token": own,
-                    "prev": own,
-                    "next": own,
+                    "ego_pose_token": row_token,
+                    "prev": row_token,
+                    "next": row_token,
                 }
                 | {
                     "calibrated_sensor_token": sensor.ljust(32, "0"),
@@ -152,9 +150,9 @@ if __name__ == "__main__":
         root = Path(scratch, "root")
         write_tables(root, float(sys.argv[1]) if sys.argv[1:] else 1)
         print(f"{sum(path.stat().st_size for path in root.rglob('*.json')) / 1e9:.2f} GB of JSON")
-        runs = {"first": OURS, "from the cache": OURS} | (
-            {} if "--alone" in sys.argv else {"devkit": DEVKIT}
-        )
+        runs = {"first": OURS, "from the cache": OURS}
+        if "--alone" not in sys.argv:
+            runs["devkit"] = DEVKIT
         for name, code in runs.items():
             seconds, gigabytes = process(Path(scratch), "-c", code, str(root))
             print(f"{name}: {seconds:.1f} s, {gigabytes:.2f} GB for the whole process", flush=True)

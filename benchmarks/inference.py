@@ -30,7 +30,8 @@ def main() -> None:
         torch.save(
             {"model": load_network(checkpoint_path("demo:baseline")), "train_args": {}}, path
         )
-        ours, theirs = model_of_ckpt(str(path), settings).detector, YOLO(path)
+        ours = model_of_ckpt(str(path), settings).detector
+        theirs = YOLO(path)
     theirs.predict(crops[0], verbose=False)
     torch.set_num_threads(threads)  # the same for both
     calls = {
