@@ -93,7 +93,7 @@ def _tagged(dataset: Dataset, path: Path) -> Dataset:
             f" {listing(frames['scene'].unique(), 4)}. Correct the names."
         )
     columns = _frame_columns(other_columns(listed, TAGS), table, frames, path)
-    frames[list(columns)] = columns
+    frames[columns.columns] = columns
     return replace(dataset, frames=with_tags(frames, text))
 
 
@@ -109,7 +109,7 @@ def _frame_columns(
     given = []
     for key in TAG_KEYS:
         groups = values.groupby(keys[key])
-        if differing := [name for name in values if groups[name].nunique().gt(1).any()]:
+        if differing := [name for name in values.columns if groups[name].nunique().gt(1).any()]:
             log.warning(
                 "data.tags: %s gives one %s several values of %s. The first is used.",
                 path,

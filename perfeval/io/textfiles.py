@@ -248,14 +248,15 @@ def _has_decimal_commas(columns: "list[pd.Series[str]]") -> bool:
     return not _has_points(columns)
 
 
-def _numbers(text: "pd.Series[str]", decimal_comma: bool, path: Path) -> "pd.Series[float]":
+def _numbers(text: "pd.Series[str]", decimal_comma: bool, path: Path) -> pd.Series:
     plain = text.str.replace("\N{MINUS SIGN}", "-")
     if decimal_comma:
         plain = plain.str.replace(",", ".")
     try:
-        return plain.astype(np.float64)
+        numbers: Any = plain.astype(np.float64)
     except ValueError:
         wrong = pd.to_numeric(plain, errors="coerce").isna() & plain.notna()
         problem = f"{text.name} is '{text[wrong].iloc[0]}'. Write a plain number, such as 1234.5"
         refuse_first(wrong, path, problem)
         raise
+    return numbers
