@@ -10,7 +10,7 @@ import pandas as pd
 
 from perfeval.core.errors import InputError
 from perfeval.core.hashing import text_hash
-from perfeval.core.settings.models import InferenceSettings
+from perfeval.core.settings.models import RaySettings
 from perfeval.inference.interface import Detector
 from perfeval.inference.models import Model
 from perfeval.inference.options import Settings
@@ -26,32 +26,32 @@ _loaded: dict[str, Detector] = {}  # in a worker: its one model
 
 
 def run_on_cluster(
-    model: Model, shards: dict[int, Shard], settings: Settings, config: InferenceSettings
+    model: Model, shards: dict[int, Shard], settings: Settings, batch: int, config: RaySettings
 ) -> Iterator[tuple[int, pd.DataFrame]]:
     """Tasks and not actors, so that a lost node's shards move to whichever worker is left."""
     import ray
 
     try:
         ray.init(
-            config.ray.address,
+            config.address,
             ignore_reinit_error=True,
             include_dashboard=False,
             logging_level=logging.ERROR,
         )
     except (ConnectionError, ValueError) as error:
-        raise InputError(f"ray.address={config.ray.address} cannot be reached: {error}") from error
+        raise InputError(f"ray.address={config.address} cannot be reached: {error}") from error
     resources = ray.cluster_resources()
-    gpus = config.ray.gpus_per_worker
+    gpus = config.gpus_per_worker
     if gpus is None:
-        gpus = float("GPU" in resources and config.device != "cpu")
-    if gpus > resources.get("GPU", 0) or config.ray.cpus_per_worker > resources.get("CPU", 0):
+        gpus = float("GPU" in resources and settings.device != "cpu")
+    if gpus > resources.get("GPU", 0) or config.cpus_per_worker > resources.get("CPU", 0):
         raise InputError(
             f"The cluster has {resources.get('CPU', 0):g} CPUs and"
             f" {resources.get('GPU', 0):g} GPUs."
             " Lower ray.cpus_per_worker or ray.gpus_per_worker."
         )
     task = ray.remote(
-        num_cpus=config.ray.cpus_per_worker,
+        num_cpus=config.cpus_per_worker,
         num_gpus=gpus,
         max_calls=0,  # by default a GPU worker exits, and so reloads its model, after each task
         max_retries=RETRIES_PER_SHARD,
@@ -60,9 +60,7 @@ def run_on_cluster(
     content = location.read_bytes() if isinstance(location, Path) and location.is_file() else None
     parcel = ray.put((model.opener, location, content))
     job = uuid.uuid4().hex
-    pending = {
-        task.remote(job, parcel, shard, settings, config.batch): n for n, shard in shards.items()
-    }
+    pending = {task.remote(job, parcel, shard, settings, batch): n for n, shard in shards.items()}
     while pending:
         (finished,), _ = ray.wait(list(pending))
         try:

@@ -17,6 +17,7 @@ from perfeval.core.predictions import Origin, Predictions
 from perfeval.core.rois import roi_windows
 from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.models import InferenceSettings
+from perfeval.core.settings.scoring import Roi
 from perfeval.core.tables import DETECTIONS, IMAGE_SIZE, INTRINSICS, conform, floats
 from perfeval.inference.models import Model
 from perfeval.inference.options import Settings, require_extra
@@ -37,10 +38,8 @@ def predict(models: dict[str, Model], dataset: Dataset, config: InferenceSetting
     distinct = list({id(model): model for model in models.values()}.values())
     parts = []
     for model in distinct:
-        rois = [name for name, roi_model in models.items() if roi_model is model]
-        parts += _through_cache(
-            model, list(_shards(frames, rois, dataset.has_scenes, config)), config
-        )
+        rois = {name: config.roi[name] for name in models if models[name] is model}
+        parts += _through_cache(model, list(_shards(frames, rois, dataset.has_scenes)), config)
     rows = pd.DataFrame(columns=["frame_name", "cls_name"])
     if parts:
         rows = pd.concat(parts, ignore_index=True)
@@ -68,13 +67,11 @@ def _image_hash(path: object) -> str | None:
         return None
 
 
-def _shards(
-    frames: pd.DataFrame, rois: list[str], by_scene: bool, config: InferenceSettings
-) -> Iterator[Shard]:
+def _shards(frames: pd.DataFrame, rois: dict[str, Roi], by_scene: bool) -> Iterator[Shard]:
     for _, scene in frames.groupby(frames["scene"] if by_scene else np.zeros(len(frames))):
         for start in range(0, len(scene), MAX_SHARD_FRAMES):
             part = scene.iloc[start : start + MAX_SHARD_FRAMES]
-            yield Shard(part, {name: roi_windows(part, config.roi[name]) for name in rois})
+            yield Shard(part, {name: roi_windows(part, roi) for name, roi in rois.items()})
 
 
 def _entry_name(shard: Shard, roi: str) -> str:
@@ -125,7 +122,7 @@ def _run(
         require_extra("ray", "ray", "engine=ray")
         from perfeval.inference.cluster import run_on_cluster
 
-        return run_on_cluster(model, shards, settings, config)
+        return run_on_cluster(model, shards, settings, config.batch, config.ray)
     return (
         (n, detect_shard(model.detector, shard, settings, config.batch))
         for n, shard in shards.items()
