@@ -148,6 +148,14 @@ def test_a_file_of_predictions_never_imports_torch(mini, real_data):
     assert in_new_process("-c", code).stdout.endswith("False\n")
 
 
+@pytest.mark.parametrize("module", ["inference.ultralytics.bytetrack", "train.losses"])
+def test_ultralytics_is_set_up_whichever_module_comes_first(module):
+    code = f"import perfeval.{module}; from ultralytics.utils import SETTINGS as s; print(s.file, s['sync'])"
+    path, telemetry = in_new_process("-c", code).stdout.split()[-2:]
+    assert Path(path).is_relative_to(cache_dir("ultralytics"))
+    assert telemetry == "False"
+
+
 def test_the_cache_can_be_seen_and_cleared(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("PERFEVAL_CACHE", str(tmp_path))
     (cache_dir("predictions") / "entry").write_bytes(bytes(2_000_000))
