@@ -1,0 +1,37 @@
+"""What summaries say, from a table of messages per language."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from perfeval.core.messages import chinese, english
+
+
+@dataclass(frozen=True)
+class Language:
+    code: str
+    messages: Mapping[str, str]
+    # Words that English has no entry for: it takes them from the registry, or shows the key.
+    words: Mapping[str, str]
+
+    def say(self, key: str, /, **values: object) -> str:
+        """A text that is no key stands for itself, in every language."""
+        return self.messages[key].format(**values) if key in self.messages else key
+
+
+ENGLISH = Language("en", english.MESSAGES, {})
+CHINESE = Language("zh", chinese.MESSAGES, chinese.WORDS)
+
+
+@dataclass(frozen=True)
+class Message:
+    """Something to say, before the language is known."""
+
+    key: str
+    values: Mapping[str, object] = field(default_factory=dict)
+    warns: bool = False
+
+    def told_in(self, language: Language) -> str:
+        return language.say(self.key, **self.values)
+
+    def __str__(self) -> str:
+        return self.told_in(ENGLISH)

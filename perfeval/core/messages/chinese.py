@@ -1,0 +1,123 @@
+"""Simplified Chinese."""
+
+_ONCE = "{view}：每个目标在所有相机中只计一次。检出条件："
+
+MESSAGES = {
+    "title": "评估摘要：{model}（{data}）",
+    "scope": "共评估 {scenes:,} 个场景中的 {frames:,} 帧，类别体系为 {taxonomy}，"
+    "置信度阈值为 {conf}，IoU 阈值为 {iou}。括号内是按场景重采样得到的 {level:.0%} 置信区间。",
+    "generated": "以下结果来自程序生成的场景，不代表在真实数据上的表现。",
+    "check": "- {question}（`{name}`）：{status}",
+    "checks.footer": "各项的具体数字见 report.html。",
+    "interval": "{low} 至 {high}",
+    "with_unit": "{title}（{unit}）",
+    "yes": "是",
+    "column.metric": "指标",
+    "column.cls_name": "类别",
+    "column.roi": "视图",
+    "column.frame_name": "帧",
+    "column.bucket": "分组",
+    "column.kind": "类型",
+    "column.slice": "切片",
+    "column.region": "范围",
+    "column.indicative": "样本偏少",
+    "heading.checks": "自检结果",
+    "heading.headline": "主要指标",
+    "heading.groups": "按类别组统计",
+    "heading.classes": "按类别统计",
+    "heading.range": "按距离统计",
+    "heading.lateral": "按横向偏移统计",
+    "heading.errors": "3D 误差",
+    "heading.edges": "直接回归与底边推算的对比",
+    "heading.official": "nuScenes 官方指标",
+    "heading.slices": "自定义切片",
+    "heading.weakest": "表现最弱的切片",
+    "heading.pictures": "最差案例",
+    "plot.error_by_position": "误差随距离和横向偏移的变化",
+    "plot.birds_eye_errors": "漏检与误差的鸟瞰热力图",
+    "plot.direct_vs_edge": "两种偏航角的误差对比",
+    "large_vehicles": "同时露出两个面的大型车辆",
+    "all_classes": "全部",
+    "lateral_bin": "{low:g} 至 {high:g} m",
+    "region.circle": "360° 全向（官方口径）",
+    "region.cameras": "相机视野：{cameras}",
+    "region.band": "上述视野内 {band}",
+    "no_3d.model": "该模型只输出 2D 框，因此没有 3D 指标。",
+    "no_3d.labels": "标注中只有 2D 框，因此没有 3D 指标。",
+    "no_3d.matches": "在当前置信度阈值下没有检出任何 3D 目标，因此没有 3D 指标。",
+    "absent.model": "该模型不输出 3D 框，因此没有 {view} 视图。",
+    "absent.labels": "标注中没有 3D 框，因此没有 {view} 视图。",
+    "absent.whole_image": "输出 3D 框的 ROI 都未覆盖整幅图像，因此没有 {view} 视图。",
+    "match.center": _ONCE + "检测框中心与目标中心的地面距离不超过 {distance_m:g} m。",
+    "match.center_by_range": _ONCE + "检测框中心与目标中心的地面距离不超过 {distance_m:g} m "
+    "与目标距离的 {percent:g}% 中的较大者。",
+    "match.iou_bev": _ONCE + "两者地面投影的 IoU 不低于 {iou:g}。",
+    "match.iou_3d": _ONCE + "两者体积的 IoU 不低于 {iou:g}。",
+    "ground.bounded": "误差只统计已检出的目标，请结合召回率来看。",
+    "ground.merged": "{labels_merged:,} 个标注框和 {detections_merged:,} 个检测框"
+    "已与其他相机中的同一目标合并。",
+    "ground.without_3d": "{labels_without_3d:,} 个标注和 {detections_without_3d:,} 个检测结果"
+    "没有 3D 框，未计入该视图。",
+    "ground.unused_poses": "{frames_with_unused_poses:,} 帧的位姿未被使用：所在场景中有帧缺少位姿，"
+    "或世界坐标系的 z 轴不朝上。这些帧改用各相机自身的地面。",
+    "ground.lone_frames": "{lone_frames:,} 帧没有同一时刻的其他相机帧，被多个相机看到的目标会重复"
+    "计数。如需合并，请提供位姿，以及 sample_token 或相差不超过 merge_time_s 的时间。",
+    "slices.empty": "没有标注目标满足 slices.{name}：{condition}",
+}
+
+_METRICS = {
+    "map50_shared": "mAP50（共有类别）",
+    "map_shared": "mAP（共有类别）",
+    "ap50_common": "AP50（各切片共有类别）",
+    "ap_common": "AP（各切片共有类别）",
+    "gt_total": "标注目标数",
+    **dict.fromkeys(["recall", "recall_at_conf", "recall_2d_at_conf"], "召回率"),
+    **dict.fromkeys(["precision", "precision_at_conf", "precision_2d_at_conf"], "精确率"),
+    "recall_agnostic": "召回率（不分类别）",
+    "precision_agnostic": "精确率（不分类别）",
+    "recall_gap": "召回率差距",
+    **dict.fromkeys(["recommended_confidence", "recommended_confidence_2d"], "推荐置信度阈值"),
+    "yaw_mae_deg": "偏航角误差",
+    "yaw_p90_deg": "偏航角误差 P90",
+    "heading_flip_rate": "朝向反转率",
+    "z_abs_mae_m": "深度误差",
+    "z_rel_median": "相对深度误差",
+    "x_abs_mae_m": "横向误差",
+    "velocity_mae_mps": "速度误差",
+    "yaw_compare_count": "参与对比的目标数",
+    "direct_regression_yaw_mae_deg": "直接回归的偏航角误差",
+    "edge_based_yaw_mae_deg": "底边推算的偏航角误差",
+    "yaw_compare_edge_better_rate": "底边推算更准的比例",
+    "length_compare_count": "参与长度对比的目标数",
+    "direct_regression_length_mae_m": "直接回归的长度误差",
+    "side_edge_length_mae_m": "侧边推算的长度误差",
+}
+_CONDITIONS = {
+    "day": "白天",
+    "night": "夜间",
+    "clear": "无雨",
+    "rain": "雨天",
+    "day_clear": "白天无雨",
+    "day_rain": "白天有雨",
+    "night_clear": "夜间无雨",
+    "night_rain": "夜间有雨",
+}
+_STATUSES = {"pass": "通过", "warn": "警告", "fail": "未通过", "not_applicable": "不适用"}
+_CHECKS = {
+    "class_space": "模型能否输出全部标注类别",
+    "box_sanity": "框的坐标是否合理",
+    "scene_leakage": "评估场景是否未参与训练",
+    "coverage": "每一帧是否都有图像和预测",
+    "sample_size": "各类别和切片的样本是否充足",
+    "generated_data": "是否误用了生成数据",
+}
+WORDS = {
+    f"{kind}.{key}": word
+    for kind, words in (
+        ("metric", _METRICS),
+        ("condition", _CONDITIONS),
+        ("status", _STATUSES),
+        ("check", _CHECKS),
+    )
+    for key, word in words.items()
+}

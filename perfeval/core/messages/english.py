@@ -1,0 +1,70 @@
+"""English."""
+
+_ONCE = "{view}: each object counts once over all cameras, and is found if"
+
+MESSAGES = {
+    "title": "{model} on {data}",
+    "scope": "{frames:,} frames of {scenes:,} scenes, taxonomy {taxonomy}, confidence {conf}, IoU"
+    " {iou}. Brackets hold {level:.0%} intervals over scenes.",
+    "generated": "These figures are from generated scenes.",
+    "check": "- `{name}`: {status}. {detail}",
+    "checks.footer": "",
+    "interval": "{low} to {high}",
+    "with_unit": "{title} ({unit})",
+    "yes": "yes",
+    "column.metric": "Metric",
+    "column.cls_name": "Class",
+    "column.roi": "View",
+    "column.frame_name": "Frame",
+    "column.bucket": "Bucket",
+    "column.kind": "Kind",
+    "column.slice": "Slice",
+    "column.region": "Region",
+    "column.indicative": "Indicative",
+    "heading.checks": "Checks",
+    "heading.headline": "Headline",
+    "heading.groups": "By class group",
+    "heading.classes": "By class",
+    "heading.range": "By range",
+    "heading.lateral": "By lateral offset",
+    "heading.errors": "3D errors",
+    "heading.edges": "Direct against edge",
+    "heading.official": "nuScenes scores",
+    "heading.slices": "Your slices",
+    "heading.weakest": "Weakest slices",
+    "heading.pictures": "Worst cases",
+    "plot.error_by_position": "Error against range and lateral offset",
+    "plot.birds_eye_errors": "Misses and errors from above",
+    "plot.direct_vs_edge": "Direct and edge yaw errors",
+    "large_vehicles": "Large vehicles that show two faces",
+    "all_classes": "all",
+    "lateral_bin": "{low:g} to {high:g} m",
+    "region.circle": "full circle (official)",
+    "region.cameras": "view of {cameras}",
+    "region.band": "that view, {band}",
+    "no_3d.model": "There are no 3D figures, because the model gives only 2D boxes.",
+    "no_3d.labels": "There are no 3D figures, because the labels are only 2D boxes.",
+    "no_3d.matches": "There are no 3D figures, because no 3D object was found at this confidence.",
+    "absent.model": "There is no view {view}, because the model gives no 3D boxes.",
+    "absent.labels": "There is no view {view}, because the labels have no 3D boxes.",
+    "absent.whole_image": "There is no view {view}, because no ROI with 3D boxes covers the whole"
+    " image.",
+    "match.center": _ONCE + " a detection's centre is within {distance_m:g} m of it on the ground.",
+    "match.center_by_range": _ONCE + " a detection's centre is within {distance_m:g} m of it on the"
+    " ground, or {percent:g} % of its range if that is more.",
+    "match.iou_bev": _ONCE + " a detection's footprint overlaps its own by IoU {iou:g}.",
+    "match.iou_3d": _ONCE + " a detection's volume overlaps its own by IoU {iou:g}.",
+    "ground.bounded": "Its errors are those of the objects that it found, so read them beside"
+    " recall.",
+    "ground.merged": "{labels_merged:,} labels and {detections_merged:,} detections were merged"
+    " into another camera's box of the same object.",
+    "ground.without_3d": "{labels_without_3d:,} labels and {detections_without_3d:,} detections"
+    " have no 3D box, and are left out of this view.",
+    "ground.unused_poses": "The poses of {frames_with_unused_poses:,} frames are not used, because"
+    " their scene has a frame without one, or a world whose z is not up. Each camera's own ground"
+    " stands in.",
+    "ground.lone_frames": "{lone_frames:,} frames share their instant with no other camera, so an"
+    " object that another sees too counts twice. To merge them, give the frames poses, and a"
+    " sample_token or times within merge_time_s.",
+    "slices.empty": "No labelled object fits slices.{name}: {condition}",
+}
