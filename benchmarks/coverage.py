@@ -4,6 +4,7 @@ import numpy as np
 
 from perfeval.comparison.deltas import change_of
 from perfeval.core.settings.scoring import BootstrapSettings
+from perfeval.evaluation.metric import HIGHER
 from perfeval.evaluation.resampling import Resamples
 
 FRAMES_PER_SCENE, OBJECTS_PER_FRAME = 10, 8
@@ -26,8 +27,8 @@ def coverage(trials: int, scenes: int) -> tuple[float, float]:
         hardness = rng.random(len(frame))
         found = [(hardness < recall[scene]).astype(float) for recall in (recall_a, recall_b)]
         for number, (ids, resamples) in enumerate(units):
-            a, b = (resamples.mean(ids, own) for own in found)
-            change = change_of("recall", a, b, ids.max() + 1, BOOTSTRAP)
+            a, b = (resamples.mean(ids, hits) for hits in found)
+            change = change_of(a, b, HIGHER, ids.max() + 1, BOOTSTRAP)
             covered[number] += (change.low or 0) <= TRUE_GAIN <= (change.high or 0)
     return covered[0] / trials, covered[1] / trials
 

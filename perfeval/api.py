@@ -27,13 +27,21 @@ class Result:
         return self._analysis.summary
 
     def table(self, name: str, roi: str = "roi0") -> pd.DataFrame:
-        """An ROI's table by its file name, such as `class_metrics`, `slices` or `records`."""
-        if roi not in self._analysis.rois:
-            raise InputError(f"There is no ROI {roi}. Choose from {listing(self._analysis.rois)}.")
-        own = self._analysis.rois[roi]
-        tables = {**own.tables, "records": own.records}
+        """A view's table by its file name, such as `objects`, `class_metrics` or `slices`.
+
+        `roi` names any view, and so also `3d`.
+        """
+        views = self._analysis.views
+        if roi not in views:
+            reasons = {view.name: view.reason for view in self._analysis.absent}
+            reason = reasons.get(roi, f"There is no view {roi}.")
+            raise InputError(f"{reason} Choose from {listing(views)}.")
+        if name == "objects":
+            return views[roi].objects()
+        tables = {**views[roi].tables, "records": views[roi].records}
         if name not in tables:
-            raise InputError(f"There is no table {name}. Choose from {listing(tables, 30)}.")
+            names = listing(["objects", *tables], 30)
+            raise InputError(f"There is no table {name}. Choose from {names}.")
         return tables[name].reset_index(drop=True)
 
     def write(self, out: str | os.PathLike[str]) -> Path:

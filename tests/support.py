@@ -11,6 +11,7 @@ import pandas as pd
 
 from perfeval import Detections, analyze
 from perfeval.cli import main
+from perfeval.formats.generated.writer import CAMERA_YAW_DEG
 
 CHECKOUT = Path(__file__).parent.parent
 TINY_DEMO = (
@@ -20,6 +21,7 @@ TINY_DEMO = (
     "data.demo.frames_per_scene=3",
 )
 QUICK = ("roi=whole", "visuals.enabled=false", "bootstrap.resamples=50")
+SIX_CAMERAS = f"data.cameras=[{','.join(CAMERA_YAW_DEG)}]"
 CAMERA = {"width": 1600, "height": 900, "fx": 1000.0, "fy": 1000.0, "cx": 800.0, "cy": 450.0}
 BOX = ["x1", "y1", "x2", "y2"]
 AWAY = -np.pi / 2  # the yaw of a car that drives away from the camera
@@ -119,17 +121,11 @@ def perfeval(*words, status=0):
 
 def environment(**more):
     """As a user's shell has it: Ultralytics behaves differently when it sees pytest."""
-    own = {
+    kept = {
         key: value for key, value in os.environ.items() if not key.startswith(("PYTEST", "YOLO_"))
     }
-    return (
-        own
-        | {
-            "PYTHONPATH": str(CHECKOUT),
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{own['PATH']}",
-        }
-        | more
-    )
+    path = f"{Path(sys.executable).parent}{os.pathsep}{kept['PATH']}"
+    return kept | {"PYTHONPATH": str(CHECKOUT), "PATH": path} | more
 
 
 def in_new_process(*words, status=0, cwd=None, **variables):

@@ -36,7 +36,7 @@ def launch(command: str, words: list[str]) -> int:
         nesting = [f"parent_run={quoted(parent.id)}", f"out={quoted(str(parent.out))}"]
         nesting.append(f"hydra.sweep.dir={quoted(str(parent.out / 'hydra'))}")
         jobs = [
-            own for own in overrides if not own.startswith(("out=", "run_name=", "parent_run="))
+            word for word in overrides if not word.startswith(("out=", "run_name=", "parent_run="))
         ]
         _hydra_main(command, [*options, *jobs, *nesting], lambda config: _job(command, config))
         status = summarise_sweep(parent)

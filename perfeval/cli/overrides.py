@@ -13,6 +13,7 @@ from perfeval.core.errors import InputError
 ALIASES = {"root": "data.root"}
 SWITCHES = {"-m", "--multirun", "-h", "--help", "--hydra-help", "--resolve", "-i", "--info"}
 HYDRA_OPTIONS = {"-c", "--cfg", "-p", "--package", "-cd", "--config-dir"}
+QUOTED_TEXTS = re.compile(r"""(?:(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')(?:,|$))+""")
 
 
 def split_arguments(words: list[str], schema: type) -> tuple[list[str], list[str]]:
@@ -44,6 +45,8 @@ def _override(word: str, schema: type, sweeping: bool) -> str:
     *_, (kind, in_open_section) = _types_along(schema, key.lstrip("+~").split("."))
     if in_open_section and key[0] not in "+~":
         key = f"++{key}"
+    if key.lstrip("+").startswith("slices.") and not QUOTED_TEXTS.fullmatch(value):
+        return f"{key}={quoted(value)}"  # its commas and quotes are SQL's
     if not equals or value == "null" or value[:1] in ("'", '"'):
         return key + equals + value
     if kind in (str, str | None):
@@ -51,8 +54,8 @@ def _override(word: str, schema: type, sweeping: bool) -> str:
         return f"{key}={','.join(map(quoted, value.split(',') if several else [value]))}"
     if kind in (list[str], list[str] | None):
         lists = re.findall(r"\[(.*?)\]", value) or (value.split(",") if sweeping else [value])
-        items = ([item.strip(" '\"") for item in own.split(",") if item.strip()] for own in lists)
-        return f"{key}=" + ",".join(f"[{','.join(map(quoted, own))}]" for own in items)
+        items = ([item.strip(" '\"") for item in text.split(",") if item.strip()] for text in lists)
+        return f"{key}=" + ",".join(f"[{','.join(map(quoted, texts))}]" for texts in items)
     return f"{key}={value}"
 
 
@@ -69,7 +72,7 @@ def _types_along(kind: Any, path: list[str]) -> Iterator[tuple[Any, bool]]:
             kind, is_open = get_args(kind)[1], True
         else:
             kind = (
-                {own.name: own.type for own in fields(kind)}.get(name)
+                {entry.name: entry.type for entry in fields(kind)}.get(name)
                 if is_dataclass(kind)
                 else None
             )

@@ -1,25 +1,29 @@
 """The comparison of two stored runs, with no new inference."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from perfeval.comparison.deltas import Delta, deltas_of, with_gain_split
-from perfeval.comparison.gate import Evidence, Rule, Ruling, judge
-from perfeval.comparison.pairing import Pair, refuse_differences
+from perfeval.comparison.alignment import aligned, slices_of_both
+from perfeval.comparison.deltas import Delta, deltas_of
+from perfeval.comparison.gate import Evidence, Rule, Ruling, check_conditions, judge
+from perfeval.comparison.pairing import Pair
 from perfeval.comparison.regressions import regressions
 from perfeval.core.errors import InputError
 from perfeval.core.settings.scoring import BootstrapSettings
-from perfeval.evaluation.analysis import roi_matchers
 from perfeval.evaluation.inputs import Inputs
-from perfeval.evaluation.measures import measure_all
+from perfeval.evaluation.match import match_all
+from perfeval.evaluation.measures import Measure, reduce
+from perfeval.evaluation.outcomes import Outcomes, outcomes_of
+from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE, pooled_measures
 from perfeval.io.textfiles import read_parquet
-from perfeval.store.folder import load_inputs
+from perfeval.store.matches import read_matches
+from perfeval.store.scored_run import load_run
 
 
 @dataclass(frozen=True)
@@ -28,16 +32,21 @@ class Comparison:
     b: Inputs
     deltas: list[Delta]
     rulings: list[Ruling]
-    # By ROI. Both are empty for tracking runs.
+    # By view, for those that both runs have. Both are empty for tracking runs.
     pairs: dict[str, Pair] = field(default_factory=dict)
     regressions: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def views(self) -> list[str]:
+        return list(dict.fromkeys(delta.view for delta in self.deltas))
 
     @property
     def object_counts(self) -> dict[str, dict[str, int | None]]:
         return {
-            roi: {name: len(rows) for name, rows in self.regressions[roi].items()}
-            | ({} if pair.a.has_3d and pair.b.has_3d else {"error_grew_3d": None})
-            for roi, pair in self.pairs.items()
+            view: {name: len(rows) for name, rows in self.regressions[view].items()}
+            | ({} if pair.has_3d else {"error_grew_3d": None})
+            for view, pair in self.pairs.items()
         }
 
 
@@ -45,51 +54,77 @@ def compare(
     folders: tuple[Path, Path], rules: list[Rule], bootstrap: BootstrapSettings, seed: int
 ) -> Comparison:
     with ThreadPoolExecutor(2) as pool:
-        a, b = pool.map(load_inputs, folders)
-        tracked = [(folder / COUNTS_FILE).exists() for folder in folders]
-        if tracked[0] != tracked[1]:
+        runs = list(pool.map(load_run, folders))
+        tracked_a, tracked_b = ((folder / COUNTS_FILE).exists() for folder in folders)
+        if tracked_a != tracked_b:
             raise InputError(
                 "a and b cannot be compared: only one is from `track`. Name two runs of one kind."
             )
-        refuse_differences(a, b)
-        resamples = Resamples.of_scenes(
-            a.dataset.frames["scene"].nunique(), bootstrap.resamples, seed
-        )
-        if tracked[0]:
-            first, second = (
-                pooled_measures(read_parquet(folder / COUNTS_FILE), a.dataset.frames, resamples)
-                for folder in folders
-            )
-            deltas = list(deltas_of("", first, second, bootstrap))
-            evidence = Evidence(deltas, {}, {}, resamples, bootstrap)
-            return Comparison(a, b, deltas, [judge(rule, evidence) for rule in rules])
-
-        matchers = [
-            roi_matchers(
-                own.dataset, own.labels.rows, own.detections.rows, own.taxonomy, own.config
-            )
-            for own in (a, b)
-        ]
-        deltas, pairs, cases = [], {}, {}
-        own_b: dict[str, float | None] = {}
-        for roi in matchers[0]:
-            pairs[roi] = pair = Pair(
-                *pool.map(lambda match: match(), (own[roi] for own in matchers))
-            )
-            common = pair.on_common_objects()
-            first, second = pool.map(
-                lambda own: with_gain_split(measure_all(own, resamples), a.taxonomy),
-                (common.a, common.b),
-            )
-            deltas += deltas_of(roi, first, second, bootstrap)
-            cases[roi] = regressions(roi, pair, common)
-            own_b |= dict(_own_figures(roi, pair, resamples, bootstrap)) if rules else {}
-    evidence = Evidence(deltas, own_b, pairs, resamples, bootstrap)
-    return Comparison(a, b, deltas, [judge(rule, evidence) for rule in rules], pairs, cases)
+        a, b = aligned(*runs)
+        check_conditions(rules, b)
+        frames = a.dataset.frames
+        resamples = Resamples.of_scenes(frames["scene"].nunique(), bootstrap.resamples, seed)
+        if not tracked_a:
+            views_a, views_b = pool.map(_outcomes, folders, (a, b))
+            return _of_views(a, b, views_a, views_b, rules, Evidence(resamples, bootstrap), pool)
+    first, second = (
+        pooled_measures(read_parquet(folder / COUNTS_FILE), frames, resamples) for folder in folders
+    )
+    evidence = Evidence(resamples, bootstrap, list(deltas_of("", first, second, bootstrap)))
+    return Comparison(a, b, evidence.deltas, [judge(rule, evidence) for rule in rules])
 
 
-def _own_figures(
-    roi: str, pair: Pair, resamples: Resamples, bootstrap: BootstrapSettings
-) -> Iterator[tuple[str, float | None]]:
-    measures = measure_all(pair.b, resamples.observed)
-    return ((delta.key, delta.change.b) for delta in deltas_of(roi, measures, measures, bootstrap))
+def _outcomes(folder: Path, inputs: Inputs) -> dict[str, Outcomes]:
+    """From the stored matches. A view that the run has none for is matched now."""
+    protocols, _ = views_of(inputs)
+    stored = {view.name: read_matches(folder / view.name, view) for view in protocols}
+    made = match_all(inputs, [view for view in protocols if stored[view.name] is None])
+    return {
+        view.name: outcomes_of(view, stored[view.name] or made[view.name], inputs)
+        for view in protocols
+    }
+
+
+def _of_views(
+    a: Inputs,
+    b: Inputs,
+    views_a: dict[str, Outcomes],
+    views_b: dict[str, Outcomes],
+    rules: list[Rule],
+    evidence: Evidence,
+    pool: Executor,
+) -> Comparison:
+    slicing, notes = slices_of_both(a.config, b.config), []
+
+    def measures(
+        outcomes: Outcomes | None, resamples: Resamples = evidence.resamples
+    ) -> list[Measure]:
+        return list(reduce(outcomes, resamples, slicing)) if outcomes else []
+
+    pairs = {}
+    # A view that only one run has comes last, as it has no changes to show.
+    for name in sorted(views_a | views_b, key=lambda name: name not in views_a.keys() & views_b):
+        first, second = views_a.get(name), views_b.get(name)
+        if first and second and not _have_same_labels(first, second):
+            notes.append(f"The view {name} is not compared: the runs' poses or times differ.")
+            continue
+        if first and second:
+            pairs[name] = Pair(first, second)
+            first, second = pairs[name].on_common_objects.a, pairs[name].on_common_objects.b
+        else:
+            notes.append(f"Only {'a' if first else 'b'} has the view {name}, so it has no changes.")
+        evidence.views[name] = first, second, views_b.get(name)
+        measures_a, measures_b = pool.map(measures, (first, second))
+        evidence.deltas.extend(deltas_of(name, measures_a, measures_b, evidence.bootstrap))
+        if rules:
+            whole_b = measures(views_b.get(name), evidence.resamples.observed)
+            for delta in deltas_of(name, [], whole_b, evidence.bootstrap):
+                evidence.figures_of_b[delta.key] = delta.change.b
+    cases = {name: regressions(pair) for name, pair in pairs.items()}
+    rulings = [judge(rule, evidence) for rule in rules]
+    return Comparison(a, b, evidence.deltas, rulings, pairs, cases, notes)
+
+
+def _have_same_labels(a: Outcomes, b: Outcomes) -> bool:
+    first, second = (side.labels[["label_id", "distance_m"]].to_numpy(float) for side in (a, b))
+    return first.shape == second.shape and np.allclose(first, second, 0, 1e-4, equal_nan=True)

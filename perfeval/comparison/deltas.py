@@ -1,94 +1,89 @@
 """The change in each figure, with an interval from the same resamples of both runs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from perfeval.core.settings.scoring import BootstrapSettings
-from perfeval.core.taxonomy import Taxonomy
-from perfeval.evaluation.glossary import HEADLINE, HEADLINE_TRACKING, direction
 from perfeval.evaluation.keys import metric_key
-from perfeval.evaluation.measures import OVERALL, Measure
-from perfeval.evaluation.resampling import Draws, interval, mean_of_classes, observed
-from perfeval.evaluation.selections import class_mask
-
-GAIN_KEYS = ("map50_from_shared_classes", "map50_from_new_classes")
+from perfeval.evaluation.measures import Measure
+from perfeval.evaluation.metric import Level, Metric
+from perfeval.evaluation.registry import metrics_at
+from perfeval.evaluation.resampling import Draws, interval, observed
 
 
 @dataclass(frozen=True)
 class Change:
-    a: float | None
-    b: float | None
-    delta: float | None
-    low: float | None
-    high: float | None
-    verdict: str | None  # None: too few scenes, or a figure that is neither good nor bad
+    a: float | None = None
+    b: float | None = None
+    delta: float | None = None
+    low: float | None = None
+    high: float | None = None
+    verdict: str | None = None  # None: too few scenes, or a figure that is neither good nor bad
 
 
 @dataclass(frozen=True)
 class Delta:
-    roi: str
+    key: str
+    view: str
+    level: Level
     kind: str
     name: str
-    metric: str
+    metric: Metric
     scenes: int
     change: Change
 
     @property
-    def key(self) -> str:
-        return metric_key(
-            self.roi, "" if self.kind == OVERALL else self.kind, self.name, self.metric
-        )
-
-    @property
     def exploratory(self) -> bool:
         """Among hundreds of verdicts, one in twenty is better or worse by chance alone."""
-        return self.kind != OVERALL or self.metric not in (
-            *HEADLINE,
-            *HEADLINE_TRACKING,
-            *GAIN_KEYS,
+        return not (
+            self.level is Level.OVERALL and (self.metric.is_headline or self.metric.part_of)
         )
 
     @property
     def looks_worse(self) -> bool:
         """Also where there are too few scenes for a verdict, as there often are by night."""
-        sign = direction(self.metric)
-        return all(
-            end is not None and sign * end < 0 for end in (self.change.low, self.change.high)
-        )
+        ends = self.change.low, self.change.high
+        return all(end is not None and self.metric.direction * end < 0 for end in ends)
 
 
 def change_of(
-    metric: str, a: Draws, b: Draws, scene_count: int, bootstrap: BootstrapSettings
+    a: Draws, b: Draws, direction: int, scene_count: int, bootstrap: BootstrapSettings
 ) -> Change:
     low, high = interval(b - a, scene_count, bootstrap.level)
-    verdict, sign = None, direction(metric)
-    if low is not None and high is not None and sign and scene_count >= bootstrap.min_scenes:
-        verdict = "unclear" if low <= 0 <= high else "better" if sign * low > 0 else "worse"
+    if low is None or high is None or not direction or scene_count < bootstrap.min_scenes:
+        verdict = None
+    elif low <= 0 <= high:
+        verdict = "unclear"
+    else:
+        verdict = "better" if direction * low > 0 else "worse"
     return Change(observed(a), observed(b), observed(b - a), low, high, verdict)
 
 
+def change_between(
+    a: Measure | None, b: Measure | None, metric: Metric, bootstrap: BootstrapSettings
+) -> Change:
+    """One of the runs may lack the set of objects, or the whole view."""
+    sides = [side for side in (a, b) if side]
+    unknown = np.full_like(sides[0].draws[metric.key], np.nan)
+    first, second = (side.draws[metric.key] if side else unknown for side in (a, b))
+    is_supported = min(side.support[metric.key] for side in sides) >= bootstrap.min_scenes
+    direction = metric.direction if is_supported else 0
+    return change_of(first, second, direction, max(side.scene_count for side in sides), bootstrap)
+
+
 def deltas_of(
-    roi: str, a: list[Measure], b: list[Measure], bootstrap: BootstrapSettings
+    view: str, a: Iterable[Measure], b: Iterable[Measure], bootstrap: BootstrapSettings
 ) -> Iterator[Delta]:
-    """For every figure that either run has."""
-    for first, second in zip(a, b, strict=True):
-        for metric, draws in first.draws.items():
-            if first.scene_count and np.isfinite([draws[0], second.draws[metric][0]]).any():
-                change = change_of(
-                    metric, draws, second.draws[metric], first.scene_count, bootstrap
-                )
-                yield Delta(roi, first.kind, first.name, metric, first.scene_count, change)
-
-
-def with_gain_split(measures: list[Measure], taxonomy: Taxonomy) -> list[Measure]:
-    """Two more overall figures, which add up to mAP50."""
-    per_class = np.array([own.draws["map50"] for own in measures if own.kind == "class"])
-    shared = class_mask(taxonomy, taxonomy.shared_classes)[:, None]
-    parts = mean_of_classes(per_class * shared), mean_of_classes(per_class * ~shared)
-    overall, *others = measures
-    return [
-        replace(overall, draws=overall.draws | dict(zip(GAIN_KEYS, parts, strict=True))),
-        *others,
-    ]
+    """For every figure that either run has. Sets of objects are joined by name."""
+    first, second = ({measure.identity: measure for measure in side} for side in (a, b))
+    for identity, measure in (first | second).items():
+        sides = first.get(identity), second.get(identity)
+        scenes = max(side.scene_count for side in sides if side)
+        metrics = {metric.key: metric for metric in metrics_at(measure.space, measure.level)}
+        for key in measure.draws:
+            if scenes and any(side and np.isfinite(side.draws[key][0]) for side in sides):
+                change = change_between(*sides, metrics[key], bootstrap)
+                path = metric_key(view, *measure.path, key)
+                yield Delta(path, view, *identity, metrics[key], scenes, change)

@@ -1,21 +1,26 @@
 """Rules that run b has to keep. docs/comparing.md gives their format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from perfeval.comparison.deltas import Change, Delta, change_of
-from perfeval.comparison.pairing import Pair
+from perfeval.comparison.deltas import Change, Delta, change_between
 from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.scoring import BootstrapSettings
-from perfeval.evaluation.buckets import summarise
-from perfeval.evaluation.measures import precisions_within, scenes_in, slice_counts
+from perfeval.evaluation.conditions import Condition
+from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.measures import Measure, measure
+from perfeval.evaluation.metric import Level
+from perfeval.evaluation.objects import column_names, no_objects
 from perfeval.evaluation.outcomes import Outcomes
-from perfeval.evaluation.resampling import Draws, Resamples, mean_of_classes
-from perfeval.evaluation.selections import Selection, class_mask, frame_slices
+from perfeval.evaluation.registry import find_metric
+from perfeval.evaluation.resampling import Resamples, observed
+from perfeval.evaluation.selections import Filter, class_mask, frame_slices
+from perfeval.evaluation.slices import selected_by
+from perfeval.evaluation.subsets import Resampled, Selection, Subset
 from perfeval.io.textfiles import read_yaml
 
 ROUNDING = 1e-9  # a drop of exactly the limit is within it
@@ -34,7 +39,7 @@ class Where(msgspec.Struct, forbid_unknown_fields=True):
 class Rule(msgspec.Struct, forbid_unknown_fields=True):
     metric: str
     name: str | None = None
-    where: Where | None = None
+    where: Where | str | None = None  # a text is a condition
     max_drop: float | None = None
     max_rise: float | None = None
     min: float | None = None
@@ -71,48 +76,54 @@ def read_rules(path: Path) -> list[Rule]:
     return rules
 
 
+def check_conditions(rules: list[Rule], inputs: Inputs) -> None:
+    """Refuses a bad one before the long work."""
+    for rule in rules:
+        if isinstance(rule.where, str):
+            _condition(rule, rule.where, inputs)(no_objects(inputs))
+
+
+def _condition(rule: Rule, text: str, inputs: Inputs) -> Condition:
+    return Condition.parsed(f"gate, rule {rule.name or rule.metric}", text, column_names(inputs))
+
+
 @dataclass(frozen=True)
 class Evidence:
-    deltas: list[Delta]
-    own_b: dict[str, float | None]  # by key: b's figures on all of its own matches
-    pairs: dict[str, Pair]
     resamples: Resamples
     bootstrap: BootstrapSettings
+    deltas: list[Delta] = field(default_factory=list)
+    figures_of_b: dict[str, float | None] = field(default_factory=dict)  # on all of its matches
+    # By view: a and b as they are compared, and b with all of its matches.
+    views: dict[str, tuple[Outcomes | None, ...]] = field(default_factory=dict)
 
 
 def judge(rule: Rule, evidence: Evidence) -> Ruling:
     """`min` and `max` bind b's own figure; `max_drop` and `max_rise` bind the paired change."""
-    name = rule.name or rule.metric
+    name, where = rule.name or rule.metric, rule.where
     try:
-        change, own_b = (
-            _on_subset(rule, rule.where, evidence) if rule.where else _listed(rule, evidence)
-        )
+        change, b = _listed(rule, evidence) if where is None else _on_subset(rule, where, evidence)
     except InputError as error:
         return Ruling(name, rule.metric, rule.limits, False, str(error), None)
-    broken = []
-    for key, limit in rule.limits.items():
-        if key in ("min", "max"):
-            value, excess = own_b, (own_b or 0) - limit
-        else:
-            kindest = change.high if key == "max_drop" else change.low
-            value = kindest if rule.only_if_clear and change.verdict else change.delta
-            excess = (value or 0) + (limit if key == "max_drop" else -limit)
-        if value is None:
-            broken.append(
-                f"{rule.metric} is absent from"
-                f" {'b' if own_b is None else 'a, or from the objects that both found'}"
-            )
-        elif (excess < -ROUNDING) if key in ("min", "max_drop") else (excess > ROUNDING):
-            what = (
-                f"b is {value:.4g}"
-                if key in ("min", "max")
-                else f"it changed by {change.delta:+.4g}"
-            )
-            broken.append(f"{what}, and {key} is {limit:g}")
+    breaches = [text for key in rule.limits if (text := _breach(rule, key, change, b))]
     kept = ", ".join(f"{key} {limit:g}" for key, limit in rule.limits.items())
-    return Ruling(
-        name, rule.metric, rule.limits, not broken, "; ".join(broken) or f"within {kept}", change
-    )
+    detail = "; ".join(breaches) or f"within {kept}"
+    return Ruling(name, rule.metric, rule.limits, not breaches, detail, change)
+
+
+def _breach(rule: Rule, key: str, change: Change, b: float | None) -> str | None:
+    limit = rule.limits[key]
+    if b is None:
+        return f"{rule.metric} is absent from b"
+    if key in ("min", "max"):
+        excess = limit - b if key == "min" else b - limit
+        return f"b is {b:.4g}, and {key} is {limit:g}" if excess > ROUNDING else None
+    kindest = change.high if key == "max_drop" else change.low
+    value = kindest if rule.only_if_clear and change.verdict else change.delta
+    if value is None:
+        return f"{rule.metric} is absent from a, or from the objects that both found"
+    if (-value if key == "max_drop" else value) - limit > ROUNDING:
+        return f"it changed by {change.delta:+.4g}, and {key} is {limit:g}"
+    return None
 
 
 def _listed(rule: Rule, evidence: Evidence) -> tuple[Change, float | None]:
@@ -123,38 +134,33 @@ def _listed(rule: Rule, evidence: Evidence) -> tuple[Change, float | None]:
             f"{rule.metric} is absent from both runs"
             + "".join(f"; the nearest key is {key}" for key in similar)
         )
-    return changes[rule.metric], evidence.own_b.get(rule.metric, changes[rule.metric].b)
+    return changes[rule.metric], evidence.figures_of_b.get(rule.metric, changes[rule.metric].b)
 
 
-def _on_subset(rule: Rule, where: Where, evidence: Evidence) -> tuple[Change, float | None]:
-    roi, _, metric = rule.metric.partition("/")
-    if roi not in evidence.pairs:
+def _on_subset(rule: Rule, where: Where | str, evidence: Evidence) -> tuple[Change, float | None]:
+    view, _, key = rule.metric.partition("/")
+    if view not in evidence.views:
         raise InputError(
-            f"with `where`, the metric is <roi>/<key>, and the ROIs are {listing(evidence.pairs)}"
+            f"with `where`, the metric is <view>/<key>, and the views are {listing(evidence.views)}"
         )
-    pair = evidence.pairs[roi]
-    selection, common = _selection(where, pair.a), pair.on_common_objects()
-    if not (scene_count := scenes_in(pair.a, selection)):
+    sides = evidence.views[view]
+    metric = find_metric(key, next(side for side in sides if side).protocol.space)
+    if metric is None or metric.statistic is None:
+        raise InputError(f"{key} is absent from the figures of {view}; use a key of its `overall`")
+
+    def measured(outcomes: Outcomes) -> Measure:
+        if isinstance(where, str):
+            selection = selected_by(_condition(rule, where, outcomes.inputs), outcomes)
+        else:
+            selection = _selection(where, outcomes)
+        subset = Subset(Resampled(outcomes, evidence.resamples), selection)
+        return measure(subset, Level.SLICE, "", "", [metric])
+
+    a, b, whole_b = (measured(side) if side else None for side in sides)
+    if not any(side and side.scene_count for side in (a, b)):
         raise InputError(f"{rule.metric} is absent, because no labelled object fits `where`")
-    a, b, own_b = (
-        _figure(metric, own, selection, evidence.resamples) for own in (common.a, common.b, pair.b)
-    )
-    return change_of(metric, a, b, scene_count, evidence.bootstrap), float(own_b[0]) if np.isfinite(
-        own_b[0]
-    ) else None
-
-
-def _figure(metric: str, outcomes: Outcomes, selection: Selection, resamples: Resamples) -> Draws:
-    if metric in ("ap50", "map50", "map50_2d"):
-        return mean_of_classes(precisions_within(outcomes, selection, resamples))
-    figures = summarise(outcomes, selection, resamples) | slice_counts(
-        outcomes, selection, resamples
-    )
-    if metric not in figures:
-        raise InputError(
-            f"{metric} is absent from a bucket's figures; use ap50 or a key of breakdowns.json"
-        )
-    return figures[metric]
+    change = change_between(a, b, metric, evidence.bootstrap)
+    return change, observed(whole_b.draws[key]) if whole_b else None
 
 
 def _selection(where: Where, outcomes: Outcomes) -> Selection:
@@ -178,4 +184,4 @@ def _selection(where: Where, outcomes: Outcomes) -> Selection:
     low_m, high_m = where.min_range_m, where.max_range_m
     limits_m = low_m or -np.inf, np.inf if high_m is None else high_m
     within = {} if np.isinf(limits_m).all() else {"z": limits_m}
-    return Selection(frames, class_mask(taxonomy, taxonomy.targets(names)), within)
+    return Filter(frames, class_mask(taxonomy, taxonomy.targets(names)), within)

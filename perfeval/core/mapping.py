@@ -1,5 +1,6 @@
 """Labels and detections in the taxonomy's classes, in an order that the source cannot change."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +8,13 @@ import pandas as pd
 from numba import njit
 
 from perfeval.core.dataset import Dataset
-from perfeval.core.geometry import Floats, Ints
+from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.settings.labels import LabelSettings
-from perfeval.core.tables import BOX_2D, BOX_3D, OBJECTS, floats, positions, take_rows
+from perfeval.core.tables import BOX_2D, BOX_3D, OBJECTS, floats, ints, positions, take_rows
 from perfeval.core.taxonomy import Taxonomy
 
 ANY_CLASS = -1  # the cls_id of an ignored region
+TIE_BREAKERS = ["sample_index", *BOX_2D, "cls_id", *BOX_3D, "edge_yaw", "edge_length"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Mapped:
 
 
 def map_labels(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> Mapped:
-    """Sorted by frame and box."""
+    """Sorted by frame and box. `source_row` is the row among the data set's objects."""
     rows = _numbered(dataset.objects[list(OBJECTS)], dataset.frames, taxonomy, "gt_index")
     unmapped = (rows["cls_id"] < 0) & ~rows["ignored_region"]
     region = rows["ignored_region"] | (unmapped & config.ignore.unmapped)
@@ -37,26 +39,33 @@ def map_labels(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> M
     rows = rows[region | ~unmapped].drop(columns=["ignored_region", "num_points"])
     order = ["sample_index", *BOX_2D, "cls_id", *BOX_3D, "difficulty", "track_id"]
     counts = _counts(dataset.objects["cls_name"][unmapped])
-    return Mapped(rows.sort_values(order, ignore_index=True), counts)
+    return Mapped(rows.sort_values(order).reset_index(names="source_row"), counts)
 
 
 def map_detections(detections: pd.DataFrame, frames: pd.DataFrame, taxonomy: Taxonomy) -> Mapped:
-    """Sorted by falling confidence, so that a row's position is its rank."""
+    """Row for row. An unknown frame or class is -1."""
     rows = _numbered(detections, frames, taxonomy, "pred_index")
-    unmapped = (rows["cls_id"] < 0).to_numpy()
-    tie_breakers = ["sample_index", *BOX_2D, "cls_id", *BOX_3D, "edge_yaw", "edge_length"]
-    order = rank_order(floats(rows, "confidence"), [rows[key].to_numpy() for key in tie_breakers])
-    kept = ~unmapped & (rows["sample_index"] >= 0).to_numpy()
-    return Mapped(take_rows(rows, order[kept[order]]), _counts(detections["cls_name"][unmapped]))
+    return Mapped(rows, _counts(detections["cls_name"][rows["cls_id"] < 0]))
 
 
-def rank_order(confidence: Floats, tie_breakers: list[Floats]) -> Ints:
+def in_rank_order(detections: pd.DataFrame, chosen: Mask | bool = True) -> pd.DataFrame:
+    """The chosen of known frame and class, by falling confidence. `detection_id` is their row."""
+    known = (ints(detections, "sample_index") >= 0) & (ints(detections, "cls_id") >= 0)
+    rows = np.flatnonzero(known & chosen)
+    tie_breakers = (detections[name].to_numpy()[rows] for name in TIE_BREAKERS)
+    rows = rows[rank_order(floats(detections, "confidence")[rows], tie_breakers)]
+    return take_rows(detections, rows).assign(detection_id=rows)
+
+
+def rank_order(confidence: Floats, tie_breakers: Iterable[Floats | Ints]) -> Ints:
     """A lexical sort that reads each further key only for the rows that are still tied."""
     order = np.argsort(-confidence)
     ranked = confidence[order]
     places = np.arange(len(order))
     repeats = np.append(False, ranked[1:] == ranked[:-1])[: len(order)]
     for key in tie_breakers:
+        if not repeats.any():
+            break
         tied = repeats | np.roll(repeats, -1)
         places, repeats = places[tied], repeats[tied]
         values = np.nan_to_num(key[order[places]], nan=np.inf)
@@ -73,12 +82,12 @@ def _numbered(
     return table.drop(columns=["frame_name", "cls_name"]).assign(
         sample_index=sample_index,
         cls_id=taxonomy.class_ids(table["cls_name"]),
-        **{index_name: _places_in_frame(sample_index, len(frames))},
+        **{index_name: places_in_frame(sample_index, len(frames))},
     )
 
 
 @njit(cache=True, nogil=True)
-def _places_in_frame(sample_index: Ints, frame_count: int) -> Ints:
+def places_in_frame(sample_index: Ints, frame_count: int) -> Ints:
     seen = np.zeros(frame_count + 1, np.int64)  # the last is for -1, an unknown frame
     places = np.empty_like(sample_index)
     for row, frame in enumerate(sample_index):

@@ -8,6 +8,7 @@ import pandas as pd
 from perfeval.core.cards import Card
 
 FORMAT_VERSION = 1
+LABELS_ORIGIN = "ground_truth"  # the name of the labels, scored as predictions
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -28,3 +29,8 @@ class Predictions:
     rows: pd.DataFrame  # DETECTIONS
     origin: Origin
     world: pd.DataFrame | None = None  # WORLD_BOXES all around the car, from a submission
+
+    @property
+    def are_copies(self) -> bool:
+        """Whether two cameras' boxes of one object are one box, and not two opinions."""
+        return self.world is not None or self.origin.name == LABELS_ORIGIN

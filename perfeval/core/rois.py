@@ -1,12 +1,12 @@
-"""The windows of ROIs, and boxes cut to them."""
+"""The windows of ROIs, and what each sees of labels and detections. Row order is kept."""
 
 import numpy as np
 import pandas as pd
 
-from perfeval.core.geometry import Floats
+from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.windows import clip_to, pixel_windows, scaled_windows
-from perfeval.core.settings.scoring import Roi
-from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of, floats, ints
+from perfeval.core.settings.scoring import Roi, RoiSettings
+from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of, floats, image_windows, ints
 
 
 def roi_windows(frames: pd.DataFrame, roi: Roi) -> Floats:
@@ -16,7 +16,42 @@ def roi_windows(frames: pd.DataFrame, roi: Roi) -> Floats:
     return scaled_windows(image_size, floats(frames, ["cx", "cy"]), roi.scale or 1.0)
 
 
+def whole_image_roi(frames: pd.DataFrame, settings: RoiSettings) -> str | None:
+    """The first ROI that shows all of every frame."""
+    for name, roi in settings.roi.items():
+        if (roi_windows(frames, roi) == image_windows(frames)).all():
+            return name
+    return None
+
+
+def serving(detections: pd.DataFrame, roi_name: str | None) -> Mask:
+    """Those that were made for this ROI, or for none in particular."""
+    return (detections["roi"].isna() | (detections["roi"] == roi_name)).to_numpy()
+
+
 def clipped(rows: pd.DataFrame, windows: Floats) -> tuple[pd.DataFrame, Floats]:
     """The rows with their boxes cut to their frame's window, and the share that is left."""
     boxes, share = clip_to(floats(rows, BOX_2D), np.take(windows, ints(rows, "sample_index"), 0))
     return rows.assign(**columns_of(BOX_2D, boxes)), share
+
+
+def labels_through(
+    windows: Floats, labels: pd.DataFrame, min_inside_share: float
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Those that count, and the ignored. One that is wholly outside keeps its box uncut."""
+    cut, inside_share = clipped(labels, windows)
+    outside = inside_share == 0
+    boxes = np.where(outside[:, None], floats(labels, BOX_2D), floats(cut, BOX_2D))
+    ignored = labels["ignored"].to_numpy() | outside | (inside_share < min_inside_share)
+    cut = cut.assign(ignored=ignored, **columns_of(BOX_2D, boxes))
+    return cut[~ignored].reset_index(drop=True), cut[ignored].reset_index(drop=True)
+
+
+def detections_through(
+    windows: Floats, detections: pd.DataFrame, roi_name: str | None, min_inside_share: float
+) -> pd.DataFrame:
+    """Those made for this ROI, and those made on the whole image that are mostly inside it."""
+    cut, inside_share = clipped(detections, windows)
+    mostly_inside = (inside_share >= min_inside_share) & (inside_share > 0)
+    kept = serving(cut, roi_name) & (mostly_inside | cut["roi"].notna().to_numpy())
+    return cut.drop(columns="roi")[kept].reset_index(drop=True)

@@ -1,5 +1,7 @@
 """The attributes that put a label, or an unmatched detection, into a bucket."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -8,13 +10,26 @@ from perfeval.core.geometry.boxes import Boxes3D
 from perfeval.core.geometry.faces import IS_SIDE_FACE, face_angles_deg
 from perfeval.core.geometry.windows import diagonal_px
 from perfeval.core.settings.labels import LabelSettings
-from perfeval.core.tables import BOX_2D, boxes_3d, floats, ints
+from perfeval.core.tables import BOX_2D, boxes_3d, cameras_of, floats, ints
 from perfeval.core.taxonomy import CLASS_GROUPS, Taxonomy
 
 CUT_STATUSES = ("cut", "non_cut", "n/a")
 FACE_VISIBILITIES = ("front_rear_only", "side only", "two-face")
 UNKNOWN = -1
 ROWS_PER_STEP = 50_000  # bounds the memory of corners and faces
+
+
+@cache
+def category_type(names: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(names, dtype="str"))
+
+
+ATTRIBUTES = {
+    "class_group": category_type(CLASS_GROUPS),
+    "cut_status": category_type(CUT_STATUSES),
+    "face_visibility": category_type(FACE_VISIBILITIES),
+    "bbox_diag_px": "float64",
+}
 
 
 def with_attributes(
@@ -26,14 +41,13 @@ def with_attributes(
 ) -> pd.DataFrame:
     """An attribute that needs a 3D box is null without one."""
     groups = np.array([CLASS_GROUPS.index(traits.group) for traits in taxonomy.classes.values()])
-    group = groups[ints(rows, "cls_id")]
+    group = np.append(groups, UNKNOWN)[ints(rows, "cls_id")]  # an ignored region has no class
     has_faces = group == CLASS_GROUPS.index("face_3d")
     cut = np.where(has_faces, UNKNOWN, CUT_STATUSES.index("n/a"))
     faces = np.full(len(rows), UNKNOWN)
 
     boxes, frame_rows = boxes_3d(rows), ints(rows, "sample_index")
-    # The window's left and right edges as slopes x / z.
-    slopes = (windows[:, [0, 2]] - floats(frames, ["cx"])) / floats(frames, ["fx"])
+    slopes = cameras_of(frames).side_slopes(windows)
     solid = np.flatnonzero(has_faces & boxes.known & np.isfinite(slopes[:, 0])[frame_rows])
     for step in np.array_split(solid, len(solid) // ROWS_PER_STEP + 1):
         cut[step] = _cut_codes(boxes[step], slopes[frame_rows[step]], config.near_plane_m)
@@ -47,7 +61,7 @@ def with_attributes(
 
 
 def categories(codes: Ints, names: tuple[str, ...] | list[str]) -> pd.Categorical:
-    return pd.Categorical.from_codes(codes, pd.Index(names, dtype="str"))
+    return pd.Categorical.from_codes(codes, dtype=category_type(tuple(names)))
 
 
 def _cut_codes(boxes: Boxes3D, slopes: Floats, near_m: float) -> Ints:

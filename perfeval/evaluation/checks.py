@@ -9,7 +9,7 @@ from perfeval.core.cards import Card
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.predictions import Predictions
-from perfeval.core.settings.commands import AnalyzeConfig
+from perfeval.core.settings.labels import IndicativeSettings
 from perfeval.core.taxonomy import Taxonomy
 
 Status = Literal["pass", "warn", "fail", "not_applicable"]
@@ -71,7 +71,7 @@ def box_sanity(dataset: Dataset, predictions: Predictions) -> Check:
 
 def scene_leakage(cards: list[Card], dataset: Dataset, allowed: bool) -> Check:
     trainings = [card.training for card in cards if card.training]
-    trained = {name for own in trainings for name in own.scenes.get(dataset.family, [])}
+    trained = {name for training in trainings for name in training.scenes.get(dataset.family, [])}
     if seen := sorted(trained & set(dataset.scene_names)):
         detail = (
             f"The checkpoint was trained on {len(seen)} of the scored scenes: {listing(seen, 4)}."
@@ -115,18 +115,18 @@ def coverage(chosen: Dataset, scored: Dataset, predictions: Predictions) -> Chec
 
 
 def sample_size(
-    dataset: Dataset, tables: dict[str, dict[str, pd.DataFrame]], config: AnalyzeConfig
+    dataset: Dataset, views: list[dict[str, pd.DataFrame]], limits: IndicativeSettings
 ) -> Check:
-    """`tables` holds each ROI's class_metrics and slices."""
+    """`views` holds each view's class_metrics and slices."""
 
     def small(table: str, column: str) -> list[str]:
-        rows = pd.concat([own[table] for own in tables.values()])
+        rows = pd.concat([tables[table] for tables in views])
         return list(rows[column][rows["indicative"] & (rows["gt_total"] > 0)].unique())
 
-    limits, findings = config.indicative, []
+    findings = []
     if classes := small("class_metrics", "cls_name"):
         findings.append(
-            f"Classes with fewer than {limits.class_objects} objects in an ROI: {listing(classes)}."
+            f"Classes with fewer than {limits.class_objects} objects in a view: {listing(classes)}."
         )
     if slices := small("slices", "slice"):
         findings.append(

@@ -7,24 +7,26 @@ import pandas as pd
 
 from perfeval.core.geometry import Mask
 from perfeval.core.tables import floats, ints
-from perfeval.evaluation.matching import UNMATCHED, labels_taken
 from perfeval.evaluation.outcomes import Outcomes
+from perfeval.evaluation.pairs import UNMATCHED
 
 
 def classification_summary(outcomes: Outcomes) -> dict[str, Any]:
     return _summary(outcomes, np.ones(len(outcomes.labels), bool), _confident(outcomes))
 
 
-def focused_classification_summary(outcomes: Outcomes, focus_range_m: float) -> dict[str, Any]:
-    config, labels = outcomes.config, outcomes.labels
+def focused_classification_summary(outcomes: Outcomes) -> dict[str, Any]:
+    settings, labels = outcomes.settings, outcomes.labels
+    roi = settings.roi.get(outcomes.protocol.name) or next(iter(settings.roi.values()))
+    focus_range_m = roi.focus_range_m
 
     def in_focus(rows: pd.DataFrame) -> Mask:
-        near_the_axis = np.abs(floats(rows, "x")) < config.focus_max_lateral_m
+        near_the_axis = np.abs(floats(rows, "x")) < settings.focus_max_lateral_m
         return near_the_axis & (np.abs(floats(rows, "z")) < focus_range_m)
 
     easy, active, waived = np.ones(len(labels), bool), _confident(outcomes), []
     if labels["difficulty"].notna().any():
-        easy &= floats(labels, "difficulty") <= config.focus_max_difficulty
+        easy &= floats(labels, "difficulty") <= settings.focus_max_difficulty
     else:
         waived.append("difficulty")
     if labels["z"].notna().any():
@@ -32,46 +34,48 @@ def focused_classification_summary(outcomes: Outcomes, focus_range_m: float) -> 
     else:
         waived.append("label_position")
     if outcomes.has_3d:
-        active &= in_focus(outcomes.detections)
+        active &= in_focus(outcomes.inputs.detections.rows)[
+            ints(outcomes.detections, "detection_id")
+        ]
     else:
         waived.append("prediction_position")
     return {**_summary(outcomes, easy, active), "focus_range_m": focus_range_m, "waived": waived}
 
 
 def _confident(outcomes: Outcomes) -> Mask:
-    return floats(outcomes.detections, "confidence") >= outcomes.conf
+    return floats(outcomes.detections, "confidence") >= outcomes.protocol.conf
 
 
 def _summary(outcomes: Outcomes, counted: Mask, active: Mask) -> dict[str, Any]:
     """Rows are labelled classes and columns predicted ones; the last of each is "nothing"."""
-    overlaps, config, names = outcomes.overlaps, outcomes.config, outcomes.taxonomy.names
+    pairs, protocol, names = outcomes.pairs, outcomes.protocol, outcomes.taxonomy.names
     label_class, predicted = ints(outcomes.labels, "cls_id"), ints(outcomes.detections, "cls_id")
-    close = (overlaps.iou >= config.iou) & active[overlaps.detection]
-    label_of = overlaps.by_iou_among(close & counted[overlaps.label])
+    close = active[pairs.detection]
+    label_of = protocol.assign(pairs, close & counted[pairs.label])
     hit = label_of != UNMATCHED
     # A detection of an object that is merely not easy is no false positive.
-    others = close & ~counted[overlaps.label] & ~hit[overlaps.detection]
-    excused = overlaps.by_iou_among(others) != UNMATCHED
-    excused |= overlaps.covered_by_any_class >= config.ignore.min_covered_share
+    others = close & ~counted[pairs.label] & ~hit[pairs.detection]
+    excused = protocol.assign(pairs, others) != UNMATCHED
+    excused |= outcomes.detections["excused_agnostic"].to_numpy()
 
     matrix = np.zeros((len(names) + 1,) * 2, int)
     np.add.at(matrix, (label_class[label_of[hit]], predicted[hit]), 1)
-    missed = counted & ~labels_taken(label_of, len(counted))
+    missed = counted & ~pairs.labels_taken(label_of)
     matrix[:, -1] = np.bincount(label_class[missed], minlength=len(matrix))
     matrix[-1] = np.bincount(predicted[active & ~hit & ~excused], minlength=len(matrix))
-    pairs, correct = matrix[:-1, :-1].sum(axis=1).tolist(), matrix.diagonal()[:-1].tolist()
+    paired, correct = matrix[:-1, :-1].sum(axis=1).tolist(), matrix.diagonal()[:-1].tolist()
     return {
         "classes": [*names, "background"],
         "matrix": matrix.tolist(),
         "gt_total": int(counted.sum()),
-        "matched_pairs": sum(pairs),
-        "overall_accuracy": sum(correct) / sum(pairs) if sum(pairs) else None,
+        "matched_pairs": sum(paired),
+        "overall_accuracy": sum(correct) / sum(paired) if sum(paired) else None,
         "per_class": {
             name: {
-                "cls_eval_pairs_2d": count,
-                "cls_correct_2d": right,
-                "cls_acc_2d": right / count if count else None,
+                f"cls_eval_pairs{protocol.suffix}": count,
+                f"cls_correct{protocol.suffix}": right,
+                f"cls_acc{protocol.suffix}": right / count if count else None,
             }
-            for name, count, right in zip(names, pairs, correct, strict=True)
+            for name, count, right in zip(names, paired, correct, strict=True)
         },
     }

@@ -22,11 +22,11 @@ def fuse(
     frame_rows = ints(detections, "sample_index")
     roi = positions(detections["roi"], list(windows))
     kept = detections["roi"].isna().to_numpy().copy()
-    for number, own_windows in enumerate(windows.values()):
+    for number, roi_windows in enumerate(windows.values()):
         # A box that ends at the window's edge, but not the image's, shows only part of its object.
         rows = roi == number
-        inner_edge = (own_windows != image_windows(frames))[frame_rows[rows]]
-        inside_px = (boxes[rows] - own_windows[frame_rows[rows]]) * [1, 1, -1, -1]
+        inner_edge = (roi_windows != image_windows(frames))[frame_rows[rows]]
+        inside_px = (boxes[rows] - roi_windows[frame_rows[rows]]) * [1, 1, -1, -1]
         kept[rows] = ~(inner_edge & (inside_px <= config.border_px)).any(axis=1)
     rows = np.flatnonzero(kept)
     group = ints(detections, "cls_id")[rows] * len(frames) + frame_rows[rows]

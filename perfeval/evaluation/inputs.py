@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from perfeval.core.dataset import Dataset
 from perfeval.core.mapping import Mapped
 from perfeval.core.predictions import Predictions
-from perfeval.core.settings.commands import AnalyzeConfig
+from perfeval.core.settings.scoring import ScoringSettings
 from perfeval.core.taxonomy import Taxonomy
-from perfeval.evaluation import checks
+from perfeval.evaluation.checks import Check
 
 
 @dataclass(frozen=True)
 class Inputs:
-    config: AnalyzeConfig  # with `data` resolved
+    config: ScoringSettings
     dataset: Dataset  # the scored frames only
     taxonomy: Taxonomy
     predictions: Predictions
     labels: Mapped
     detections: Mapped
-    checks: list[checks.Check]
+    checks: list[Check]
 
     @property
     def title(self) -> str:

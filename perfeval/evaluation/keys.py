@@ -14,7 +14,9 @@ def metric_key(*parts: str) -> str:
 
 
 def _key_part(text: str) -> str:
-    spelled = "na" if text == "n/a" else re.sub(r"^>=(?=\d)", "ge", re.sub(r"^<(?=\d)", "lt", text))
+    spelled = (
+        "na" if text == "n/a" else re.sub(r"^>=(?=-?\d)", "ge", re.sub(r"^<(?=-?\d)", "lt", text))
+    )
     plain = re.sub(r"[^\w.\- ]|^\.", "_", spelled)[:MAX_KEY_PART_CHARS]
     # Two names that differ only in what MLflow forbids must not share a key.
     return plain if plain == spelled else f"{plain}-{text_hash(text)[:6]}"

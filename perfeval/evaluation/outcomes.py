@@ -1,4 +1,4 @@
-"""What became of every label and every detection of one ROI."""
+"""The match tables of one view, joined by their ids into what figures are counted from."""
 
 from dataclasses import dataclass
 
@@ -6,109 +6,135 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.core.settings.commands import AnalyzeConfig
-from perfeval.core.tables import floats, ints
+from perfeval.core.rois import clipped
+from perfeval.core.settings.scoring import ScoringSettings
+from perfeval.core.tables import BOX_2D, BOX_3D, floats, ints
 from perfeval.core.taxonomy import Taxonomy
-from perfeval.evaluation.attributes import categories, with_attributes
-from perfeval.evaluation.error_kinds import ERROR_KINDS, MISSED, error_kinds
-from perfeval.evaluation.matching import UNMATCHED, Overlaps, find_overlaps, labels_taken
-from perfeval.evaluation.precision import IOU_THRESHOLDS, Curves, Ranking, confidence_curves, rank
-from perfeval.evaluation.records import make_records
-from perfeval.evaluation.views import View
+from perfeval.evaluation.attributes import with_attributes
+from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.instants import Ground
+from perfeval.evaluation.match_tables import Matches
+from perfeval.evaluation.pairs import UNMATCHED, Pairs, picked
+from perfeval.evaluation.precision import (
+    Curves,
+    Ranking,
+    confidence_curves,
+    split_by_class,
+    unpacked_verdicts,
+)
+from perfeval.evaluation.protocol import Protocol
+from perfeval.evaluation.scenes import scene_ids
 
-MISS_KINDS = (*ERROR_KINDS, "low_confidence")
+ROWS_PER_STEP = 200_000  # bounds the memory of describing detections
 
 
 @dataclass(frozen=True)
 class Outcomes:
     """`labels` has the flags `found`, and `unmatched` the flags `false`, in three variants:
 
-    plain (at the recommended confidence), `_at_conf`, and `_agnostic` (at conf, any class).
+    `_at_conf`, `_agnostic` (at conf, any class) and `_recommended` (at that confidence).
     """
 
-    frames: pd.DataFrame
-    taxonomy: Taxonomy
-    config: AnalyzeConfig
-    conf: float
+    protocol: Protocol
+    inputs: Inputs
+    matches: Matches
     windows: Floats
-    labels: pd.DataFrame
-    ignored: pd.DataFrame
-    detections: pd.DataFrame
-    unmatched: pd.DataFrame  # indexed by the row in `detections`
+    labels: pd.DataFrame  # those that count
     records: pd.DataFrame  # indexed by the row in `labels`
-    overlaps: Overlaps
+    detections: pd.DataFrame  # by rank, without their boxes
+    unmatched: pd.DataFrame  # with their boxes, indexed by the row in `detections`
+    ap_label: Ints  # by detection: the row in `labels` that it found or is about, for AP
+    pairs: Pairs  # those that are close enough
     ranking: Ranking
     curves: Curves
-    has_3d: bool  # both the labels and the model give 3D boxes
+
+    @property
+    def frames(self) -> pd.DataFrame:
+        return self.inputs.dataset.frames
+
+    @property
+    def taxonomy(self) -> Taxonomy:
+        return self.protocol.taxonomy
+
+    @property
+    def settings(self) -> ScoringSettings:
+        return self.protocol.settings
+
+    @property
+    def has_3d(self) -> bool:
+        """Whether both the labels and the model give 3D boxes."""
+        counts = self.matches.counts
+        return counts["labels_with_3d"] > 0 and counts["detections_with_3d"] > 0
 
 
-def scene_ids(frames: pd.DataFrame) -> Ints:
-    return pd.factorize(frames["scene"], sort=True)[0]
-
-
-def match_view(
-    view: View,
-    frames: pd.DataFrame,
-    taxonomy: Taxonomy,
-    config: AnalyzeConfig,
-    conf: float,
-    has_3d: bool,
-) -> Outcomes:
-    scenes = scene_ids(frames)
-    labels, detections = (
+def outcomes_of(protocol: Protocol, matches: Matches, inputs: Inputs) -> Outcomes:
+    frames, scenes = inputs.dataset.frames, scene_ids(inputs.dataset.frames)
+    labels, records, detections = (
         rows.assign(scene_id=scenes[ints(rows, "sample_index")])
-        for rows in (view.labels, view.detections)
+        for rows in (matches.labels, matches.records, matches.detections)
     )
+    labels = labels[~labels["ignored"]].reset_index(drop=True)
+    label_row = _rows_by_id(ints(labels, "label_id"))
+    pairs = _close_pairs(matches, labels, label_row)
+
     confidence = floats(detections, "confidence")
-    overlaps = find_overlaps(view, min(config.iou, config.background_iou, IOU_THRESHOLDS[0]))
-    ranking = rank(overlaps, ints(detections, "cls_id"), len(taxonomy.classes))
+    ranking = Ranking(
+        unpacked_verdicts(detections["ap_verdicts"].to_numpy(), protocol.criteria),
+        split_by_class(ints(detections, "cls_id"), len(protocol.taxonomy.classes)),
+    )
     curves = confidence_curves(ranking, confidence, ints(labels, "cls_id"))
-
-    def match(threshold: float | None, *, any_class: bool = False) -> tuple[Ints, Mask]:
-        active = confidence >= (conf if threshold is None else threshold)
-        label_of = overlaps.by_iou(config.iou, active, any_class=any_class)
-        covered = overlaps.covered_by_any_class if any_class else overlaps.covered_by_own_class
-        excused = covered >= config.ignore.min_covered_share
-        return label_of, active & (label_of == UNMATCHED) & ~excused
-
-    matches = {
-        "": match(curves.recommended_confidence),
-        "_at_conf": match(conf),
-        "_agnostic": match(conf, any_class=True),
-    }
-    label_of, false = matches["_at_conf"]
-    kinds = error_kinds(overlaps, label_of, false, config.iou, config.background_iou)
-    quiet = labels_taken(overlaps.by_iou(config.iou, confidence < conf), len(labels))
-    miss_kind = np.where(quiet & (kinds.of_label == MISSED), len(ERROR_KINDS), kinds.of_label)
-
-    described = frames, view.windows, taxonomy, config
-    labels = with_attributes(labels, *described).assign(
-        error_kind=categories(miss_kind, MISS_KINDS),
-        **{f"found{key}": labels_taken(pair[0], len(labels)) for key, pair in matches.items()},
-    )
-    wrong = np.any([pair[1] for pair in matches.values()], axis=0)
-    unmatched = with_attributes(detections[wrong], *described).assign(
-        error_kind=categories(kinds.of_detection[wrong], ERROR_KINDS),
-        nearest_iou=kinds.nearest_iou[wrong],
-        **{f"false{key}": pair[1][wrong] for key, pair in matches.items()},
-    )
-
-    pairs = np.flatnonzero(label_of[overlaps.detection] == overlaps.label)
-    pairs = pairs[np.argsort(overlaps.label[pairs])]
-    matched = labels.take(overlaps.label[pairs]), detections.take(overlaps.detection[pairs])
+    recommended = curves.recommended_confidence
+    active = confidence >= (protocol.conf if recommended is None else recommended)
+    label_of = protocol.assign(pairs, pairs.same_class & active[pairs.detection])
+    false: Mask = active & (label_of == UNMATCHED) & ~detections["excused"].to_numpy()
+    wrong = false | detections["false_at_conf"] | detections["false_agnostic"]
     return Outcomes(
-        frames=frames,
-        taxonomy=taxonomy,
-        config=config,
-        conf=conf,
-        windows=view.windows,
-        labels=labels,
-        ignored=view.ignored,
+        protocol=protocol,
+        inputs=inputs,
+        matches=matches,
+        windows=protocol.windows(frames),
+        labels=labels.assign(
+            distance_m=labels[protocol.distance], found_recommended=pairs.labels_taken(label_of)
+        ),
+        records=records.set_axis(label_row[ints(records, "label_id")]),
         detections=detections,
-        unmatched=unmatched,
-        records=make_records(*matched, overlaps.iou[pairs], config),
-        overlaps=overlaps,
+        unmatched=described(detections.assign(false_recommended=false)[wrong], protocol, inputs),
+        ap_label=picked(label_row, ints(detections, "ap_label_id"), UNMATCHED),
+        pairs=pairs,
         ranking=ranking,
         curves=curves,
-        has_3d=has_3d,
+    )
+
+
+def described(detections: pd.DataFrame, protocol: Protocol, inputs: Inputs) -> pd.DataFrame:
+    """Rows of the match table, with the boxes and attributes that labels have there."""
+    frames, given = inputs.dataset.frames, inputs.detections.rows
+    windows, ground = protocol.windows(frames), Ground.under(frames)
+    parts = []
+    for start in range(0, len(detections) or 1, ROWS_PER_STEP):
+        rows = detections.iloc[start : start + ROWS_PER_STEP]
+        boxes = given[["pred_index", "track_id", *BOX_2D, *BOX_3D]].take(ints(rows, "detection_id"))
+        rows, _ = clipped(pd.concat([rows, boxes.set_axis(rows.index)], axis=1), windows)
+        rows = with_attributes(rows, frames, windows, protocol.taxonomy, protocol.settings)
+        parts.append(rows.assign(range_m=ground.range_m(rows)))
+    return pd.concat(parts)
+
+
+def _rows_by_id(ids: Ints) -> Ints:
+    rows = np.full(ids.max(initial=0) + 1, UNMATCHED)
+    rows[ids] = np.arange(len(ids))
+    return rows
+
+
+def _close_pairs(matches: Matches, labels: pd.DataFrame, label_row: Ints) -> Pairs:
+    detection = _rows_by_id(ints(matches.detections, "detection_id"))[
+        ints(matches.pairs, "detection_id")
+    ]
+    label, closeness = (
+        label_row[ints(matches.pairs, "label_id")],
+        floats(matches.pairs, "closeness"),
+    )
+    order = np.lexsort((-label, -closeness, detection))
+    return Pairs.between(
+        matches.detections, labels, (detection[order], label[order]), closeness[order]
     )

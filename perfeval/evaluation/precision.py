@@ -7,10 +7,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.evaluation.matching import UNMATCHED, Overlaps
 from perfeval.evaluation.resampling import Draws, Resamples, Weights
 
-IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_LEVELS = np.linspace(0, 1, 101)
 CONFIDENCE_STEPS = 1000
 F1_SMOOTHING_SHARE = 0.1
@@ -21,26 +19,28 @@ FALSE, TRUE, EXCUSED = 0, 1, 2
 
 @dataclass(frozen=True)
 class Ranking:
-    """Every detection as right, wrong or excused, at each of the IoU thresholds."""
+    """Every detection as right, wrong or excused, under each criterion of its protocol."""
 
-    verdicts: Verdicts  # (thresholds, detections)
-    label_at_50: Ints
+    verdicts: Verdicts  # (criteria, detections)
     rows_by_class: list[Ints]  # each in the order of rank
 
     def class_hits(self, cls_id: int) -> tuple[Ints, Mask]:
-        """The class's detections that count at IoU 0.5, and which of them are right."""
+        """The class's detections that count under the first criterion, and which are right."""
         rows = self.rows_by_class[cls_id]
         rows = rows[self.verdicts[0, rows] != EXCUSED]
         return rows, self.verdicts[0, rows] == TRUE
 
 
-def rank(overlaps: Overlaps, cls_ids: Ints, class_count: int) -> Ranking:
-    verdicts = np.empty((len(IOU_THRESHOLDS), len(cls_ids)), np.int8)
-    for step in reversed(range(len(IOU_THRESHOLDS))):
-        label_of = overlaps.by_confidence(IOU_THRESHOLDS[step])
-        verdicts[step] = (overlaps.covered_by_own_class >= IOU_THRESHOLDS[step]) * np.int8(EXCUSED)
-        verdicts[step, label_of != UNMATCHED] = TRUE
-    return Ranking(verdicts, label_of, split_by_class(cls_ids, class_count))
+def packed_verdicts(verdicts: Verdicts) -> NDArray[np.uint32]:
+    """(criteria, detections) as two bits each, for up to 16 criteria."""
+    packed = np.zeros(verdicts.shape[1], np.uint32)
+    for step, column in enumerate(verdicts):
+        packed |= column.astype(np.uint32) << 2 * step
+    return packed
+
+
+def unpacked_verdicts(packed: NDArray[np.uint32], criteria: int) -> Verdicts:
+    return np.stack([(packed >> 2 * step & 3).astype(np.int8) for step in range(criteria)])
 
 
 def split_by_class(cls_ids: Ints, class_count: int) -> list[Ints]:
@@ -57,20 +57,6 @@ def average_precision(
     label_counts = resamples.total(label_scenes)
     draws: Draws = _ap(verdicts[:end], scenes[:end], label_counts, resamples.weights)
     return draws
-
-
-def class_precisions(
-    ranking: Ranking, scenes: Ints, label_classes: Ints, label_scenes: Ints, resamples: Resamples
-) -> Floats:
-    """(thresholds, classes, draws). NaN for a class without labels."""
-    shape = len(IOU_THRESHOLDS), len(ranking.rows_by_class), resamples.weights.shape[1]
-    precisions = np.full(shape, np.nan)
-    for cls_id in np.unique(label_classes):
-        rows = ranking.rows_by_class[cls_id]
-        own = scenes[rows], label_scenes[label_classes == cls_id]
-        for step, verdicts in enumerate(ranking.verdicts):
-            precisions[step, cls_id] = average_precision(verdicts[rows], *own, resamples)
-    return precisions
 
 
 def voc_precision(hits: Mask, label_count: int) -> float:

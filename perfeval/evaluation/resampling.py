@@ -24,7 +24,8 @@ class Resamples:
 
     @classmethod
     def of_scenes(cls, scene_count: int, resample_count: int = 0, seed: int = 0) -> "Resamples":
-        resample_count *= scene_count > 1
+        if scene_count < 2:
+            resample_count = 0
         rng = np.random.default_rng(seed)
         weights = np.ones((scene_count, 1 + resample_count), np.uint8)
         for draw in range(1, 1 + resample_count):
@@ -104,9 +105,9 @@ def _weighted_quantile(scenes: Ints, rising: Floats, share: float, weights: Weig
     before = np.zeros((block_count + 1, weights.shape[1]), np.int32)
     running = np.zeros(weights.shape[1], np.int32)
     for row in range(len(rising)):
-        own = weights[scenes[row]]
+        repeats = weights[scenes[row]]
         for draw in range(len(running)):
-            running[draw] += own[draw]
+            running[draw] += repeats[draw]
         if (row + 1) % ROWS_PER_BLOCK == 0 or row + 1 == len(rising):
             for draw in range(len(running)):
                 before[row // ROWS_PER_BLOCK + 1, draw] = running[draw]

@@ -10,18 +10,21 @@ import pandas as pd
 from perfeval.core.dataset import condition_masks
 from perfeval.core.geometry import Mask
 from perfeval.core.settings.labels import BinSettings
-from perfeval.core.tables import TAG_SEPARATOR, floats, ints
+from perfeval.core.tables import TAG_SEPARATOR, floats
 from perfeval.core.taxonomy import CLASS_GROUPS, Taxonomy
 from perfeval.evaluation.attributes import FACE_VISIBILITIES
+from perfeval.evaluation.outcomes import Outcomes, described
+from perfeval.evaluation.subsets import Selection
 
 BREAKDOWNS = ("cut_status", "face_visibility", "distance_bin", "bbox_diag_bin", "class_group")
-SLICE_KINDS = ("condition", "camera", "location", "tag", "range")
-NEED_3D = {"x", "z", "cut_status", "face_visibility"}
+NEED_3D = {"x", "z", "distance_m", "cut_status", "face_visibility"}
+
+SliceGroup = tuple[str, Mapping[str, Selection]]  # a kind, and slices to compare with one another
 
 
 @dataclass(frozen=True)
-class Selection:
-    """A test that labels and detections take alike. All of its parts must hold."""
+class Filter(Selection):
+    """All of its parts must hold."""
 
     frames: Mask | None = None
     classes: Mask | None = None
@@ -29,11 +32,39 @@ class Selection:
     equal: Mapping[str, str] = field(default_factory=dict)
     lacking: str | None = None
 
-    @property
-    def needs_3d(self) -> bool:
-        return bool(NEED_3D & {*self.within, *self.equal, self.lacking})
+    def of_labels(self, outcomes: Outcomes) -> Mask:
+        return self._of(outcomes.labels)
 
-    def of(self, rows: pd.DataFrame) -> Mask:
+    def of_unmatched(self, outcomes: Outcomes) -> Mask | None:
+        return self._placed(outcomes.unmatched, outcomes)
+
+    def of_detections(self, outcomes: Outcomes) -> Mask | None:
+        detections = outcomes.detections
+        if not self._columns <= set(detections):
+            detections = described(detections, outcomes.protocol, outcomes.inputs)
+        return self._placed(detections, outcomes)
+
+    def whole_classes(self, outcomes: Outcomes) -> Mask | None:
+        if self._columns or (self.frames is not None and not self.frames.all()):
+            return None
+        return (
+            np.ones(len(outcomes.taxonomy.classes), bool) if self.classes is None else self.classes
+        )
+
+    @property
+    def _columns(self) -> set[str]:
+        return {*self.within, *self.equal, *filter(None, [self.lacking])}
+
+    def _placed(self, rows: pd.DataFrame, outcomes: Outcomes) -> Mask | None:
+        if NEED_3D & self._columns and not outcomes.has_3d:
+            return None
+        for column in (*self.within, *self.equal):
+            unknown = rows[column].isna().to_numpy()
+            if unknown.any() and self._by_frame_and_class(rows)[unknown].any():
+                return None
+        return self._of(rows)
+
+    def _of(self, rows: pd.DataFrame) -> Mask:
         chosen = self._by_frame_and_class(rows)
         for column, (low, high) in self.within.items():
             chosen &= (floats(rows, column) >= low) & (floats(rows, column) < high)
@@ -41,19 +72,12 @@ class Selection:
             chosen &= (rows[column] == value).to_numpy()
         return chosen & rows[self.lacking].isna().to_numpy() if self.lacking else chosen
 
-    def can_place(self, rows: pd.DataFrame) -> bool:
-        """False if a row that might belong lacks an attribute that would tell."""
-        unknown = [rows[column].isna().to_numpy() for column in (*self.within, *self.equal)]
-        return not any(
-            mask.any() and self._by_frame_and_class(rows)[mask].any() for mask in unknown
-        )
-
     def _by_frame_and_class(self, rows: pd.DataFrame) -> Mask:
         chosen = np.ones(len(rows), bool)
         if self.frames is not None:
-            chosen &= self.frames[ints(rows, "sample_index")]
+            chosen &= self.frames[rows["sample_index"].to_numpy()]
         if self.classes is not None:
-            chosen &= self.classes[ints(rows, "cls_id")]
+            chosen &= self.classes[rows["cls_id"].to_numpy()]
         return chosen
 
 
@@ -65,36 +89,40 @@ def group_mask(taxonomy: Taxonomy, group: str) -> Mask:
     return np.array([traits.group == group for traits in taxonomy.classes.values()])
 
 
-def breakdowns(
-    labels: pd.DataFrame, taxonomy: Taxonomy, bins: BinSettings
-) -> Iterator[tuple[str, str, Selection]]:
+def breakdowns(outcomes: Outcomes, bins: BinSettings) -> Iterator[tuple[str, str, Filter]]:
     """Labels that lack an attribute go into the bucket `unknown`, so that buckets add up."""
+    taxonomy = outcomes.taxonomy
     with_faces = group_mask(taxonomy, "face_3d")
     for status in ("cut", "non_cut"):
-        yield "cut_status", status, Selection(classes=with_faces, equal={"cut_status": status})
-    yield "cut_status", "n/a", Selection(classes=~with_faces)
+        yield "cut_status", status, Filter(classes=with_faces, equal={"cut_status": status})
+    yield "cut_status", "n/a", Filter(classes=~with_faces)
     for seen in FACE_VISIBILITIES:
-        selection = Selection(classes=with_faces, equal={"face_visibility": seen})
+        selection = Filter(classes=with_faces, equal={"face_visibility": seen})
         yield "face_visibility", seen, selection
     for name, limits in named_bins(bins.distance_m, "m").items():
-        yield "distance_bin", name, Selection(within={"z": limits})
+        yield "distance_bin", name, Filter(within={"distance_m": limits})
     for name, limits in named_bins(bins.bbox_diag_px, "px").items():
-        yield "bbox_diag_bin", name, Selection(within={"bbox_diag_px": limits})
+        yield "bbox_diag_bin", name, Filter(within={"bbox_diag_px": limits})
     for group in CLASS_GROUPS:
-        yield "class_group", group, Selection(classes=group_mask(taxonomy, group))
+        yield "class_group", group, Filter(classes=group_mask(taxonomy, group))
     for breakdown, selection in (
-        ("cut_status", Selection(classes=with_faces, lacking="cut_status")),
-        ("face_visibility", Selection(classes=with_faces, lacking="face_visibility")),
-        ("distance_bin", Selection(lacking="z")),
+        ("cut_status", Filter(classes=with_faces, lacking="cut_status")),
+        ("face_visibility", Filter(classes=with_faces, lacking="face_visibility")),
+        ("distance_bin", Filter(lacking="distance_m")),
     ):
-        if selection.of(labels).any():
+        if selection.of_labels(outcomes).any():
             yield breakdown, "unknown", selection
 
 
-def named_bins(edges: list[float], unit: str) -> dict[str, tuple[float, float]]:
-    inner = {f"{low:g}-{high:g}{unit}": (low, high) for low, high in pairwise(edges)}
+def named_bins(edges: list[float], unit: str, digits: int = 6) -> dict[str, tuple[float, float]]:
+    text = {edge: f"{edge:.{digits}g}" for edge in edges}
+    inner = {f"{text[low]}-{text[high]}{unit}": (low, high) for low, high in pairwise(edges)}
     first, last = edges[0], edges[-1]
-    return {f"<{first:g}{unit}": (-np.inf, first), **inner, f">={last:g}{unit}": (last, np.inf)}
+    return {
+        f"<{text[first]}{unit}": (-np.inf, first),
+        **inner,
+        f">={text[last]}{unit}": (last, np.inf),
+    }
 
 
 def range_slices(bins: BinSettings) -> dict[str, tuple[float, float]]:
@@ -112,7 +140,10 @@ def frame_slices(frames: pd.DataFrame) -> list[tuple[str, dict[str, Mask]]]:
         ("condition", {name: masks[name] for name in weather}),
         ("condition", {f"{a}_{b}": masks[a] & masks[b] for a, b in product(light, weather)}),
         *(
-            (kind, {str(name): frames.index.isin(own.index) for name, own in names.groupby(names)})
+            (
+                kind,
+                {str(name): frames.index.isin(rows.index) for name, rows in names.groupby(names)},
+            )
             for kind, names in (
                 ("camera", frames["camera"]),
                 ("location", frames["location"]),
@@ -122,10 +153,12 @@ def frame_slices(frames: pd.DataFrame) -> list[tuple[str, dict[str, Mask]]]:
     ]
 
 
-def slice_groups(frames: pd.DataFrame, bins: BinSettings) -> list[tuple[str, dict[str, Selection]]]:
+def slice_groups(frames: pd.DataFrame, bins: BinSettings) -> list[SliceGroup]:
     by_frame = [
-        (kind, {name: Selection(frames=mask) for name, mask in masks.items()})
+        (kind, {name: Filter(frames=mask) for name, mask in masks.items()})
         for kind, masks in frame_slices(frames)
     ]
-    by_range = {name: Selection(within={"z": z_m}) for name, z_m in range_slices(bins).items()}
+    by_range = {
+        name: Filter(within={"distance_m": limits}) for name, limits in range_slices(bins).items()
+    }
     return [*by_frame, ("range", by_range)]

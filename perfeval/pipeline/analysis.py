@@ -1,39 +1,57 @@
-"""The whole analysis: every ROI, the official scores where they apply, and the checks."""
+"""The whole analysis: every view, the official scores where they apply, and the checks."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from perfeval.core.rois import roi_windows
-from perfeval.core.tables import conform, image_windows
-from perfeval.core.world_boxes import WORLD_BOXES, into_world
-from perfeval.evaluation.analysis import RoiAnalysis, analyse_roi, roi_matchers
-from perfeval.evaluation.benchmarks.nuscenes import (
-    camera_view_scores,
-    official_boxes,
-    official_scores,
-)
+from perfeval.core.messages import Message
+from perfeval.evaluation.analysis import ViewAnalysis, analyse_view
 from perfeval.evaluation.checks import Check, sample_size
 from perfeval.evaluation.inputs import Inputs
-from perfeval.evaluation.measures import measure_all
+from perfeval.evaluation.match import match_all
+from perfeval.evaluation.measures import reduce
+from perfeval.evaluation.outcomes import outcomes_of
+from perfeval.evaluation.protocol import Absent, Protocol
+from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
-from perfeval.evaluation.selections import range_slices
-from perfeval.formats.taxonomies import load_taxonomy
+from perfeval.evaluation.slices import NAMED
+from perfeval.pipeline.inputs import Prepared
+from perfeval.pipeline.nuscenes_scores import nuscenes_scores
 
 
 @dataclass(frozen=True)
 class Analysis:
-    inputs: Inputs
-    rois: dict[str, RoiAnalysis]
+    inputs: Prepared
+    views: dict[str, ViewAnalysis]
+    absent: list[Absent]
     official: dict[str, Any]
     checks: list[Check]
 
     @property
+    def notes(self) -> list[Message]:
+        """Of the whole run. Each view has its own besides."""
+        filled = {
+            measure.name
+            for view in self.views.values()
+            for measure in view.measures
+            if measure.kind == NAMED and measure.scene_count
+        }
+        empty = [
+            Message("slices.empty", {"name": name, "condition": condition}, warns=True)
+            for name, condition in self.inputs.config.slices.items()
+            if name not in filled
+        ]
+        return [*(view.reason for view in self.absent), *empty]
+
+    @property
     def summary(self) -> dict[str, Any]:
+        views = self.views.values()
         return {
             "checks": [asdict(check) for check in self.checks],
             **describe(self.inputs),
-            "rois": {name: roi.summary for name, roi in self.rois.items()},
+            **{view.name: view.summary for view in views if not view.protocol.is_roi},
+            "rois": {view.name: view.summary for view in views if view.protocol.is_roi},
+            "absent_views": {view.name: str(view.reason) for view in self.absent},
             **self.official,
         }
 
@@ -54,60 +72,30 @@ def describe(inputs: Inputs) -> dict[str, Any]:
     }
 
 
-def analyse(inputs: Inputs) -> Analysis:
+def analyse(inputs: Prepared) -> Analysis:
     config, dataset = inputs.config, inputs.dataset
-    resamples = Resamples.of_scenes(
-        dataset.frames["scene"].nunique(), config.bootstrap.resamples, config.seed
-    )
-    matchers = roi_matchers(
-        dataset, inputs.labels.rows, inputs.detections.rows, inputs.taxonomy, config
-    )
-    # The kernels release the GIL, so two ROIs take little longer than one.
+    scene_count = dataset.frames["scene"].nunique()
+    resamples = Resamples.of_scenes(scene_count, config.bootstrap.resamples, config.seed)
+    protocols, absent = views_of(inputs)
+    matches = match_all(inputs, protocols)
+
+    def analysed(protocol: Protocol) -> ViewAnalysis:
+        return analyse_view(outcomes_of(protocol, matches[protocol.name], inputs), resamples)
+
+    # The kernels release the GIL, so two views take little longer than one.
     with ThreadPoolExecutor(2) as pool:
-        done = pool.map(lambda name: analyse_roi(name, matchers[name](), resamples), matchers)
-        rois = {roi.name: roi for roi in done}
-    size = sample_size(dataset, {name: roi.tables for name, roi in rois.items()}, config)
-    return Analysis(
-        inputs, rois, _official(inputs) if config.official else {}, [*inputs.checks, size]
-    )
+        views = {view.name: view for view in pool.map(analysed, protocols)}
+    size = sample_size(dataset, [view.tables for view in views.values()], config.indicative)
+    official = nuscenes_scores(inputs) if config.official else {}
+    return Analysis(inputs, views, absent, official, [*inputs.checks, size])
 
 
 def roi_figures(inputs: Inputs) -> dict[str, dict[str, float]]:
     """Each ROI's overall figures, without intervals. NaN is a figure that cannot be computed."""
     observed = Resamples.of_scenes(inputs.dataset.frames["scene"].nunique())
-    matchers = roi_matchers(
-        inputs.dataset, inputs.labels.rows, inputs.detections.rows, inputs.taxonomy, inputs.config
-    )
-    return {
-        name: {
-            key: float(draws[0]) for key, draws in measure_all(match(), observed)[0].draws.items()
-        }
-        for name, match in matchers.items()
-    }
-
-
-def _official(inputs: Inputs) -> dict[str, Any]:
-    dataset, predictions, config = inputs.dataset, inputs.predictions, inputs.config
-    frames, rows, predicted = dataset.frames, predictions.rows, predictions.world
-    if dataset.world is None or dataset.generated:
-        return {}
-    if predicted is None:
-        whole = [
-            n
-            for n, roi in config.roi.items()
-            if (roi_windows(frames, roi) == image_windows(frames)).all()
-        ]
-        rows = rows[(rows["roi"].isna() | rows["roi"].isin(whole[:1])) & rows["yaw"].notna()]
-        rows = rows[rows["frame_name"].isin(frames["frame_name"])]
-        if rows.empty:
-            return {}
-        # The devkit breaks ties by position, and the order of a table's rows must change nothing.
-        ordered = rows.sort_values(["frame_name", "x1", "y1", "x2", "y2", "z"])
-        predicted = conform(into_world(ordered, frames), WORLD_BOXES)
-    samples = list(frames["sample_token"].unique())
-    boxes = official_boxes(dataset.world(), predicted, samples, load_taxonomy("nuscenes10"))
-    scores = {"nuscenes": official_scores(boxes)} if predictions.world is not None else {}
-    return {
-        **scores,
-        "nuscenes_camera_view": camera_view_scores(boxes, frames, range_slices(config.bins)),
-    }
+    rois = [protocol for protocol in views_of(inputs)[0] if protocol.is_roi]
+    figures = {}
+    for roi, matches in zip(rois, match_all(inputs, rois).values(), strict=True):
+        overall = next(reduce(outcomes_of(roi, matches, inputs), observed, inputs.config))
+        figures[roi.name] = {key: float(draws[0]) for key, draws in overall.draws.items()}
+    return figures

@@ -1,21 +1,26 @@
 """From a config to checked labels and predictions. What can be refused is, before any inference."""
 
-import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.mapping import map_detections, map_labels
-from perfeval.core.predictions import Predictions
+from perfeval.core.predictions import Origin, Predictions
 from perfeval.core.rois import roi_windows
 from perfeval.core.settings.commands import AnalyzeConfig
-from perfeval.core.tables import positions
+from perfeval.core.settings.scoring import ScoringSettings
+from perfeval.core.tables import DETECTIONS, conform, positions
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation import checks
 from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.match import match_all
+from perfeval.evaluation.outcomes import outcomes_of
+from perfeval.evaluation.registry import views_of
+from perfeval.evaluation.slices import users_slices
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
 from perfeval.formats.prediction_files import GROUND_TRUTH, labels_as_predictions, read_predictions
 from perfeval.inference.interface import Detector
@@ -23,15 +28,19 @@ from perfeval.inference.models import Fetch, Model, model_of_ckpt, model_of_dete
 from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
 
-log = logging.getLogger(__name__)
+
+@dataclass(frozen=True)
+class Prepared(Inputs):
+    config: AnalyzeConfig  # with `data` resolved
 
 
 def prepare(
     config: AnalyzeConfig, detector: Detector | None = None, fetch: Fetch | None = None
-) -> Inputs:
+) -> Prepared:
     models = open_models(config, detector, fetch)
     config, chosen, taxonomy, generated = labels_for(config, models)
     cards = [model.card for model in models.values()]
+    check_slices(config, chosen, taxonomy)
     if models:
         checks.scene_leakage(cards, chosen, config.allow_leakage)
         for card in cards:
@@ -45,16 +54,32 @@ def prepare(
     return replace(inputs, checks=[*inputs.checks, generated])
 
 
+def check_slices(settings: ScoringSettings, dataset: Dataset, taxonomy: Taxonomy) -> None:
+    """Tries them on the labels alone, as if a model had found nothing."""
+    if not settings.slices and not settings.slice_by:
+        return
+    nothing = Predictions(conform(pd.DataFrame(), DETECTIONS), Origin("", []))
+    labels = map_labels(dataset, taxonomy, settings)
+    detections = map_detections(nothing.rows, dataset.frames, taxonomy)
+    inputs = Inputs(settings, dataset, taxonomy, nothing, labels, detections, [])
+    protocols, _ = views_of(inputs)
+    for protocol, matches in zip(protocols, match_all(inputs, protocols).values(), strict=True):
+        outcomes = outcomes_of(protocol, matches, inputs)
+        for _, group in users_slices(outcomes, settings):
+            for selection in group.values():
+                selection.of_labels(outcomes)
+
+
 def open_models(
     config: AnalyzeConfig, detector: Detector | None = None, fetch: Fetch | None = None
 ) -> dict[str, Model]:
     """One for each ROI, or none where a file of predictions is given."""
-    own_ckpts = [roi.ckpt for roi in config.roi.values()]
+    roi_ckpts = [roi.ckpt for roi in config.roi.values()]
     sources = {"ckpt": config.ckpt, "predictions": config.predictions, "detector": detector}
     given = [key for key, value in sources.items() if value is not None]
-    if len(given) > 1 or (config.predictions and any(own_ckpts)):
+    if len(given) > 1 or (config.predictions and any(roi_ckpts)):
         raise InputError("Give only one of ckpt, predictions and detector.")
-    if not given and not all(own_ckpts):
+    if not given and not all(roi_ckpts):
         raise InputError("There is nothing to score. Add ckpt=... or predictions=...")
     if config.predictions is not None:
         return {}
@@ -87,7 +112,7 @@ def labels_for(
 
 def assemble(
     config: AnalyzeConfig, chosen: Dataset, taxonomy: Taxonomy, predictions: Predictions
-) -> Inputs:
+) -> Prepared:
     origin, dataset = predictions.origin, chosen
     if origin.frames is not None:
         dataset = chosen.keep_frames(chosen.frames["frame_name"].isin(origin.frames))
@@ -106,7 +131,7 @@ def assemble(
         checks.scene_leakage(origin.cards, dataset, config.allow_leakage),
         checks.coverage(chosen, dataset, predictions),
     ]
-    return Inputs(config, dataset, taxonomy, predictions, labels, detections, found)
+    return Prepared(config, dataset, taxonomy, predictions, labels, detections, found)
 
 
 def _refuse_other_settings(

@@ -1,7 +1,7 @@
 """Tracking and scoring a data set: each scene and camera alone, in time order, on the first ROI."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,18 +9,18 @@ from scipy.optimize import linear_sum_assignment
 
 from perfeval.core.errors import InputError
 from perfeval.core.geometry.windows import iou_matrix
-from perfeval.core.rois import roi_windows
+from perfeval.core.mapping import in_rank_order
+from perfeval.core.rois import detections_through, labels_through, roi_windows
 from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import BOX_2D, BOX_3D, floats, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
-from perfeval.evaluation.matching import find_overlaps
 from perfeval.evaluation.measures import Measure
+from perfeval.evaluation.overlaps import covered_shares
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.tracking.counts import score_sequence
 from perfeval.evaluation.tracking.pooling import pooled_measures
-from perfeval.evaluation.views import View, view_through
 from perfeval.inference.world_tracker import has_poses, world_track
 from perfeval.io.console import progress
 
@@ -46,37 +46,34 @@ class Tracking:
 
 
 def sequences(frames: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
-    for (scene, camera), own in frames.groupby(["scene", frames["camera"].fillna("camera")]):
-        yield str(scene), str(camera), own.sort_values("time_s", kind="stable")
+    for (scene, camera), sequence in frames.groupby(["scene", frames["camera"].fillna("camera")]):
+        yield str(scene), str(camera), sequence.sort_values("time_s", kind="stable")
 
 
 def track(inputs: Inputs, config: TrackConfig) -> Tracking:
     frames, (roi_name, roi) = inputs.dataset.frames, next(iter(config.roi.items()))
     moving = np.array([traits.moving for traits in inputs.taxonomy.classes.values()])
-    view = view_through(
-        roi_windows(frames, roi),
-        inputs.labels.rows,
-        inputs.detections.rows,
-        roi_name,
-        config.ignore.min_inside_share,
-    )
-    labels, detections = (
-        rows[moving[ints(rows, "cls_id")]] for rows in (view.labels, view.detections)
-    )
-    view, conf = replace(view, labels=labels), config.operating_conf(roi_name)
+    windows, min_share = roi_windows(frames, roi), config.ignore.min_inside_share
+    labels, ignored = labels_through(windows, inputs.labels.rows, min_share)
+    ranked = in_rank_order(inputs.detections.rows)
+    detections = detections_through(windows, ranked, roi_name, min_share)
+    labels, detections = (rows[moving[ints(rows, "cls_id")]] for rows in (labels, detections))
+    conf = config.operating_conf(roi_name)
     _refuse_untrackable(inputs, labels, detections[detections["confidence"] >= conf], config)
 
     def scored(boxes: pd.DataFrame, threshold: float, *, by_class: bool) -> Scored:
         boxes = boxes if config.track_3d else boxes.assign(**dict.fromkeys(BOX_3D, np.nan))
         tracks = _tracks(boxes, frames, inputs.taxonomy, threshold, config)
-        return _score(replace(view, detections=tracks), frames, inputs.taxonomy, config, by_class)
+        return _score(labels, ignored, tracks, inputs, config, by_class)
 
     result, ceiling = scored(detections, conf, by_class=True), None
     if config.tracker != "given":
         # The labels give no more than the model could: no depth for a 2D model.
         flat = dict.fromkeys(BOX_3D, np.nan) if detections["z"].isna().all() else {}
         ceiling = scored(labels.assign(confidence=1.0, **flat), 0.5, by_class=False)
-    space = "image" if config.tracker != "world" else "world" if has_poses(frames) else "camera"
+    space = "image"
+    if config.tracker == "world":
+        space = "world" if has_poses(frames) else "camera"
     return Tracking(
         inputs,
         labels,
@@ -132,48 +129,51 @@ def _tracks(
 ) -> pd.DataFrame:
     lowest = min(conf, config.bytetrack.low_conf) if config.tracker == "bytetrack" else conf
     detections, parts = detections[detections["confidence"] >= lowest], []
-    for *_, own in sequences(frames):
-        rows = detections[detections["sample_index"].isin(own.index)]
+    for *_, sequence in sequences(frames):
+        rows = detections[detections["sample_index"].isin(sequence.index)]
         if config.tracker == "bytetrack":
             from perfeval.inference.ultralytics.bytetrack import byte_track
 
-            rows = byte_track(rows, own, conf, config)
+            rows = byte_track(rows, sequence, conf, config)
         elif config.tracker == "world":
-            rows = world_track(rows, own, taxonomy, config)
+            rows = world_track(rows, sequence, taxonomy, config)
         parts.append(rows.astype({"track_id": "str"}))
     return pd.concat(parts).sort_values("sample_index", kind="stable", ignore_index=True)
 
 
 def _score(
-    view: View, frames: pd.DataFrame, taxonomy: Taxonomy, config: TrackConfig, by_class: bool
+    labels: pd.DataFrame,
+    ignored: pd.DataFrame,
+    tracks: pd.DataFrame,
+    inputs: Inputs,
+    config: TrackConfig,
+    by_class: bool,
 ) -> Scored:
-    labels, tracks = view.labels, view.detections
-    tracks = tracks.assign(
-        covered=find_overlaps(view, 1.0).covered_by_own_class >= config.ignore.min_covered_share
-    )
-    classes = np.unique(labels["cls_id"]).tolist() * by_class
+    frames, names = inputs.dataset.frames, inputs.taxonomy.names
+    covered = covered_shares(tracks, ignored, len(frames))[0] >= config.ignore.min_covered_share
+    marked = tracks.assign(covered=covered)
+    classes = np.unique(labels["cls_id"]).tolist() if by_class else []
     counts, events, listed = [], [], list(sequences(frames))
     with progress("scoring tracks", len(listed)) as advance:
-        for scene, camera, own in listed:
-            both = [rows[rows["sample_index"].isin(own.index)] for rows in (labels, tracks)]
+        for scene, camera, sequence in listed:
+            both = [rows[rows["sample_index"].isin(sequence.index)] for rows in (labels, marked)]
             for cls_id in [None, *classes]:
                 truth, found = (
                     rows if cls_id is None else rows[rows["cls_id"] == cls_id] for rows in both
                 )
                 found = _without_excused(truth, found, config.iou)
-                own_counts, own_events = score_sequence(
-                    truth, found, own.index.to_numpy(), config.iou
-                )
-                name = None if cls_id is None else taxonomy.names[cls_id]
-                counts.append({"scene": scene, "camera": camera, "cls_name": name, **own_counts})
-                events += [own_events] * (cls_id is None)
+                totals, breaks = score_sequence(truth, found, sequence.index.to_numpy(), config.iou)
+                name = None if cls_id is None else names[cls_id]
+                counts.append({"scene": scene, "camera": camera, "cls_name": name, **totals})
+                if cls_id is None:
+                    events.append(breaks)
             advance(1)
     table = pd.DataFrame(counts).astype({"cls_name": "str"})
     resamples = Resamples.of_scenes(
         frames["scene"].nunique(), config.bootstrap.resamples, config.seed
     )
     return Scored(
-        view.detections,
+        tracks,
         table,
         pd.concat(events, ignore_index=True),
         pooled_measures(table, frames, resamples),
@@ -204,8 +204,8 @@ def track_resets(tracks: pd.DataFrame, frames: pd.DataFrame) -> Check:
     changed = ids.index.isin(
         frames.index[:0].append(
             [
-                own.index[ids["size"].reindex(own.index).diff().abs() > 0]
-                for *_, own in sequences(frames)
+                sequence.index[ids["size"].reindex(sequence.index).diff().abs() > 0]
+                for *_, sequence in sequences(frames)
             ]
         )
     )

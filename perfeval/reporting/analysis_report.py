@@ -1,22 +1,29 @@
 """The output folder of an analysis, and its report."""
 
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from perfeval.evaluation.analysis import RoiAnalysis
+import pandas as pd
+
+from perfeval.core.messages import ENGLISH
+from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.fusion import FUSED
-from perfeval.evaluation.glossary import EDGE_KEYS
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.portrait import make_portrait
+from perfeval.evaluation.spaces import Space
 from perfeval.pipeline.analysis import Analysis
-from perfeval.reporting import analysis_tables as tables
-from perfeval.reporting.bad_cases import write_visuals
+from perfeval.reporting.analysis_tables import ViewTables, by_space, official, why_no_3d
+from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.csv_files import write_csvs
-from perfeval.reporting.page import Block, Gallery, Page, Picture, number_text
+from perfeval.reporting.page import Block, Gallery, Page, Picture, Table
 from perfeval.reporting.portrait_report import write_portrait
-from perfeval.reporting.roi_plots import write_plots
-from perfeval.reporting.summaries import TEXTS, Files, write_summaries
-from perfeval.store.folder import store_inputs, write_json, write_summary
+from perfeval.reporting.summaries import Files, write_summaries
+from perfeval.reporting.terms import Terms
+from perfeval.reporting.view_plots import write_plots
+from perfeval.store.folder import write_json, write_summary
+from perfeval.store.matches import write_matches
+from perfeval.store.scored_run import store_inputs
 
 Sections = dict[str, list[Block]]
 WAIVED = {
@@ -24,61 +31,67 @@ WAIVED = {
     "label_position": "the labels give no 3D position",
     "prediction_position": "the model gives no 3D position",
 }
+DISTANCES = {"z": "By depth along the camera's axis", "range_m": "By range on the ground"}
 
 
 def write_analysis(
     analysis: Analysis, out: Path, command: str, run_id: str | None, more: Sections | None = None
 ) -> None:
     """Numbers first: they are what must survive a full disk."""
-    inputs, rois = analysis.inputs, analysis.rois
+    inputs, views = analysis.inputs, analysis.views
     write_summary(out, command, run_id, analysis.summary)
-    for name in rois:
+    for name in views:
         (out / name).mkdir(exist_ok=True)
     # Matplotlib holds the GIL, and is not safe in threads. Arrow and Pillow release it.
     with ThreadPoolExecutor(1) as beside:
         stored = [
             beside.submit(store_inputs, out, inputs),
-            *(beside.submit(_write_tables, roi, out / name) for name, roi in rois.items()),
+            *(beside.submit(_write_tables, view, out / name) for name, view in views.items()),
         ]
         drawn = {
-            name: beside.submit(write_visuals, roi, out / name / "visuals")
-            for name, roi in rois.items()
+            name: beside.submit(write_visuals, view, inputs.config, out / name / "visuals")
+            for name, view in views.items()
         }
-        plots = {name: write_plots(roi, out / name) for name, roi in rois.items()}
+        plots = {name: write_plots(view, out / name) for name, view in views.items()}
         for job in stored:
             job.result()
         files = {name: Files(plots[name], job.result()) for name, job in drawn.items()}
     write_summaries(analysis, files, out)
-    for name, own in files.items():
-        write_summaries(analysis, {name: own}, out / name)
+    for name in views:
+        write_summaries(analysis, {name: files[name]}, out / name)
     sections = _sections(analysis, files) | (more or {})
     if inputs.config.portrait:
         portrait = make_portrait(inputs.dataset, inputs.taxonomy, inputs.config)
         sections["Data portrait"] = write_portrait(portrait, out)
     banner = " ".join(
-        own.detail
-        for own in analysis.checks
-        if own.status == "fail" or (own.name, own.status) == ("generated_data", "warn")
+        check.detail
+        for check in analysis.checks
+        if check.status == "fail" or (check.name, check.status) == ("generated_data", "warn")
     )
-    Page(inputs.title, facts(inputs, run_id), sections, analysis.checks, banner).write(
-        out / "report.html"
-    )
+    page = Page(inputs.title, facts(inputs, run_id), sections, analysis.checks, banner)
+    page.write(out / "report.html")
 
 
-def _write_tables(roi: RoiAnalysis, folder: Path) -> None:
-    write_json(folder / "summary.json", roi.summary)
-    write_json(folder / "breakdowns.json", roi.breakdowns)
-    roi.records.astype(dict.fromkeys(roi.records.select_dtypes("category"), "str")).to_parquet(
-        folder / "records.parquet", index=False
-    )
-    write_csvs(folder, roi.tables)
+def _write_tables(view: ViewAnalysis, folder: Path) -> None:
+    write_json(folder / "summary.json", view.summary)
+    write_json(folder / "breakdowns.json", view.breakdowns)
+    records = view.records.astype(dict.fromkeys(view.records.select_dtypes("category"), "str"))
+    records.to_parquet(folder / "records.parquet", index=False)
+    view.objects().to_parquet(folder / "objects.parquet", index=False)
+    write_matches(folder, view.outcomes.matches)
+    write_csvs(folder, view.tables)
+
+
+def data_fact(inputs: Inputs) -> str:
+    dataset = inputs.dataset
+    return f"{dataset.name} (generated)" if dataset.generated else dataset.name
 
 
 def facts(inputs: Inputs, run_id: str | None) -> dict[str, object]:
     frames, config = inputs.dataset.frames, inputs.config
     trainings = [card.training.run_id for card in inputs.predictions.origin.cards if card.training]
     return {
-        "Data": inputs.dataset.name + " (generated)" * inputs.dataset.generated,
+        "Data": data_fact(inputs),
         "Frames": f"{len(frames):,}",
         "Scenes": f"{frames['scene'].nunique():,}" if inputs.dataset.has_scenes else "none",
         "Taxonomy": inputs.taxonomy.name,
@@ -87,91 +100,111 @@ def facts(inputs: Inputs, run_id: str | None) -> dict[str, object]:
         ),
         "IoU": config.iou,
         "Run": run_id,
-        "Trained in run": ", ".join(own for own in trainings if own != run_id),
+        "Trained in run": ", ".join(training for training in trainings if training != run_id),
     }
 
 
 def _sections(analysis: Analysis, files: dict[str, Files]) -> Sections:
-    rois = list(analysis.rois.values())
+    views = list(analysis.views.values())
+    groups = by_space(views)
 
     def plots(*names: str) -> list[Picture]:
         return [
-            Picture(own.plots[name])
+            Picture(drawn.plots[name])
             for name in names
-            for own in files.values()
-            if name in own.plots
+            for drawn in files.values()
+            if name in drawn.plots
         ]
 
-    windows = "; ".join(
-        f"{roi.name} is the window {roi.outcomes.windows[0].astype(int).tolist()}"
-        for roi in rois
-        if roi.name != FUSED
-    )
-    pictures = sorted(
-        (ranked for own in files.values() for ranked in own.pictures), key=lambda ranked: ranked[0]
-    )
-    waived = rois[0].summary["focused_classification_summary_2d"]["waived"]
-    reason = tables.why_no_3d(rois)
-    return {
-        "Headline": [
-            tables.headline(rois),
-            f"{_interval_note(analysis)} In the first frame {windows}.",
-            *_fusion_gain(analysis),
-        ],
-        "ROIs side by side": [
-            tables.breakdown(rois, "distance_bin", "By depth"),
-            tables.breakdown(rois, "bbox_diag_bin", "By the diagonal of the 2D box"),
+    def breakdowns(kind: str, title: str) -> list[Table]:
+        return [group.breakdown(kind, title) for group in groups]
+
+    def joined(tables: Iterable[list[Table]]) -> list[Block]:
+        return [table for of_group in tables for table in of_group]
+
+    sections: Sections = {
+        "Headline": list(_headline(analysis, groups)),
+        "Classes": joined(group.classes() for group in groups),
+        "Range and size": [
+            *(
+                group.breakdown("distance_bin", DISTANCES[group.views[0].protocol.distance])
+                for group in groups
+            ),
+            *breakdowns("bbox_diag_bin", "By the diagonal of the 2D box"),
             plots("birds_eye_errors"),
         ],
-        "Classes": [*map(tables.classes, rois)],
-        "3D errors": [TEXTS[f"no_3d_{reason}"][0]]
-        if reason
-        else [
+    }
+    if reason := why_no_3d(views):
+        sections["3D errors"] = [ENGLISH.say(reason)]
+    else:
+        sections["3D errors"] = [
             "A model that misses hard objects gets smaller 3D errors, so read them beside recall.",
-            tables.breakdown(
-                rois,
+            *breakdowns(
                 "class_group",
                 "By class group: face_3d is vehicles; complete_3d is people, cycles and barriers",
             ),
             plots("error_by_position"),
-            tables.breakdown(rois, "face_visibility", "Vehicles, by the faces that they show"),
-            tables.breakdown(rois, "cut_status", "By whether the window cuts the vehicle"),
-        ],
-        "Direct against edge": [
-            tables.side_by_side(rois, EDGE_KEYS),
-            plots("direct_vs_edge"),
-            tables.large_vehicles(rois),
+            *breakdowns("face_visibility", "Vehicles, by the faces that they show"),
+            *breakdowns("cut_status", "By whether the window cuts the vehicle"),
         ]
-        if tables.has_edges(rois)
-        else [],
-        "nuScenes scores": [
-            tables.official(analysis.official),
+    if edges := joined(group.edges() for group in groups):
+        sections["Direct against edge"] = [*edges, plots("direct_vs_edge")]
+    if analysis.official:
+        sections["nuScenes scores"] = [
+            official(analysis.official),
             "By the devkit's algorithms. Only the full circle compares with the leaderboard. A"
             " camera's view keeps the boxes whose centre it sees. Means run over all ten classes,"
             " but in a range band over those with labels.",
         ]
-        if analysis.official
-        else [],
-        "Slices": [*map(tables.slices, rois)],
+    ranked = [picture for drawn in files.values() for picture in drawn.pictures]
+    pictures = [picture for _, picture in sorted(ranked, key=lambda pair: pair[0])]
+    conditions = analysis.inputs.config.slices.items()
+    return sections | {
+        "Slices": [
+            *(f"The slice {name} is where {condition}" for name, condition in conditions),
+            *joined(group.slices() for group in groups),
+        ],
         "Weakest slices": [
             "Where recall is most clearly below the overall one. These are exploratory: among many"
             " slices some differ by chance.",
-            *map(tables.weakest, rois),
+            *joined(group.weakest() for group in groups),
         ],
         "What errors cost": [
-            "The AP50 that correcting one kind of error alone would gain, as TIDE defines it:"
+            "The AP that correcting one kind of error alone would gain, as TIDE defines it:"
             " overall, within a range, and per class.",
-            *map(tables.error_costs, rois),
+            *joined(group.error_costs() for group in groups),
         ],
         "Curves": [plots("PR_curve", "F1_curve", "P_curve", "R_curve")],
-        "Confusion": [
-            "Easy objects are fully visible, near the camera's axis and within the ROI's"
-            " focus range." + " Some of those tests are waived, because"
-            f" {' and '.join(WAIVED[name] for name in waived)}." * bool(waived),
-            plots("confusion", "focused_confusion"),
-        ],
-        "Pictures": [Gallery([picture for _, picture in pictures])] if pictures else [],
+        "Confusion": [_easy_note(views), plots("confusion", "focused_confusion")],
+        "Pictures": [Gallery(pictures)] if pictures else [],
     }
+
+
+def _headline(analysis: Analysis, groups: list[ViewTables]) -> Iterator[Block]:
+    for group in groups:
+        yield group.headline()
+        yield from (" ".join(map(str, view.notes)) for view in group.views if view.notes)
+        if group.space is Space.IMAGE:
+            windows = "; ".join(
+                f"{view.name} is the window {view.outcomes.windows[0].astype(int).tolist()}"
+                for view in group.views
+                if view.name != FUSED
+            )
+            yield f"ROIs match 2D boxes in each camera by itself. In the first frame {windows}."
+    yield from _fusion_gain(analysis)
+    yield from map(str, analysis.notes)
+    yield _interval_note(analysis)
+
+
+def _easy_note(views: list[ViewAnalysis]) -> str:
+    note = (
+        "Easy objects are fully visible, near the camera's axis and within the ROI's focus range."
+    )
+    first_roi = next(view for view in views if view.protocol.is_roi)
+    if waived := first_roi.summary["focused_classification_summary_2d"]["waived"]:
+        reasons = " and ".join(WAIVED[name] for name in waived)
+        note += f" Some of those tests are waived, because {reasons}."
+    return note
 
 
 def _interval_note(analysis: Analysis) -> str:
@@ -179,28 +212,25 @@ def _interval_note(analysis: Analysis) -> str:
     count, unit = dataset.frames["scene"].nunique(), "scenes" if dataset.has_scenes else "frames"
     if count < 2 or not bootstrap.resamples:
         return "There are no intervals: they take at least two scenes to resample."
-    few = " With so few it is too narrow." * (count < bootstrap.min_scenes)
-    return (
-        f"Under a figure is its {bootstrap.level:.0%} interval, from resampling {count:,}"
-        f" {unit}.{few}"
+    note = (
+        f"Under a figure is its {bootstrap.level:.0%} interval, from resampling {count:,} {unit}."
     )
+    return f"{note} With so few it is too narrow." if count < bootstrap.min_scenes else note
 
 
-def _fusion_gain(analysis: Analysis) -> list[str]:
+def _fusion_gain(analysis: Analysis) -> Iterator[str]:
     """Against the first ROI, if that sees the same objects."""
-    first, fused = next(iter(analysis.rois.values())), analysis.rois.get(FUSED)
+    first = analysis.views[next(iter(analysis.inputs.config.roi))]
+    fused, terms = analysis.views.get(FUSED), Terms(Space.IMAGE)
     if fused is None or (first.outcomes.windows != fused.outcomes.windows).any():
-        return []
+        return
     before, after = (
-        roi.tables["slices"].query("kind == 'range'").iloc[-1] for roi in (first, fused)
+        view.tables["slices"].query("kind == 'range'").iloc[-1] for view in (first, fused)
     )
     changes = ", ".join(
-        f"{title} from {number_text(before[key], key)} to {number_text(after[key], key)}"
+        f"{title} from {terms.number(key, before[key])} to {terms.number(key, after[key])}"
         for key, title in (("recall", "recall"), ("precision", "precision"), ("ap50", "AP50"))
-        if number_text(after[key], key) != number_text(None, key)
+        if pd.notna(after[key])
     )
-    return (
-        [f"At {after['slice']}, adding the other ROIs to {first.name} takes {changes}."]
-        if changes
-        else []
-    )
+    if changes:
+        yield f"At {after['slice']}, adding the other ROIs to {first.name} takes {changes}."

@@ -1,184 +1,193 @@
-"""The tables that the report and both summaries show."""
+"""The tables that the report and both summaries show. The registry says which figures they have."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from perfeval.evaluation.analysis import RoiAnalysis
-from perfeval.evaluation.error_costs import ALL
+from perfeval.core.messages import ENGLISH, Language
+from perfeval.evaluation.analysis import ViewAnalysis
+from perfeval.evaluation.error_costs import ALL, cost_column
 from perfeval.evaluation.error_kinds import ERROR_KINDS
-from perfeval.evaluation.glossary import EDGE_KEYS, HEADLINE_2D, HEADLINE_3D
-from perfeval.reporting.page import Cell, Table, figure_cell, table_of, term_cell
+from perfeval.evaluation.metric import NEITHER, Level
+from perfeval.evaluation.registry import shown_at
+from perfeval.evaluation.slices import NAMED
+from perfeval.evaluation.spaces import Space
+from perfeval.reporting.page import Cell, Table
+from perfeval.reporting.terms import Terms
 
-RATES = ["gt_total", "recall_2d_at_conf", "precision_2d_at_conf"]
-ERRORS_3D = ["yaw_mae_deg", "heading_flip_rate", "z_abs_mae_m", "z_rel_median", "x_abs_mae_m"]
-SLICE_KEYS = [
+EDGE_KEYS = (
+    "yaw_compare_count",
+    "direct_regression_yaw_mae_deg",
+    "edge_based_yaw_mae_deg",
+    "yaw_compare_edge_better_rate",
+    "length_compare_count",
+    "direct_regression_length_mae_m",
+    "side_edge_length_mae_m",
+)
+LATERAL_KEYS = (
     "gt_total",
-    "recall",
-    "precision",
-    "recall_agnostic",
-    "precision_agnostic",
-    "ap50",
-    "ap50_common",
-]
+    "recall_2d_at_conf",
+    "yaw_mae_deg",
+    "x_abs_mae_m",
+    "z_abs_mae_m",
+    "edge_based_yaw_mae_deg",
+)
 WEAKEST_SHOWN = 6
-TP_ERROR_TITLES = {
-    "trans_err": "mATE (m)",
-    "scale_err": "mASE",
-    "orient_err": "mAOE (rad)",
-    "vel_err": "mAVE (m/s)",
-    "attr_err": "mAAE",
-}
 
 
-def side_by_side(rois: Iterable[RoiAnalysis], keys: Iterable[str]) -> Table:
-    """A row per figure that some ROI has, and a column per ROI."""
-    summaries = {roi.name: roi.summary for roi in rois}
-    rows = [
-        [
-            term_cell(key),
-            *(
-                figure_cell(key, own["overall"][key], **own["intervals"].get(key, {}))
-                for own in summaries.values()
-            ),
+@dataclass(frozen=True)
+class ViewTables:
+    """Of views that share a space, so that their figures mean the same."""
+
+    views: list[ViewAnalysis]
+    terms: Terms
+    space: Space
+
+    def _shown(self, level: Level) -> list[str]:
+        """The number of objects comes first."""
+        keys = [metric.key for metric in shown_at(self.space, level)]
+        return sorted(keys, key=lambda key: key != "gt_total")
+
+    def side_by_side(self, keys: Iterable[str]) -> Table:
+        """A row per figure that some view has, and a column per view."""
+        rows = []
+        for key in keys:
+            values = [view.summary["overall"][key] for view in self.views]
+            cells = [
+                self.terms.figure(key, value, **view.summary["intervals"].get(key, {}))
+                for value, view in zip(values, self.views, strict=True)
+            ]
+            if any(value is not None for value in values):
+                rows.append([self.terms.title(key), *cells])
+        return Table([self.terms.title("metric"), *(Cell(view.name) for view in self.views)], rows)
+
+    def headline(self) -> Table:
+        metrics = shown_at(self.space, Level.OVERALL)
+        metrics.sort(key=lambda metric: metric.direction == NEITHER)
+        return self.side_by_side(metric.key for metric in metrics)
+
+    def breakdown(self, kind: str, title: str = "") -> Table:
+        """Buckets with labels, each bucket's views next to each other."""
+        rows = pd.DataFrame(
+            {"order": order, "roi": view.name, "bucket": name, **figures}
+            for view in self.views
+            for order, (name, figures) in enumerate(view.breakdowns[kind].items())
+        )
+        rows = rows[rows["gt_total"] > 0].sort_values("order", kind="stable")
+        return self.terms.table(rows, ["bucket", "roi", *self._shown(Level.BUCKET)], title)
+
+    def classes(self) -> list[Table]:
+        columns = ["cls_name", *self._shown(Level.CLASS), "indicative"]
+        return [
+            self.terms.table(view.tables["class_metrics"].query("gt_total > 0"), columns, view.name)
+            for view in self.views
         ]
-        for key in keys
-        if any(own["overall"][key] is not None for own in summaries.values())
-    ]
-    return Table([Cell("Metric"), *map(Cell, summaries)], rows)
+
+    def slices(self, only_the_users: bool = False) -> list[Table]:
+        columns, tables = ["kind", "slice", *self._shown(Level.SLICE), "indicative"], []
+        for view in self.views:
+            rows = view.tables["slices"]
+            shown = (rows["gt_total"] > 0) | (rows["kind"] == NAMED)
+            if only_the_users:
+                shown &= rows["kind"].isin([NAMED, *view.outcomes.settings.slice_by])
+            tables.append(self.terms.table(self._worded(rows[shown]), columns, view.name))
+        return tables
+
+    def weakest(self) -> list[Table]:
+        columns = ["kind", "slice", "gt_total", "recall", "recall_gap", "indicative"]
+        return [
+            self.terms.table(
+                self._worded(view.tables["weakest_slices"].head(WEAKEST_SHOWN)), columns, view.name
+            )
+            for view in self.views
+        ]
+
+    def _worded(self, slices: pd.DataFrame) -> pd.DataFrame:
+        words = self.terms.language.words
+        names = zip(slices["kind"], slices["slice"], strict=True)
+        return slices.assign(
+            slice=[
+                words.get(f"condition.{name}", name) if kind == "condition" else name
+                for kind, name in names
+            ]
+        )
+
+    def error_costs(self) -> list[Table]:
+        return [self.terms.table(_costs_by_kind(view), title=view.name) for view in self.views]
+
+    @property
+    def has_edges(self) -> bool:
+        return any(view.summary["overall"].get("yaw_compare_count") for view in self.views)
+
+    def edges(self) -> list[Table]:
+        """Direct against edge: on all objects, and on large vehicles."""
+        if not self.has_edges:
+            return []
+        say, rows = self.terms.language.say, []
+        for view in self.views:
+            large = view.summary["large_vehicle_compare"]
+            by_class = [(say("all_classes"), large["overall"]), *large["per_class"].items()]
+            rows += [{"roi": view.name, "cls_name": name, **figures} for name, figures in by_class]
+        compared = pd.DataFrame(rows).query("yaw_compare_count > 0")
+        return [
+            self.side_by_side(EDGE_KEYS),
+            self.terms.table(compared, ["cls_name", "roi", *EDGE_KEYS], say("large_vehicles")),
+        ]
+
+    def by_lateral_offset(self) -> list[Table]:
+        tables = []
+        for view in self.views if self.space is Space.IMAGE else []:
+            rows = view.tables["yaw_compare_signed_lateral_5m"].query("matched_3d > 0")
+            names = [
+                self.terms.language.say("lateral_bin", low=low, high=high)
+                for low, high in zip(rows["bin_low_m"], rows["bin_high_m"], strict=True)
+            ]
+            rows = rows.assign(bucket=names)
+            tables.append(self.terms.table(rows, ["bucket", *LATERAL_KEYS], view.name))
+        return tables
 
 
-def headline(rois: Iterable[RoiAnalysis]) -> Table:
-    return side_by_side(rois, (*HEADLINE_2D, *HEADLINE_3D, "recommended_confidence_2d", "gt_total"))
+def by_space(views: Iterable[ViewAnalysis], language: Language = ENGLISH) -> list[ViewTables]:
+    groups: dict[Space, list[ViewAnalysis]] = {}
+    for view in views:
+        groups.setdefault(view.protocol.space, []).append(view)
+    return [ViewTables(group, Terms(space, language), space) for space, group in groups.items()]
 
 
-def has_edges(rois: Iterable[RoiAnalysis]) -> bool:
-    return any(roi.summary["overall"]["yaw_compare_count"] for roi in rois)
-
-
-def why_no_3d(rois: Iterable[RoiAnalysis]) -> str | None:
-    """`labels`, `model` or `matches`; None where there are 3D figures."""
-    rois = list(rois)
-    if any(roi.summary["overall"]["matched_3d"] for roi in rois):
+def why_no_3d(views: list[ViewAnalysis]) -> str | None:
+    """The key of a message; None where there are 3D figures."""
+    overall = [view.summary["overall"] for view in views]
+    if any(figures["matched_3d"] or figures["matched_pos"] for figures in overall):
         return None
-    if all(roi.outcomes.labels["yaw"].isna().all() for roi in rois):
-        return "labels"
-    return "matches" if any(roi.outcomes.has_3d for roi in rois) else "model"
+    if all(view.outcomes.labels["yaw"].isna().all() for view in views):
+        return "no_3d.labels"
+    return "no_3d.matches" if any(view.outcomes.has_3d for view in views) else "no_3d.model"
 
 
-def bucket_rows(rois: Iterable[RoiAnalysis], kind: str) -> pd.DataFrame:
-    """Buckets with labels, each bucket's ROIs next to each other."""
-    rows = [
-        {"order": order, "roi": roi.name, "bucket": name, **figures}
-        for roi in rois
-        for order, (name, figures) in enumerate(roi.breakdowns[kind].items())
-    ]
-    table = pd.DataFrame(rows).sort_values("order", kind="stable")
-    return table[table["gt_total"] > 0]
-
-
-def breakdown(rois: Iterable[RoiAnalysis], kind: str, title: str = "") -> Table:
-    return table_of(bucket_rows(rois, kind), ["bucket", "roi", *RATES, *ERRORS_3D], title)
-
-
-def classes(roi: RoiAnalysis) -> Table:
-    table = roi.tables["class_metrics"]
-    columns = [
-        "cls_name",
-        "gt_total",
-        "map50",
-        "map50_95",
-        *RATES[1:],
-        *ERRORS_3D[:3],
-        "indicative",
-    ]
-    return table_of(table[table["gt_total"] > 0], columns, roi.name)
-
-
-def slices(roi: RoiAnalysis) -> Table:
-    table = roi.tables["slices"]
-    return table_of(
-        table[table["gt_total"] > 0], ["kind", "slice", *SLICE_KEYS, "indicative"], roi.name
-    )
-
-
-def weakest(roi: RoiAnalysis) -> Table:
-    columns = ["kind", "slice", "gt_total", "recall", "recall_gap", "indicative"]
-    return table_of(roi.tables["weakest_slices"].head(WEAKEST_SHOWN), columns, roi.name)
-
-
-def error_costs(roi: RoiAnalysis) -> Table:
-    costs = roi.tables["error_costs"]
+def _costs_by_kind(view: ViewAnalysis) -> pd.DataFrame:
+    """A row for all errors, one per range and one per class."""
+    costs = view.tables["error_costs"]
     costs = costs[costs["cls_name"].isna() | (costs["range"] == ALL)]
     costs = costs.assign(
         errors_of=costs["cls_name"].fillna(costs["range"]), by_class=costs["cls_name"].notna()
     )
-    order = (
-        pd.MultiIndex.from_frame(costs[["by_class", "errors_of"]])
-        .unique()
-        .sortlevel(0, sort_remaining=False)[0]
-    )
-    wide = costs.pivot(index=["by_class", "errors_of"], columns="error_kind", values="ap50_cost")
-    return table_of(
-        wide.reindex(order, columns=ERROR_KINDS).reset_index("errors_of"), title=roi.name
-    )
+    names = ["by_class", "errors_of"]
+    order = pd.MultiIndex.from_frame(costs[names]).unique().sortlevel(0, sort_remaining=False)[0]
+    wide = costs.pivot(index=names, columns="error_kind", values=cost_column(view.protocol))
+    return wide.reindex(order, columns=ERROR_KINDS).reset_index("errors_of")
 
 
-def large_vehicles(rois: Iterable[RoiAnalysis]) -> Table:
-    rows = pd.DataFrame(
-        {"roi": roi.name, "cls_name": name, **figures}
-        for roi in rois
-        for own in [roi.summary["large_vehicle_compare"]]
-        for name, figures in {"all": own["overall"], **own["per_class"]}.items()
-    )
-    title = "Large vehicles that show two faces"
-    return table_of(rows[rows["yaw_compare_count"] > 0], ["cls_name", "roi", *EDGE_KEYS], title)
-
-
-def by_lateral_offset(roi: RoiAnalysis) -> Table:
-    table = roi.tables["yaw_compare_signed_lateral_5m"]
-    table = table[table["matched_3d"] > 0]
-    names = [
-        f"{low:g} to {high:g} m"
-        for low, high in zip(table["bin_low_m"], table["bin_high_m"], strict=True)
-    ]
-    columns = [
-        "bucket",
-        *RATES[:2],
-        "yaw_mae_deg",
-        "x_abs_mae_m",
-        "z_abs_mae_m",
-        "edge_based_yaw_mae_deg",
-    ]
-    return table_of(table.assign(bucket=names), columns, roi.name)
-
-
-def official(scores: dict[str, Any]) -> Table:
+def official(scores: dict[str, Any], language: Language = ENGLISH) -> Table:
     rows = []
-    for key, own in scores.items():
-        view = (
-            "full circle (official)"
-            if key == "nuscenes"
-            else f"view of {', '.join(own['cameras'])}"
-        )
-        errors = {title: own["tp_errors"][name] for name, title in TP_ERROR_TITLES.items()}
-        rows.append(
-            {
-                "Region": view,
-                "gt_total": own["gt_total"],
-                "mAP": own["mean_ap"],
-                "NDS": own["nd_score"],
-                **errors,
-            }
-        )
-        for band, banded in own.get("range_bands", {}).items():
-            rows.append(
-                {
-                    "Region": f"that view, {band}",
-                    "gt_total": banded["gt_total"],
-                    "mAP": banded["mean_ap"],
-                }
-            )
-    table = table_of(pd.DataFrame(rows))
-    return Table([Cell(cell.text.replace("MA", "mA")) for cell in table.header], table.rows)
+    for name, score in scores.items():
+        if name == "nuscenes":
+            region = language.say("region.circle")
+        else:
+            region = language.say("region.cameras", cameras=", ".join(score["cameras"]))
+        rows.append({"region": region, **score, **score["tp_errors"]})
+        for band, banded in score.get("range_bands", {}).items():
+            rows.append({"region": language.say("region.band", band=band), **banded})
+    keys = [metric.key for metric in shown_at(Space.NUSCENES, Level.OVERALL)]
+    return Terms(Space.NUSCENES, language).table(pd.DataFrame(rows), ["region", *keys])

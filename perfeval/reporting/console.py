@@ -16,10 +16,5 @@ def print_table(table: Table, title: str) -> None:
     ):
         shown.add_column(Text(cell.text), justify="right" if first.mark == "number" else "left")
     for row in table.rows:
-        bounds = (
-            f" ({cell.note})" if cell.note and cell.number is not None else "" for cell in row
-        )
-        shown.add_row(
-            *(Text.assemble(cell.text, (own, "dim")) for cell, own in zip(row, bounds, strict=True))
-        )
+        shown.add_row(*(Text.assemble(cell.text, (cell.bounds, "dim")) for cell in row))
     Console(width=None if errors.is_terminal else 120).print(shown)

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from perfeval.core.geometry import Floats
 from perfeval.core.geometry.boxes import BOX_EDGES, Boxes3D
-from perfeval.core.geometry.cameras import clip_segments, project, view_planes
+from perfeval.core.geometry.cameras import Cameras
 from perfeval.io.images import read_rgb
 
 PANEL_PX, BIRDS_EYE_PX, FRAME_WIDTH_PX = (500, 300), (220, 300), 1100
@@ -32,6 +32,8 @@ class Pen:
 LABEL, PREDICTION = Pen("#2ee66b"), Pen("#ff9a1f", 7)
 FOUND, MISSED, FALSE = LABEL, Pen("#ff3b3b", 9), Pen("#ffe11f", 3)
 WINDOW = Pen("#ffffff", 14)
+
+Layer = tuple[Boxes3D, Pen]
 
 
 @cache
@@ -68,19 +70,12 @@ class Canvas:
             (x, y), " ".join(text.split()), colour, _font(12), stroke_width=2, stroke_fill="black"
         )
 
-    def solids(self, boxes: Boxes3D, frame: pd.Series, pen: Pen) -> None:
+    def solids(self, boxes: Boxes3D, camera: Cameras, pen: Pen, width: int = 2) -> None:
         """Wire frames, with a cross on the front face."""
-        intrinsics = frame[["fx", "fy", "cx", "cy"]].to_numpy(float)
-        planes = view_planes(
-            intrinsics[None], frame[["width", "height"]].to_numpy(float)[None], NEAR_M
-        )
-        for edges, width in ((BOX_EDGES, 2), (FRONT_CROSS, 1)):
+        for edges, line_width in ((BOX_EDGES, width), (FRONT_CROSS, 1)):
             starts, ends = (boxes.corners_m[:, edges[:, end]].reshape(1, -1, 3) for end in (0, 1))
-            starts, ends, seen = clip_segments(starts, ends, *planes)
-            for start, end in zip(
-                project(starts[seen], intrinsics), project(ends[seen], intrinsics), strict=True
-            ):
-                self.line(start, end, pen, width)
+            for start, end in camera.visible_lines(starts, ends, NEAR_M):
+                self.line(start, end, pen, line_width)
 
 
 def frame_image(frame: pd.Series) -> Image.Image | None:
@@ -128,13 +123,21 @@ def close_up(
 
 
 def birds_eye(
-    layers: Sequence[tuple[Boxes3D, Pen]], size: tuple[int, int] = BIRDS_EYE_PX
+    layers: Sequence[Layer],
+    size: tuple[int, int] = BIRDS_EYE_PX,
+    *,
+    others: Sequence[Layer] = (),
+    margin_m: float = 0,
+    with_camera: bool = False,
 ) -> Image.Image:
-    """From above, with depth upwards. A line from each centre shows the heading."""
-    footprints = [boxes.corners_m[:, [0, 2, 6, 4]][..., [0, 2]] * [1, -1] for boxes, _ in layers]
-    points = np.concatenate(footprints).reshape(-1, 2)
+    """From above, with depth upwards. It shows all of `layers`, and what it can of `others`."""
+    points = np.concatenate([_footprints(boxes) for boxes, _ in layers]).reshape(-1, 2)
+    if with_camera:
+        points = np.append(points, [[0, 0]], axis=0)
     middle = (points.min(axis=0) + points.max(axis=0)) / 2
-    half = np.array(size) * max((np.ptp(points, axis=0) / size).max() * 1.5, 0.02) / 2
+    span_m = np.ptp(points, axis=0)
+    span_m = np.maximum(span_m * (1.15 if with_camera else 1.5), span_m + 2 * margin_m)
+    half = np.array(size) * max((span_m / size).max(), 0.02) / 2
     canvas = Canvas(Image.new("RGB", size, "#1b212b"), np.append(middle - half, middle + half))
     left, top, right, bottom = canvas.view
     step_m = float(next((step for step in (1, 2, 5, 10, 20) if half[1] / step < 4), half[1] // 3))
@@ -143,12 +146,22 @@ def birds_eye(
     for y in np.arange(np.ceil(top / step_m), bottom / step_m) * step_m:
         canvas.line(np.array([left, y]), np.array([right, y]), Pen("#323b49"), 1)
         canvas.text(np.array([left, y]), f"{-y:z.0f} m", "#9aa6b6")
-    canvas.line(np.zeros(2), footprints[0][0].mean(axis=0), Pen("#66748a"), 1)  # the line of sight
-    for own, (_, pen) in zip(footprints, layers, strict=True):
-        for corners in own:
-            canvas.polygon(corners, pen)
-            canvas.line(corners.mean(axis=0), corners[:2].mean(axis=0), Pen(pen.colour))
+    if with_camera:
+        canvas.polygon(np.array([(0, -7), (5, 5), (-5, 5)]) / canvas.scale, Pen("#ffffff"))
+    else:  # the line of sight
+        canvas.line(np.zeros(2), points[:4].mean(axis=0), Pen("#66748a"), 1)
+    for drawn, width in ((others, 1), (layers, 1 if with_camera else 2)):
+        for boxes, pen in drawn:
+            for corners in _footprints(boxes):
+                canvas.polygon(corners, pen, width)
+                # A line from the centre shows the heading.
+                canvas.line(corners.mean(axis=0), corners[:2].mean(axis=0), Pen(pen.colour), width)
     return canvas.image
+
+
+def _footprints(boxes: Boxes3D) -> Floats:
+    """(N, 4, 2) in the picture's axes, the front corners first."""
+    return boxes.corners_m[:, [0, 2, 6, 4]][..., [0, 2]] * [1, -1]
 
 
 def captioned(panels: Sequence[Image.Image], lines: Sequence[str]) -> Image.Image:

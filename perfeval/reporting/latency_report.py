@@ -6,12 +6,16 @@ from pathlib import Path
 import pandas as pd
 
 from perfeval.core.settings.commands import LatencyConfig
+from perfeval.evaluation.spaces import Space
 from perfeval.inference.ultralytics.engines import STAGES
 from perfeval.pipeline.latency import AGREEING_CONFIDENCE, AGREEING_IOU, Latency
 from perfeval.reporting.csv_files import write_csvs
-from perfeval.reporting.page import Block, Page, Picture, Table, table_of
+from perfeval.reporting.page import Block, Page, Picture, Table
 from perfeval.reporting.plotting import RED, plot
+from perfeval.reporting.terms import Terms
 from perfeval.store.folder import write_config, write_summary
+
+TERMS = Terms(Space.LATENCY)
 
 
 def engines_table(latency: Latency) -> pd.DataFrame:
@@ -30,7 +34,7 @@ def headline_table(latency: Latency) -> Table:
         "map50_lost",
         "agreement",
     ]
-    return table_of(engines_table(latency), columns)
+    return TERMS.table(engines_table(latency), columns)
 
 
 def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: str) -> None:
@@ -79,13 +83,13 @@ def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: st
             *(f"{name} was skipped: {reason}." for name, reason in latency.skipped.items()),
         ],
         "One frame against the budget": [
-            table_of(table, ["engine", *budgets]),
+            TERMS.table(table, ["engine", *budgets]),
             "A budget share is the p99 of all ROIs over the time between frames. Above 1, frames"
             " are late.",
             [Picture(out / "latency.png")],
         ],
         "Stages": [
-            table_of(
+            TERMS.table(
                 table,
                 ["engine", *(column for column in table.columns if column.startswith(STAGES))],
             )

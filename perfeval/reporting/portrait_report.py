@@ -10,9 +10,10 @@ from perfeval.core.tables import BOX_2D, floats
 from perfeval.evaluation.portrait import ATTRIBUTES, QUANTITIES, Portrait
 from perfeval.reporting import drawing
 from perfeval.reporting.csv_files import write_csvs
-from perfeval.reporting.page import Block, Picture, table_of
+from perfeval.reporting.page import Block, Picture
 from perfeval.reporting.plotting import BLUE, GREY, plot
-from perfeval.reporting.roi_plots import MAX_PLOTTED_CLASSES
+from perfeval.reporting.terms import Terms
+from perfeval.reporting.view_plots import MAX_PLOTTED_CLASSES
 from perfeval.store.folder import FORMAT_VERSION, write_json
 
 SAMPLE_PICTURES = 6
@@ -26,8 +27,8 @@ def write_portrait(portrait: Portrait, out: Path) -> list[Block]:
     classes, conditions = tables["classes"], tables["conditions"]
     return [
         _overview(summary),
-        table_of(classes[classes["count"] > 0]),
-        table_of(conditions[conditions["frames"] > 0]),
+        Terms().table(classes[classes["count"] > 0]),
+        Terms().table(conditions[conditions["frames"] > 0]),
         [Picture(path) for path in _plots(portrait, folder)] if summary["objects"] else [],
     ]
 

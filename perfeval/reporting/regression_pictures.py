@@ -6,11 +6,14 @@ import pandas as pd
 from PIL import Image
 
 from perfeval.comparison.comparing import Comparison
-from perfeval.core.tables import BOX_2D, floats
+from perfeval.comparison.pairing import Pair
+from perfeval.core.tables import BOX_2D, cameras_of, floats, ints
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.reporting import drawing
-from perfeval.reporting.bad_cases import KEY_3D, file_safe, range_name, record_boxes
+from perfeval.reporting.case_pictures import KEY_3D, PREDICTED_BOX
 from perfeval.reporting.page import Picture
+from perfeval.reporting.picture_names import file_safe, range_name
+from perfeval.reporting.surroundings import record_boxes
 
 TITLES = {
     "lost": "Found by a, lost by b",
@@ -21,68 +24,63 @@ PANEL_PX = 360, 300
 
 
 def write_regression_pictures(comparison: Comparison, count: int, out: Path) -> list[Picture]:
-    ranked = []
-    for roi, tables in comparison.regressions.items():
-        pair = comparison.pairs[roi]
-        for kind, cases in tables.items():
-            for rank in range(min(count, len(cases))):
-                case = cases.iloc[[rank]]
-                frame = pair.b.frames.iloc[case["sample_index"].item()]
-                image = drawing.frame_image(frame)
-                sides = [
-                    _side(name, own, case, frame, image)
-                    for name, own in (("a", pair.a), ("b", pair.b))
-                ]
-                name, depth_m = case["cls_name"].item(), case["z"].item()
-                caption = f"{name}{f' at {depth_m:.0f} m' * pd.notna(depth_m)}. " + "; ".join(
-                    text for _, text in sides
-                )
-                path = (
-                    out
-                    / roi
-                    / "visuals"
-                    / kind
-                    / f"{rank:03d}_{file_safe(frame['frame_name'])}.jpg"
-                )
-                drawing.save_picture(
-                    path, [panel for panel, _ in sides], [caption, f"left: a, right: b. {KEY_3D}"]
-                )
-                facets = {
-                    "ROI": roi,
-                    "change": TITLES[kind],
-                    "class": name,
-                    "range": range_name(depth_m, pair.a.config),
-                }
-                ranked.append(
-                    (rank, Picture(path, f"{roi} · {frame['frame_name']} · {caption}", facets))
-                )
-    return [picture for _, picture in sorted(ranked, key=lambda own: own[0])]
+    """The nearest of each kind and view come first."""
+    pictures = []
+    longest = max(
+        (len(cases) for tables in comparison.regressions.values() for cases in tables.values()),
+        default=0,
+    )
+    for rank in range(min(count, longest)):
+        for view, tables in comparison.regressions.items():
+            for kind, cases in tables.items():
+                if rank < len(cases):
+                    path = out / view / "visuals" / kind / f"{rank:03d}"
+                    pictures.append(
+                        _picture(comparison.pairs[view], kind, cases.iloc[[rank]], path)
+                    )
+    return pictures
+
+
+def _picture(pair: Pair, kind: str, case: pd.DataFrame, numbered: Path) -> Picture:
+    frame, protocol = pair.b.frames.iloc[case["sample_index"].item()], pair.b.protocol
+    image = drawing.frame_image(frame)
+    (left, in_a), (right, in_b) = (_side(side, case, frame, image) for side in (pair.a, pair.b))
+    name, distance_m = case["cls_name"].item(), case[protocol.distance].item()
+    where = f" at {distance_m:.0f} m" if pd.notna(distance_m) else ""
+    caption = f"{name}{where}. a: {in_a}; b: {in_b}"
+    path = numbered.with_name(f"{numbered.name}_{file_safe(frame['frame_name'])}.jpg")
+    drawing.save_picture(path, [left, right], [caption, f"left: a, right: b. {KEY_3D}"])
+    facets = {
+        "view": protocol.name,
+        "change": TITLES[kind],
+        "class": name,
+        "range": range_name(distance_m, protocol.settings.bins),
+    }
+    return Picture(path, f"{protocol.name} · {frame['frame_name']} · {caption}", facets)
 
 
 def _side(
-    name: str, outcomes: Outcomes, case: pd.DataFrame, frame: pd.Series, image: Image.Image | None
+    outcomes: Outcomes, case: pd.DataFrame, frame: pd.Series, image: Image.Image | None
 ) -> tuple[Image.Image, str]:
     record = outcomes.records[outcomes.records.index == case.index[0]]
     canvas = drawing.close_up(image, frame, floats(case, BOX_2D), PANEL_PX)
     if record.empty:
         canvas.box(floats(case, BOX_2D)[0], drawing.MISSED)
         why = outcomes.labels["error_kind"].iloc[case.index[0]]
-        return canvas.image, f"{name}: missed" + f" ({why.replace('_', ' ')})" * (why != "missed")
-    if not record["is_3d"].item():
+        return canvas.image, why if why == "missed" else f"missed ({why.replace('_', ' ')})"
+    errors = record.iloc[0]
+    if not (errors["is_3d"] or errors["position_eligible"]):
         canvas.box(floats(case, BOX_2D)[0], drawing.LABEL)
-        canvas.box(floats(record, [f"pred_{edge}" for edge in BOX_2D])[0], drawing.PREDICTION)
-        return canvas.image, f"{name}: found at {record['confidence'].item():.2f}"
+        canvas.box(floats(record, PREDICTED_BOX)[0], drawing.PREDICTION)
+        return canvas.image, f"found at {errors['confidence']:.2f}"
     layers = [
         (record_boxes(record, "gt"), drawing.LABEL),
         (record_boxes(record, "pred"), drawing.PREDICTION),
     ]
+    camera = cameras_of(outcomes.frames.iloc[ints(case, "sample_index")])
     for boxes, pen in layers:
-        canvas.solids(boxes, frame, pen)
+        canvas.solids(boxes, camera, pen)
     # A depth error cannot be seen from the camera.
     canvas.image.paste(drawing.birds_eye(layers, (100, 130)), (PANEL_PX[0] - 100, 0))
-    errors = record.iloc[0]
-    return (
-        canvas.image,
-        f"{name}: z {errors['z_signed_m']:+.1f} m, x {errors['x_abs_m']:.1f} m, yaw"
-        f" {errors['yaw_abs_deg']:.0f}°",
-    )
+    text = f"z {errors['z_signed_m']:+.1f} m, x {errors['x_abs_m']:.1f} m"
+    return canvas.image, f"{text}, yaw {errors['yaw_abs_deg']:.0f}°" if errors["is_3d"] else text

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from perfeval.evaluation.registry import space_of
 from perfeval.reporting.csv_files import write_csv
-from perfeval.reporting.page import Block, Page, Picture, table_of, term_cell
+from perfeval.reporting.page import Block, Page, Picture
 from perfeval.reporting.plotting import plot
+from perfeval.reporting.terms import Terms
 
 MAX_PANELS = 6
 
@@ -17,44 +19,47 @@ def write_sweep(
     """`jobs` has a row per job: run_id, status, error, the swept keys and the metric keys."""
     write_csv(out / "sweep.csv", jobs)
     finished = jobs[jobs["status"] == "FINISHED"]
-    moving = [key for key in keys if finished[key].nunique() > 1] or keys
     blocks: list[Block] = []
-    for prefix in dict.fromkeys(key.rpartition("/")[0] for key in keys):
-        own = {key: key.rpartition("/")[2] for key in keys if key.rpartition("/")[0] == prefix}
-        shown = finished[[*swept, *own]].astype(dict.fromkeys(swept, "str"))
-        blocks.append(table_of(shown.rename(columns=own), title=prefix))
+    titles: dict[str, str] = {}
+    for view in sorted({key.rpartition("/")[0] for key in keys}):
+        names = {key: key.rpartition("/")[2] for key in keys if key.rpartition("/")[0] == view}
+        terms = Terms(space_of(names.values()))
+        shown = finished[[*swept, *names]].astype(dict.fromkeys(swept, "str"))
+        blocks.append(terms.table(shown.rename(columns=names), title=view))
+        titles |= {key: terms.title(name).text for key, name in names.items()}
+    moving = [key for key in keys if finished[key].nunique() > 1] or keys
+    titles = {key: titles[key] for key in moving}
     paths = [
-        _plot(finished, swept, along, moving, out) for along in swept if len(finished) and keys
+        _plot(finished, swept, along, titles, out) for along in swept if len(finished) and keys
     ]
     failed = jobs[jobs["status"] != "FINISHED"].astype(dict.fromkeys(swept, "str"))
     sections: dict[str, list[Block]] = {
         "Jobs": blocks,
         "Plots": [[Picture(path) for path in paths]] if paths else [],
-        "Failed jobs": [table_of(failed, [*swept, "error"])] if len(failed) else [],
+        "Failed jobs": [Terms().table(failed, [*swept, "error"])] if len(failed) else [],
     }
-    banner = f"{len(failed)} of {len(jobs)} jobs failed." * bool(len(failed))
-    facts = {"Jobs": len(jobs), "Run": run_id}
-    Page(f"Sweep over {', '.join(swept) or 'one job'}", facts, sections, banner=banner).write(
-        out / "report.html"
-    )
+    banner = f"{len(failed)} of {len(jobs)} jobs failed." if len(failed) else ""
+    title, facts = f"Sweep over {', '.join(swept) or 'one job'}", {"Jobs": len(jobs), "Run": run_id}
+    Page(title, facts, sections, banner=banner).write(out / "report.html")
 
 
-def _plot(jobs: pd.DataFrame, swept: list[str], along: str, keys: list[str], out: Path) -> Path:
-    """A panel per metric, and a line per ROI and value of the other swept keys."""
+def _plot(
+    jobs: pd.DataFrame, swept: list[str], along: str, titles: dict[str, str], out: Path
+) -> Path:
+    """A panel per title, and a line per view and value of the other swept keys."""
     path, others = out / f"sweep_{swept.index(along)}.png", [key for key in swept if key != along]
-    metrics = list(dict.fromkeys(key.rpartition("/")[2] for key in keys))[:MAX_PANELS]
+    shown = list(dict.fromkeys(titles.values()))[:MAX_PANELS]
     numbers = pd.to_numeric(jobs[along], errors="coerce")
     jobs = jobs.assign(x=numbers if numbers.notna().all() else jobs[along]).sort_values("x")
     lines = jobs[others].agg(" ".join, axis=1) if others else pd.Series("", jobs.index)
-    rows = (len(metrics) + 1) // 2
+    rows = (len(shown) + 1) // 2
     with plot(path, 2, rows, (7.5, 2.6 * rows)) as panels:
-        for axes, metric in zip(panels, metrics, strict=False):
-            for key in (key for key in keys if key.rpartition("/")[2] == metric):
-                for name, own in jobs.groupby(lines):
-                    axes.plot(
-                        own["x"], own[key], marker="o", label=f"{key.rpartition('/')[0]} {name}"
-                    )
-            axes.set(xlabel=along, title=term_cell(metric).text)
-        panels[0].legend(fontsize=7)
-        panels[-1].set_visible(len(metrics) % 2 == 0)
+        for axes, title in zip(panels, shown, strict=False):
+            for key in (key for key in titles if titles[key] == title):
+                for name, line in jobs.groupby(lines):
+                    label = f"{key.rpartition('/')[0]} {name}"
+                    axes.plot(line["x"], line[key], marker="o", label=label)
+            axes.set(xlabel=along, title=title)
+            axes.legend(fontsize=7)  # the views differ between panels
+        panels[-1].set_visible(len(shown) % 2 == 0)
     return path

@@ -8,8 +8,8 @@ import pandas as pd
 from perfeval.core.tables import BOX_2D, floats
 from perfeval.pipeline.tracking import Tracking, sequences
 from perfeval.reporting import drawing
-from perfeval.reporting.bad_cases import file_safe, range_name
 from perfeval.reporting.page import Picture
+from perfeval.reporting.picture_names import file_safe, range_name
 from perfeval.reporting.regression_pictures import PANEL_PX
 
 TRACK_COLOURS = [
@@ -71,7 +71,7 @@ def write_switches(
         )
         facets = {
             "class": event["cls_name"],
-            "range": range_name(event["z"], tracking.inputs.config),
+            "range": range_name(event["z"], tracking.inputs.config.bins),
         }
         pictures.append(Picture(path, f"{event['frame_name']} · {caption}", facets))
     return pictures
@@ -80,9 +80,9 @@ def write_switches(
 def write_clip(tracking: Tracking, scene: str, count: int, folder: Path) -> Picture:
     """The scene's first frames, in the camera that has the most labels."""
     frames, tracks = tracking.inputs.dataset.frames, tracking.scored.tracks
-    cameras = (own for *_, own in sequences(frames[frames["scene"] == scene]))
+    cameras = (sequence for *_, sequence in sequences(frames[frames["scene"] == scene]))
     shown = max(
-        cameras, key=lambda own: tracking.labels["sample_index"].isin(own.index).sum()
+        cameras, key=lambda rows: tracking.labels["sample_index"].isin(rows.index).sum()
     ).head(count)
     stills = []
     for index, frame in shown.iterrows():

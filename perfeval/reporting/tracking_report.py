@@ -8,12 +8,14 @@ import pandas as pd
 from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import ints
 from perfeval.evaluation.measures import Measure
+from perfeval.evaluation.metric import Level
+from perfeval.evaluation.registry import shown_at
 from perfeval.evaluation.resampling import interval
+from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE
 from perfeval.pipeline.analysis import describe
 from perfeval.pipeline.tracking import Tracking, sequences
 from perfeval.reporting.analysis_report import facts
-from perfeval.reporting.bad_cases import file_safe
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import (
     Block,
@@ -21,24 +23,14 @@ from perfeval.reporting.page import (
     Gallery,
     Page,
     Table,
-    figure_cell,
-    table_of,
-    term_cell,
 )
+from perfeval.reporting.picture_names import file_safe
+from perfeval.reporting.terms import Terms
 from perfeval.reporting.tracking_pictures import write_clip, write_switches
-from perfeval.store.folder import store_inputs, write_summary
+from perfeval.store.folder import write_summary
+from perfeval.store.scored_run import store_inputs
 
-SHOWN = [
-    "num_objects",
-    "hota",
-    "idf1",
-    "mota",
-    "motp",
-    "num_switches",
-    "num_fragmentations",
-    "num_misses",
-    "num_false_positives",
-]
+TERMS = Terms(Space.TRACKS)
 SPACES = {
     "world": "The tracker worked in the world frame, with the car's own motion taken out.",
     "camera": "There are no ego poses, so the tracker worked in the camera frame.",
@@ -47,22 +39,21 @@ SPACES = {
 
 
 def measures_table(measures: list[Measure]) -> pd.DataFrame:
-    return pd.DataFrame({"kind": own.kind, "name": own.name, **own.figures} for own in measures)
+    return pd.DataFrame(
+        {"kind": measure.kind, "name": measure.name, **measure.figures} for measure in measures
+    )
 
 
 def headline_table(tracking: Tracking, level: float) -> Table:
     columns = {"Predictions": tracking.scored, "Ceiling: the labels' own boxes": tracking.ceiling}
-    overall = {name: own.measures[0] for name, own in columns.items() if own}
+    overall = {name: scored.measures[0] for name, scored in columns.items() if scored}
+
+    def cell(measure: Measure, key: str) -> Cell:
+        bounds = interval(measure.draws[key], measure.scene_count, level)
+        return TERMS.figure(key, measure.figures[key], *bounds)
+
     rows = [
-        [
-            term_cell(key),
-            *(
-                figure_cell(
-                    key, own.figures[key], *interval(own.draws[key], own.scene_count, level)
-                )
-                for own in overall.values()
-            ),
-        ]
+        [TERMS.title(key), *(cell(measure, key) for measure in overall.values())]
         for key in tracking.scored.measures[0].draws
     ]
     return Table([Cell("Metric"), *map(Cell, overall)], rows)
@@ -72,7 +63,7 @@ def write_tracking(tracking: Tracking, config: TrackConfig, out: Path, run_id: s
     inputs, scored = tracking.inputs, tracking.scored
     table, events = measures_table(scored.measures), _named_events(tracking)
     by_kind = {
-        kind: {own.name: own.figures for own in scored.measures if own.kind == kind}
+        kind: {measure.name: measure.figures for measure in scored.measures if measure.kind == kind}
         for kind in table["kind"][1:].unique()
     }
     content = {
@@ -91,38 +82,36 @@ def write_tracking(tracking: Tracking, config: TrackConfig, out: Path, run_id: s
     _write_motchallenge(tracking, out / "tracks")
 
     scenes = table[(table["kind"] == "scene") & (table["num_objects"] > 0)].sort_values("idf1")
-    draws = config.visuals.enabled
-    switches = write_switches(tracking, events, config.switch_pictures * draws, out / "visuals")
-    clip = (
-        write_clip(tracking, scenes["name"].iloc[0], config.clip_frames, out / "visuals")
-        if draws and config.clip_frames > 0
-        else None
-    )
+    switches, clip = [], None
+    if config.visuals.enabled:
+        switches = write_switches(tracking, events, config.switch_pictures, out / "visuals")
+        if config.clip_frames > 0:
+            clip = write_clip(tracking, scenes["name"].iloc[0], config.clip_frames, out / "visuals")
 
-    def by(kind: str) -> list[Block]:
+    def by(kind: str) -> Table:
         rows = scenes if kind == "scene" else table[table["kind"] == kind]
-        return [table_of(rows.rename(columns={"name": kind}), [kind, *SHOWN])]
+        shown = [metric.key for metric in shown_at(Space.TRACKS, Level.CLASS)]
+        return TERMS.table(rows.rename(columns={"name": kind}), [kind, *shown])
 
-    ceiling = (
-        " What the ceiling loses is the tracker's fault; the gap below it is the detector's."
-        * bool(tracking.ceiling)
-    )
+    method = SPACES[tracking.space]
+    if tracking.ceiling:
+        method += (
+            " What the ceiling loses is the tracker's fault; the gap below it is the detector's."
+        )
+    kinds = ["condition", "camera"] if len(by_kind["camera"]) > 1 else ["condition"]
     sections: dict[str, list[Block]] = {
-        "Headline": [
-            headline_table(tracking, config.bootstrap.level),
-            SPACES[tracking.space] + ceiling,
-        ],
-        "Conditions": by("condition") + by("camera") * (len(by_kind["camera"]) > 1),
-        "Classes": by("class"),
+        "Headline": [headline_table(tracking, config.bootstrap.level), method],
+        "Conditions": [by(kind) for kind in kinds],
+        "Classes": [by("class")],
         "The worst scene": [[clip]] if clip else [],
         "Identity switches": [Gallery(switches)] if switches else [],
-        "Scenes": by("scene"),
+        "Scenes": [by("scene")],
     }
     banner = " ".join(
-        own.detail
-        for own in tracking.checks
-        if own.status == "fail"
-        or (own.status == "warn" and own.name in ("generated_data", "track_resets"))
+        check.detail
+        for check in tracking.checks
+        if check.status == "fail"
+        or (check.status == "warn" and check.name in ("generated_data", "track_resets"))
     )
     page_facts = {"Tracker": config.tracker, **facts(inputs, run_id)}
     Page(f"Tracking: {inputs.title}", page_facts, sections, tracking.checks, banner).write(
@@ -138,9 +127,13 @@ def _named_events(tracking: Tracking) -> pd.DataFrame:
     events = tracking.scored.events.astype(
         {"sample_index": int, "before_index": int, "object_id": "str"}
     ).merge(labels)
-    own = frames.iloc[ints(events, "sample_index")].reset_index(drop=True)
+    places = frames.iloc[ints(events, "sample_index")].reset_index(drop=True)
     return pd.concat(
-        [events[["event"]], own[["scene", "camera", "frame_name"]], events.drop(columns="event")],
+        [
+            events[["event"]],
+            places[["scene", "camera", "frame_name"]],
+            events.drop(columns="event"),
+        ],
         axis=1,
     ).assign(
         before_frame_name=frames["frame_name"].array[ints(events, "before_index")],
@@ -154,17 +147,17 @@ def _write_motchallenge(tracking: Tracking, folder: Path) -> None:
     tracks, index = tracking.scored.tracks, []
     for number, (scene, camera, frames) in enumerate(sequences(tracking.inputs.dataset.frames)):
         name = f"{number:04d}_{file_safe(scene)}_{file_safe(camera)}.txt"
-        own = tracks[tracks["sample_index"].isin(frames.index)]
-        numeric = own["track_id"].str.fullmatch(r"[1-9]\d{0,8}").all()
+        boxes = tracks[tracks["sample_index"].isin(frames.index)]
+        numeric = boxes["track_id"].str.fullmatch(r"[1-9]\d{0,8}").all()
         lines = pd.DataFrame(
             {
-                "frame": frames.index.get_indexer(pd.Index(own["sample_index"])) + 1,
-                "id": own["track_id"] if numeric else pd.factorize(own["track_id"])[0] + 1,
-                "left": own["x1"] + 1,
-                "top": own["y1"] + 1,
-                "width": own["x2"] - own["x1"],
-                "height": own["y2"] - own["y1"],
-                "confidence": own["confidence"],
+                "frame": frames.index.get_indexer(pd.Index(boxes["sample_index"])) + 1,
+                "id": boxes["track_id"] if numeric else pd.factorize(boxes["track_id"])[0] + 1,
+                "left": boxes["x1"] + 1,
+                "top": boxes["y1"] + 1,
+                "width": boxes["x2"] - boxes["x1"],
+                "height": boxes["y2"] - boxes["y1"],
+                "confidence": boxes["confidence"],
             }
         ).assign(x=-1, y=-1, z=-1)
         lines.sort_values("frame", kind="stable").to_csv(

@@ -11,12 +11,14 @@ from perfeval.core.errors import InputError, first_line
 from perfeval.io.paths import cache_dir, existing_path
 from perfeval.runs.run import OUT_TAG, PARENT_TAG, Run
 from perfeval.runs.store import STORE_ERRORS, MlflowException, connect
+from perfeval.store.matches import FOLDER as MATCHES_FOLDER
 
 BEST_WEIGHTS = "weights/best.pt"
 COMPARED_ARTIFACTS = {
     "summary.json",
     "config.yaml",
     "predictions.parquet",
+    "predictions_world.parquet",
     "inputs",
     "scene_counts.parquet",
 }
@@ -65,8 +67,13 @@ def results_of(reference: str, key: str) -> Iterator[Path]:
         folder, client = Path(scratch, run_id), connect()
         folder.mkdir()
         with _reading(f"{key}={reference}", "Name a run in the store of MLFLOW_TRACKING_URI."):
-            for name in {own.path for own in client.list_artifacts(run_id)} & COMPARED_ARTIFACTS:
-                client.download_artifacts(run_id, name, str(folder))
+            entries = client.list_artifacts(run_id)
+            wanted = [entry.path for entry in entries if entry.path in COMPARED_ARTIFACTS]
+            for view in (entry.path for entry in entries if entry.is_dir):
+                inside = (entry.path for entry in client.list_artifacts(run_id, view))
+                wanted += [path for path in inside if path == f"{view}/{MATCHES_FOLDER}"]
+            for path in wanted:
+                client.download_artifacts(run_id, path, str(folder))
         yield folder
 
 
@@ -101,5 +108,5 @@ def children_of(run: Run) -> list[Child]:
     query = f"tags.`{PARENT_TAG}` = '{run.id}'"
     found = run.client.search_runs([experiment], query, max_results=50_000)
     return [
-        Child(own.info.run_id, own.info.status, own.data.tags, own.data.metrics) for own in found
+        Child(job.info.run_id, job.info.status, job.data.tags, job.data.metrics) for job in found
     ]

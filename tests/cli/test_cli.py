@@ -10,6 +10,7 @@ import pytest
 from perfeval.api import configured
 from perfeval.cli.catalogue import COMMANDS
 from perfeval.cli.configs import compose, typed
+from perfeval.formats.registry import LABEL_FORMATS
 from tests.support import CHECKOUT, TINY_DEMO, environment, in_new_process, perfeval, store
 
 
@@ -23,8 +24,10 @@ def test_every_config_composes(command):
 
 
 def test_every_group_composes():
-    for path in (own for group in ("data", "roi") for own in (CHECKOUT / "conf" / group).iterdir()):
-        assert configured(f"{path.parent.name}={path.stem}").roi
+    for group in ("data", "roi"):
+        for path in (CHECKOUT / "conf" / group).iterdir():
+            assert configured(f"{group}={path.stem}").roi
+    assert [configured(f"data={name}").data.name for name in LABEL_FORMATS] == list(LABEL_FORMATS)
     recipe = typed("train", compose("train", ["experiment=nuscenes_yolov8s"]))
     assert (recipe.data.version, recipe.box_policy, recipe.taxonomy) == (
         "v1.0-trainval",
@@ -144,8 +147,8 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout():
     )
 
     runs = {
-        name: store().get_run(own).data.metrics
-        for name, own in json.loads(Path("out/summary.json").read_text())["runs"].items()
+        name: store().get_run(run_id).data.metrics
+        for name, run_id in json.loads(Path("out/summary.json").read_text())["runs"].items()
     }
     for roi in ("roi0", "roi1"):
         baseline, tuned = (

@@ -54,15 +54,17 @@ def test_one_run_holds_everything():
         "roi0/class/vehicle.car/map50",
         "roi1/distance_bin/20-40m/recall_2d_at_conf",
         "roi0/condition/night/recall",
+        "3d/map",
+        "3d/class/vehicle.car/ap",
     } < metrics.keys()
     assert "roi0/class/animal/map50" not in metrics
     assert (run.data.params["conf"], len(run.data.params["ckpt_hash"])) == ("0.25", 64)
     assert len(run.data.tags["perfeval.training_run_id"]) == 32
     assert run.inputs.dataset_inputs[0].dataset.digest == summary["data"]["digest"]
-    assert {own.path for own in store().list_artifacts(run.info.run_id)} == {
+    assert {file.path for file in store().list_artifacts(run.info.run_id)} == {
         path.name for path in Path("out").iterdir()
     }
-    assert len(store().load_table("0", "tables/class_metrics.json", [run.info.run_id])) == 46
+    assert len(store().load_table("0", "tables/class_metrics.json", [run.info.run_id])) == 3 * 23
 
 
 def test_a_failed_command_leaves_a_failed_run_and_no_folder():
@@ -76,8 +78,11 @@ def test_a_failed_command_leaves_a_failed_run_and_no_folder():
 
 
 def test_generated_data_that_nobody_asked_for_gets_a_banner(tmp_path, capsys):
-    own = "detector._target_=tests.support.CountingDetector", f"detector.log='{tmp_path}/calls'"
-    summary = perfeval("analyze", *own, *TINY_DEMO[1:], *QUICK, "out=out")
+    detector = (
+        "detector._target_=tests.support.CountingDetector",
+        f"detector.log='{tmp_path}/calls'",
+    )
+    summary = perfeval("analyze", *detector, *TINY_DEMO[1:], *QUICK, "out=out")
     assert {check["name"]: check["status"] for check in summary["checks"]}[
         "generated_data"
     ] == "warn"
@@ -87,7 +92,10 @@ def test_generated_data_that_nobody_asked_for_gets_a_banner(tmp_path, capsys):
 
 def test_six_thresholds_under_joblib_call_the_model_once_on_a_fresh_store(tmp_path):
     uri = f"sqlite:///{tmp_path}/fresh.db"
-    own = "detector._target_=tests.support.CountingDetector", f"detector.log='{tmp_path}/calls'"
+    detector = (
+        "detector._target_=tests.support.CountingDetector",
+        f"detector.log='{tmp_path}/calls'",
+    )
     launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
     in_new_process(
         "-m",
@@ -95,7 +103,7 @@ def test_six_thresholds_under_joblib_call_the_model_once_on_a_fresh_store(tmp_pa
         "analyze",
         "-m",
         "conf=0.1,0.2,0.3,0.4,0.5,0.6",
-        *own,
+        *detector,
         *TINY_DEMO,
         *QUICK,
         *launcher,
@@ -145,7 +153,7 @@ def test_mlflow_run_nests_a_sweep_and_one_failed_job_leaves_the_others():
         summary["jobs"][0]["roi0/recall_2d_at_conf"] > summary["jobs"][2]["roi0/recall_2d_at_conf"]
     )
     assert (len(children(summary["run_id"], client)), len(client.search_runs(["0"]))) == (3, 4)
-    assert "sweep_0.png" in {own.path for own in client.list_artifacts(summary["run_id"])}
+    assert "sweep_0.png" in {file.path for file in client.list_artifacts(summary["run_id"])}
 
 
 @contextmanager

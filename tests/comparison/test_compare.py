@@ -1,15 +1,19 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from benchmarks.coverage import coverage
 from perfeval import InputError, analyze
 from perfeval.comparison.comparing import compare
 from perfeval.comparison.gate import read_rules
 from perfeval.core.settings.scoring import BootstrapSettings
-from perfeval.store.folder import store_inputs, write_summary
+from perfeval.store.folder import write_summary
+from perfeval.store.matches import write_matches
+from perfeval.store.scored_run import store_inputs
 from tests.support import perfeval, random_drive, write_tables
 
 FRAMES, LABELS, NOISY = random_drive(0, scenes=12, classes=("car", "barrier", "pedestrian"))
@@ -24,20 +28,24 @@ def stored(name, found, *more, labels=LABELS, frames=FRAMES):
     )._analysis
     Path(name).mkdir()
     store_inputs(Path(name), analysis.inputs)
+    for view in analysis.views.values():
+        write_matches(Path(name, view.name), view.outcomes.matches)
     write_summary(Path(name), "analyze", None, analysis.summary)
     return Path(name)
 
 
 def changes(a, b):
     return {
-        own.key: own.change
-        for own in compare((a, b), [], BootstrapSettings(200, 0.95, 10), 0).deltas
+        delta.key: delta.change
+        for delta in compare((a, b), [], BootstrapSettings(200, 0.95, 10), 0).deltas
     }
 
 
 def test_a_run_against_itself_is_zero_everywhere():
     found = changes(stored("a", NOISY), stored("b", NOISY.sample(frac=1, random_state=0)))
-    assert {(own.delta, own.low or 0, own.high or 0) for own in found.values()} == {(0, 0, 0)}
+    assert {(change.delta, change.low or 0, change.high or 0) for change in found.values()} == {
+        (0, 0, 0)
+    }
     headline = found["roi0/map50_2d"]
     assert (headline.low, headline.high, headline.verdict) == (0, 0, "unclear")
     assert {
@@ -59,7 +67,9 @@ def test_raising_conf_is_no_3d_improvement():
     )
     found = changes(stored("a", both), stored("b", both, "conf=0.5"))
     assert found["roi0/recall_2d_at_conf"].verdict == "worse"
-    assert {own.delta for key, own in found.items() if "_mae_" in key or "_bad_" in key} == {0}
+    assert {change.delta for key, change in found.items() if "_mae_" in key or "_bad_" in key} == {
+        0
+    }
 
 
 def test_the_gain_splits_and_3d_is_compared_on_common_objects():
@@ -82,8 +92,8 @@ def test_few_scenes_give_no_verdict(scenes, has_interval):
     frames, labels, found = random_drive(1, scenes)
     change = changes(
         *(
-            stored(name, own, labels=labels, frames=frames)
-            for name, own in (("a", found), ("b", labels))
+            stored(name, rows, labels=labels, frames=frames)
+            for name, rows in (("a", found), ("b", labels))
         )
     )["roi0/map50_2d"]
     assert (change.verdict, change.low is not None) == (None, has_interval)
@@ -97,11 +107,63 @@ def test_few_scenes_give_no_verdict(scenes, has_interval):
         ("roi=two", "b has roi0, roi1"),
         ("roi.roi0.scale=0.9", "the ROI roi0 is"),
         ("yaw_bad_threshold_deg=9", "yaw_bad_threshold_deg is 5.0 in a"),
+        ("match=iou_bev", "match is center in a and iou_bev in b"),
     ],
 )
 def test_different_measures_are_refused(override, message):
     with pytest.raises(InputError, match=message):
         changes(stored("a", NOISY), stored("b", NOISY, override))
+
+
+def test_other_locations_are_refused():
+    a, b = (stored(name, NOISY, frames=FRAMES.assign(location=name)) for name in "ab")
+    with pytest.raises(InputError, match="differ in the column location"):
+        changes(a, b)
+
+
+def test_a_verdict_takes_enough_scenes_behind_the_figure_itself():
+    in_one_scene = LABELS[LABELS["frame_name"] == "f0000"]
+    found = changes(stored("a", in_one_scene), stored("b", in_one_scene.assign(z=LABELS["z"] + 1)))
+    assert found["roi0/z_abs_mae_m"].delta == pytest.approx(1)
+    assert (found["roi0/z_abs_mae_m"].verdict, found["roi0/map50_2d"].verdict) == (None, "unclear")
+
+
+def test_stored_matches_are_read_and_equal_those_made_anew(monkeypatch):
+    a, b = stored("a", NOISY), stored("b", LABELS[::2])
+    with monkeypatch.context() as patch:
+        patch.delattr("perfeval.evaluation.match.match")
+        from_stored = changes(a, b)
+    for folder in Path().glob("*/*/matches"):
+        shutil.rmtree(folder)
+    assert changes(a, b) == from_stored
+    assert from_stored["3d/recall_at_conf"].b == 0.5
+
+
+def test_a_view_or_slice_that_one_run_lacks():
+    flat = NOISY[["frame_name", "cls_name", "x1", "y1", "x2", "y2", "confidence"]]
+    found = changes(stored("a", flat), stored("b", LABELS, "slices.dark=night"))
+    assert (found["3d/map"].a, found["3d/map"].b, found["3d/map"].verdict) == (None, 1, None)
+    assert found["roi0/slice/dark/recall"] == found["roi0/condition/night/recall"]
+
+
+def test_a_gate_takes_a_condition_as_text():
+    near = LABELS["z"] < 20
+    a, b = stored("a", LABELS), stored("b", LABELS[~(near & AT_NIGHT)])
+
+    def rulings(*rules):
+        Path("gate.yaml").write_text(yaml.safe_dump({"rules": list(rules)}))
+        return compare((a, b), read_rules(Path("gate.yaml")), BootstrapSettings(20), 0).rulings
+
+    dark, mapped, light, empty = rulings(
+        {"metric": "3d/recall", "where": "night AND z < 20", "max_drop": 0.1},
+        {"metric": "roi0/recall", "where": {"max_range_m": 20}, "max_drop": 0.1},
+        {"metric": "3d/map", "where": "NOT night", "min": 1},
+        {"metric": "3d/recall", "where": "z > 999", "min": 0},
+    )
+    assert [ruling.passed for ruling in (dark, mapped, light, empty)] == [False, False, True, False]
+    assert (dark.change.delta, mapped.change.b) == pytest.approx((-1, 1 - AT_NIGHT[near].mean()))
+    with pytest.raises(InputError, match=r"there is no column nihgt\. Did you mean night"):
+        rulings({"metric": "3d/recall", "where": "nihgt", "min": 0})
 
 
 def test_intervals_cover_a_known_difference_where_frames_would_not():

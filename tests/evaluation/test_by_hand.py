@@ -82,7 +82,7 @@ def test_thresholds_and_bin_edges():
         [-5, 5],
         [0, 0],
     ]
-    assert result._analysis.rois["roi0"].breakdowns["distance_bin"]["20-40m"]["gt_total"] == 3
+    assert result._analysis.views["roi0"].breakdowns["distance_bin"]["20-40m"]["gt_total"] == 3
 
 
 def test_direct_against_edge():
@@ -155,7 +155,7 @@ def test_a_2d_model_has_nulls_and_not_zeros():
     result = score([car(), car(frame="f1", cls="barrier")], [flat(), flat((0, 0, 50, 50))], TEN)
     figures, near = (
         overall(result),
-        result._analysis.rois["roi0"].breakdowns["distance_bin"]["20-40m"],
+        result._analysis.views["roi0"].breakdowns["distance_bin"]["20-40m"],
     )
     assert (figures["map50_2d"], figures["map50_shared"]) == pytest.approx((0.25, 0.5))
     assert (
@@ -219,8 +219,8 @@ def test_slices_compare_ap_on_their_common_classes():
 def test_the_fused_view_adds_the_zooms_far_object_once():
     near, far, wide = car(), car(box=(600, 440, 620, 455), z=70.0), car(box=(200, 500, 500, 600))
     zoomed = [near, far, wide | {"x1": 400}]
-    found = [own | {"roi": "roi0"} for own in (near, wide)] + [
-        own | {"roi": "roi1"} for own in zoomed
+    found = [box | {"roi": "roi0"} for box in (near, wide)] + [
+        box | {"roi": "roi1"} for box in zoomed
     ]
     result = score([near, far, wide], found, "fused=true")
     assert overall(result)["matched_2d_at_conf"] == 2

@@ -52,7 +52,7 @@ def as_coco(labels, found):
     truth = {
         "images": [{"id": n, "width": 1600, "height": 900} for n in range(10)],
         "categories": [{"id": n, "name": name} for n, name in enumerate(CLASSES, 1)],
-        "annotations": [own | {"id": n} for n, own in enumerate(annotations, 1)],
+        "annotations": [box | {"id": n} for n, box in enumerate(annotations, 1)],
     }
     return truth, [
         entry(row, row.cls_name) | {"score": row.confidence}
@@ -83,13 +83,13 @@ def test_ap_equals_pycocotools(seed):
 
 
 def test_the_ultralytics_integral_and_smoothing_equal_its_own():
-    import perfeval.inference.ultralytics.runtime  # noqa: F401
+    import perfeval.inference.ultralytics  # noqa: F401
 
     # isort: split
     from ultralytics.utils.metrics import ap_per_class, smooth
 
     result = score(*random_case(1, ties=False, ignored=False), "roi=whole")
-    outcomes = result._analysis.rois["roi0"].outcomes
+    outcomes = result._analysis.views["roi0"].outcomes
     detections = outcomes.detections
     hits, classes = outcomes.ranking.verdicts.T == 1, outcomes.labels["cls_id"].to_numpy()
     ap = ap_per_class(

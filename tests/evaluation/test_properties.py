@@ -16,7 +16,7 @@ SEEDS = range(3)
 def test_buckets_add_up_to_their_total(seed):
     frames, labels, found = random_drive(seed)
     labels.loc[:4, ["x", "y", "z", "length", "width", "height", "yaw"]] = np.nan
-    for roi in score(labels, found, frames=frames)._analysis.rois.values():
+    for roi in score(labels, found, "match=none", frames=frames)._analysis.views.values():
         for name, buckets in roi.breakdowns.items():
             whole = (
                 roi.breakdowns["class_group"]["face_3d"]
@@ -32,7 +32,10 @@ def test_buckets_add_up_to_their_total(seed):
                 "matched_pos",
                 "z_bad_count",
             ):
-                assert sum(own[key] or 0 for own in buckets.values()) == whole[key] > 0, (name, key)
+                assert sum(figures[key] or 0 for figures in buckets.values()) == whole[key] > 0, (
+                    name,
+                    key,
+                )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -41,7 +44,7 @@ def test_shuffling_rows_and_frames_changes_nothing(seed):
     found["confidence"] = found["confidence"].round(1)
     first = score(labels, found, "bootstrap.resamples=20", frames=frames).summary
     frames, labels, found = (
-        own.sample(frac=1, random_state=seed) for own in (frames, labels, found)
+        rows.sample(frac=1, random_state=seed) for rows in (frames, labels, found)
     )
     assert score(labels, found, "bootstrap.resamples=20", frames=frames).summary == first
 

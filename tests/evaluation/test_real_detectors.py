@@ -6,8 +6,7 @@ import pytest
 
 from perfeval import analyze
 from perfeval.evaluation.keys import flattened
-from perfeval.formats.generated.writer import CAMERA_YAW_DEG
-from tests.support import overall
+from tests.support import SIX_CAMERAS, overall
 
 
 @pytest.mark.parametrize(
@@ -18,7 +17,7 @@ def test_every_expected_value(real_data, mini, kitti, name):
     result = analyze(*(kitti if "kitti" in name else mini), f"predictions={path}")
     rois = {
         name: {"overall": roi.summary["overall"], "breakdowns": roi.breakdowns}
-        for name, roi in result._analysis.rois.items()
+        for name, roi in result._analysis.views.items()
     }
     ours = dict(flattened(rois | result.summary))
     wanted = dict(flattened(json.loads((real_data / "expected.json").read_text())[name]))
@@ -51,10 +50,9 @@ def test_the_camera_view_and_a_subset_of_scenes(real_data, mini):
 
 
 def test_six_cameras_see_nearly_the_full_circle(real_data, mini):
-    cameras = f"data.cameras=[{','.join(CAMERA_YAW_DEG)}]"
     summary = analyze(
         *mini,
-        cameras,
+        SIX_CAMERAS,
         "roi=whole",
         f"predictions={real_data}/predictions/nuscenes-camera-cc3dt.json",
     ).summary

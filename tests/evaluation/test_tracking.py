@@ -63,13 +63,13 @@ def test_the_published_scores_of_two_mot_sequences():
     labels = rows("gt")
     frames = labels[["frame_name", "scene", "time"]].drop_duplicates()
     result = tracked(*write_tables(labels, rows("test"), frames), "tracker=given")
-    scenes = [own.figures for own in result.scored.measures if own.kind == "scene"]
-    assert [(round(100 * own["mota"], 1), round(100 * own["idf1"], 1)) for own in scenes] == [
+    scenes = [measure.figures for measure in result.scored.measures if measure.kind == "scene"]
+    assert [(round(100 * scene["mota"], 1), round(100 * scene["idf1"], 1)) for scene in scenes] == [
         (52.6, 55.8),
         (56.4, 64.5),
     ]
     # From trackeval 1.3.0, which needs NumPy 2 and so cannot be installed beside perfeval.
-    assert [own["hota"] for own in (*scenes, figures(result.scored))] == pytest.approx(
+    assert [scene["hota"] for scene in (*scenes, figures(result.scored))] == pytest.approx(
         [0.3913974378451139, 0.3978490169927877, 0.3999570912884786], abs=1e-9
     )
     events = result.scored.events["event"].value_counts()
@@ -124,7 +124,7 @@ def test_ids_that_are_only_ranks_are_noticed():
         for n, count in enumerate(counts)
         for k in range(count)
     ]
-    ranks = [own | {"track_id": int(own["track_id"][-1]) + 1} for own in labels]
+    ranks = [box | {"track_id": int(box["track_id"][-1]) + 1} for box in labels]
     assert (
         tracked(*write_tables(labels, ranks, sequence(5)), "tracker=given").checks[-1].status
         == "warn"
@@ -148,7 +148,9 @@ def test_the_world_tracker_on_real_drives(mini, real_data):
     assert figures(result.scored)["idf1"] >= 0.50
     assert figures(tracked(*camera, "track_3d=false").ceiling)["idf1"] >= 0.93
     alone = figures(tracked(*camera, "data.scenes=[scene-0916]").scored)
-    assert alone == next(own.figures for own in result.scored.measures if own.name == "scene-0916")
+    assert alone == next(
+        measure.figures for measure in result.scored.measures if measure.name == "scene-0916"
+    )
     ours, theirs = tracked(*camera, SIDES), tracked(*camera, SIDES, "tracker=bytetrack")
     assert figures(ours.scored)["idf1"] > figures(theirs.scored)["idf1"] + 0.1 > 0.2
 

@@ -150,7 +150,8 @@ def test_a_file_of_predictions_never_imports_torch(mini, real_data):
 
 @pytest.mark.parametrize("module", ["inference.ultralytics.bytetrack", "train.losses"])
 def test_ultralytics_is_set_up_whichever_module_comes_first(module):
-    code = f"import perfeval.{module}; from ultralytics.utils import SETTINGS as s; print(s.file, s['sync'])"
+    code = f"import perfeval.{module}; from ultralytics.utils import SETTINGS as settings;"
+    code += "print(settings.file, settings['sync'])"
     path, telemetry = in_new_process("-c", code).stdout.split()[-2:]
     assert Path(path).is_relative_to(cache_dir("ultralytics"))
     assert telemetry == "False"

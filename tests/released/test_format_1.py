@@ -87,10 +87,21 @@ def leaves(content, place=""):
     }
 
 
+def corrected(old, new):
+    """Format 1 gave verdicts on 3D errors even where fewer than ten scenes had such a match."""
+    of_few = r"roi1/\w*(?:_mae_|_p90_|_bad_|_flip_|z_rel)|\w+/(?:direct_reg|edge_based|side_edge)"
+    return old.assign(
+        verdict=old["verdict"].mask(old["key"].str.match(of_few) & new["verdict"].isna())
+    )
+
+
 def assert_holds(old, new, place, figures=True):
     """Everything in `old` is in `new`, which may have more keys, columns and views."""
     if isinstance(old, pd.DataFrame):
         assert set(old) <= set(new), place
+        if "verdict" in old:
+            new = new.set_index("key", drop=False).loc[old["key"]].reset_index(drop=True)
+            old = corrected(old, new)
         if "roi" in old and "predictions" not in place:
             new = new[new["roi"].isin(old["roi"]) | new["roi"].isna()]
         held = [name for name in old if not VOLATILE.search(f"{place}/{name}")]
@@ -98,6 +109,10 @@ def assert_holds(old, new, place, figures=True):
             old, new = (table[held].reset_index(drop=True) for table in (old, new))
             pd.testing.assert_frame_equal(old, new, check_dtype=False, atol=1e-7, obj=place)
         return
+    if isinstance(old, dict) and "deltas" in old:
+        deltas = (pd.DataFrame.from_dict(side["deltas"], orient="index") for side in (old, new))
+        assert_holds(*(table.reset_index(names="key") for table in deltas), place, figures)
+        old = old | {"deltas": {}}
     old, new = leaves(old, place), leaves(new, place)
     if not figures:  # a figure that is null is absent from MLflow
         old = {key: value for key, value in old.items() if not re.search(r"metrics/.+/.+/", key)}
@@ -156,8 +171,7 @@ def test_stored_runs_compare_with_new_ones(released, replayed, name, stored_side
     words |= {"pictures": 0, "out": "out"}
     summary = perfeval("compare", *(f"{key}={value}" for key, value in words.items()))
     wanted = read(released / name / "summary.json")
-    for key in ("deltas", "gate", "objects"):
-        assert_holds(wanted[key], summary[key], f"/{key}")
+    assert_holds({key: wanted[key] for key in ("deltas", "gate", "objects")}, summary, "")
 
 
 @pytest.mark.parametrize("name", ["with_3d", "submission"])

@@ -8,7 +8,7 @@ import pytest
 
 from perfeval import InputError, analyze
 from perfeval.evaluation.keys import metric_key
-from perfeval.store.folder import load_inputs
+from perfeval.store.scored_run import load_run
 from tests.support import CHECKOUT, flat, perfeval, random_drive, score, write_tables
 
 HOSTILE = ("car", "<script>alert(1)</script>", "=1+1", "$\\x$|_a")
@@ -41,20 +41,21 @@ def test_the_outputs_are_the_documented_ones(out):
     listed = (
         (CHECKOUT / "docs/outputs.md").read_text().partition("## analyze")[2].partition("\n## ")[0]
     )
+    listed = re.sub(r"\]\(.*?\)", "", listed)  # links name pages
     assert files == set(re.findall(r"\w+\.(?:csv|json|md|png|parquet|html|yaml)", listed)) - {
         "run.json",
         "predictions_world.parquet",
     }
-    summary = json.loads((out / "roi0/summary.json").read_text())
-    columns = {name for path in (out / "roi0").glob("*.csv") for name in pd.read_csv(path)}
-    names = {
-        *summary,
-        *summary["overall"],
-        *pd.read_parquet(out / "roi0/records.parquet"),
-        *columns,
-    }
+    names = set()
+    for folder in (out / "roi0", out / "3d"):
+        summary = json.loads((folder / "summary.json").read_text())
+        names |= {*summary, *summary["overall"]}
+        names |= {name for path in folder.glob("*.csv") for name in pd.read_csv(path)}
+        names |= {name for path in folder.glob("*.parquet") for name in pd.read_parquet(path)}
+    for page in ("metrics.md", "outputs.md", "objects.md", "view-3d.md"):
+        names -= documented(page)
     plain = {re.sub(r"_(at_conf|low|high)$", "", name) for name in names}
-    assert plain - documented("metrics.md") - documented("outputs.md") == set()
+    assert plain - documented("metrics.md") - documented("view-3d.md") == set()
 
 
 def test_users_text_stays_text(out):
@@ -93,7 +94,7 @@ def test_a_browser_sorts_tables_and_filters_the_gallery(out):
             [],
         )
         for event in ("request", "pageerror", "dialog"):
-            page.on(event, lambda own: surprises.append(own))
+            page.on(event, lambda what: surprises.append(what))
         page.set_content((out / "report.html").read_text())
         page.locator("nav").get_by_role("button", name="Pictures").click()
         page.wait_for_timeout(300)  # pictures that loaded late would push the section away
@@ -109,7 +110,7 @@ def test_a_browser_sorts_tables_and_filters_the_gallery(out):
             assert counts == sorted(counts, reverse=descending)
             assert len(set(counts)) > 2
         page.select_option("select[name=class]", HOSTILE[1])
-        page.select_option("select[name=ROI]", "roi1")
+        page.select_option("select[name=view]", "roi1")
         captions = page.locator(".gallery figcaption:visible").all_inner_texts()
         assert captions
         assert all(text.startswith("roi1") and HOSTILE[1] in text for text in captions)
@@ -155,4 +156,4 @@ def test_a_folder_of_format_1_still_opens():
     shutil.copytree(stored, "newer")
     Path("newer/summary.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="Upgrade perfeval"):
-        load_inputs(Path("newer"))
+        load_run(Path("newer"))

@@ -8,34 +8,32 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from perfeval.core.errors import InputError, first_line
+from perfeval.core.messages import Message
 from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
-from perfeval.evaluation.selections import BREAKDOWNS
+from perfeval.evaluation.measures import Measure
+from perfeval.evaluation.metric import Level
+from perfeval.evaluation.registry import metrics_at
 from perfeval.inference.interface import Detector
 from perfeval.pipeline.analysis import Analysis, analyse
 from perfeval.pipeline.inputs import prepare
 from perfeval.reporting.analysis_report import Sections, write_analysis
-from perfeval.reporting.analysis_tables import headline
+from perfeval.reporting.analysis_tables import by_space
 from perfeval.reporting.console import print_table
 from perfeval.runs.artifacts import fetch_checkpoint
 from perfeval.runs.run import Run
 
 log = logging.getLogger(__name__)
 
-# Only a few telling figures per class and bucket, so that the UI stays usable.
-BUCKET_KEYS = ("recall_2d_at_conf", "yaw_mae_deg", "z_abs_mae_m")
-CLASS_KEYS = ("map50", "map50_95", "precision_2d_at_conf", *BUCKET_KEYS)
-SLICE_KEYS = ("recall", "precision", "ap50")
-
 
 def run(config: AnalyzeConfig, run: Run) -> None:
-    inputs = prepare(config, own_detector(config), fetch_checkpoint)
+    inputs = prepare(config, users_detector(config), fetch_checkpoint)
     describe(run, inputs)
     report(analyse(inputs), run)
 
 
-def own_detector(config: AnalyzeConfig) -> Detector | None:
+def users_detector(config: AnalyzeConfig) -> Detector | None:
     if not config.detector:
         return None
     if "_target_" not in config.detector:
@@ -70,35 +68,55 @@ def log_checks(checks: Iterable[Check], run: Run) -> None:
             log.warning("%s: %s", check.name, check.detail)
 
 
+def log_followed(measures: Iterable[Measure], run: Run, view: str = "") -> None:
+    """Only a few telling figures of each class, bucket and slice, so that the UI stays usable."""
+    for measure in measures:
+        figures = {
+            metric.key: measure.draws[metric.key][0]
+            for metric in metrics_at(measure.space, measure.level)
+            if measure.level in metric.followed and metric.key in measure.draws
+        }
+        run.log_metrics({view: {measure.kind: {measure.name: figures}}})
+
+
 def report(analysis: Analysis, run: Run, more: Sections | None = None) -> None:
-    rois = analysis.rois
-    for name, roi in rois.items():
-        run.log_metrics({name: roi.summary["overall"]})
-        run.log_metrics(
-            {name: {"interval": roi.summary["intervals"], "error_cost": roi.summary["error_costs"]}}
-        )
-        for own in roi.measures[1:]:
-            keys = (
-                CLASS_KEYS
-                if own.kind == "class"
-                else BUCKET_KEYS
-                if own.kind in BREAKDOWNS
-                else SLICE_KEYS
-            )
-            run.log_metrics(
-                {name: {own.kind: {own.name: {key: own.draws[key][0] for key in keys}}}}
-            )
+    views = analysis.views
+    for name, view in views.items():
+        summary = view.summary
+        intervals = {"interval": summary["intervals"], "error_cost": summary["error_costs"]}
+        run.log_metrics({name: summary["overall"] | intervals})
+        log_followed(view.measures[1:], run, name)
     run.log_metrics(analysis.official)
     log_checks(analysis.checks, run)
     write_analysis(analysis, run.out, run.command, run.id, more)
+    _log_tables(analysis, run)
+    title = analysis.inputs.title
+    for group in by_space(views.values()):
+        print_table(group.headline(), title)
+        title = ""
+        for view in group.views:
+            _tell(view.notes, view.name)
+    _tell(analysis.notes)
+
+
+def _tell(notes: list[Message], view: str = "") -> None:
+    for note in notes:
+        if note.warns:
+            log.warning("%s", f"{view}: {note}" if view else note)
+        else:
+            log.info("%s", note)
+
+
+def _log_tables(analysis: Analysis, run: Run) -> None:
+    """The ROIs come first, so that the first columns are the same in every run."""
+    views = sorted(analysis.views.values(), key=lambda view: not view.protocol.is_roi)
     for table in ("class_metrics", "slices"):
-        stacked = pd.concat({name: roi.tables[table] for name, roi in rois.items()}, names=["roi"])
+        stacked = pd.concat({view.name: view.tables[table] for view in views}, names=["roi"])
         run.log_table(table, stacked.reset_index("roi"))
     buckets = (
-        {"roi": name, "breakdown": own.kind, "bucket": own.name, **own.figures}
-        for name, roi in rois.items()
-        for own in roi.measures
-        if own.kind in BREAKDOWNS
+        {"roi": view.name, "breakdown": measure.kind, "bucket": measure.name, **measure.figures}
+        for view in views
+        for measure in view.measures
+        if measure.level is Level.BUCKET
     )
     run.log_table("breakdowns", pd.DataFrame(buckets))
-    print_table(headline(rois.values()), analysis.inputs.title)

@@ -19,19 +19,20 @@ def run(config: CompareConfig, run: Run) -> None:
     rules = read_rules(existing_path(config.gate, "gate")) if config.gate else []
     with results_of(config.a, "a") as a, results_of(config.b, "b") as b:
         comparison = compare((a, b), rules, config.bootstrap, config.seed)
-    names = (own.predictions.origin.name for own in (comparison.b, comparison.a))
+    names = (side.predictions.origin.name for side in (comparison.b, comparison.a))
     run.describe(" against ".join(names), config)
     run.log_dataset(comparison.a.dataset, "evaluation")
-    for delta in (own for own in comparison.deltas if not own.exploratory):
-        change = {key: getattr(delta.change, key) for key in ("delta", "low", "high")}
-        run.log_metrics({delta.roi: {delta.metric: change}})
+    for delta in comparison.deltas:
+        if not delta.exploratory:
+            change = {key: getattr(delta.change, key) for key in ("delta", "low", "high")}
+            run.log_metrics({delta.view: {delta.metric.key: change}})
     write_config(run.out, config)
     report.write_comparison(comparison, config, run.out, run.id)
     run.log_table("deltas", report.deltas_table(comparison.deltas))
 
-    for roi in dict.fromkeys(delta.roi for delta in comparison.deltas):
-        print_table(report.headline_table(comparison, roi), roi)
-    print(report.conclusion(comparison, config))
+    for view in comparison.views:
+        print_table(report.headline_table(comparison, view), view)
+    print(report.conclusion(comparison, config), *comparison.notes, sep="\n")
     if rules:
         broken = [ruling for ruling in comparison.rulings if not ruling.passed]
         run.gate_failed = bool(broken)

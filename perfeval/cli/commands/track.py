@@ -2,9 +2,8 @@
 
 import logging
 
-from perfeval.cli.commands.analyze import describe, log_checks, own_detector
+from perfeval.cli.commands.analyze import describe, log_checks, log_followed, users_detector
 from perfeval.core.settings.commands import TrackConfig
-from perfeval.evaluation.glossary import HEADLINE_TRACKING
 from perfeval.pipeline.inputs import prepare
 from perfeval.pipeline.tracking import track
 from perfeval.reporting import tracking_report as report
@@ -16,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def run(config: TrackConfig, run: Run) -> None:
-    inputs = prepare(config, own_detector(config), fetch_checkpoint)
+    inputs = prepare(config, users_detector(config), fetch_checkpoint)
     describe(run, inputs)
     tracking = track(inputs, config)
     log_checks(tracking.checks, run)
@@ -24,10 +23,7 @@ def run(config: TrackConfig, run: Run) -> None:
         log.warning(report.SPACES["camera"])
     overall, *others = tracking.scored.measures
     run.log_metrics(overall.figures)
-    for own in (own for own in others if own.kind != "scene"):
-        run.log_metrics(
-            {own.kind: {own.name: {key: own.figures[key] for key in HEADLINE_TRACKING}}}
-        )
+    log_followed([measure for measure in others if measure.kind != "scene"], run)
     if tracking.ceiling:
         run.log_metrics({"ceiling": tracking.ceiling.measures[0].figures})
     report.write_tracking(tracking, config, run.out, run.id)

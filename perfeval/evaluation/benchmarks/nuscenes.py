@@ -8,7 +8,13 @@ import pandas as pd
 
 from perfeval.core.dataset import WorldLabels
 from perfeval.core.geometry import Mask
-from perfeval.core.tables import CENTER, POSE_POSITION, POSE_ROTATION, SIZE, floats, positions
+from perfeval.core.tables import (
+    CENTER,
+    SIZE,
+    cameras_of,
+    floats,
+    positions,
+)
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.core.world_boxes import ROTATION, VELOCITY, rotations
 
@@ -59,10 +65,10 @@ def official_boxes(
 
 def _in_a_rack(boxes: pd.DataFrame, racks: pd.DataFrame) -> Mask:
     cycles = boxes.loc[boxes["cls_name"].isin(RACKED_CLASSES), ["sample_token", *CENTER]]
-    pairs = cycles.reset_index(names="row").merge(racks, on="sample_token", suffixes=("_own", ""))
+    pairs = cycles.reset_index(names="row").merge(racks, on="sample_token", suffixes=("_cycle", ""))
     if pairs.empty:
         return np.zeros(len(boxes), bool)
-    offset_m = floats(pairs, [f"{axis}_own" for axis in CENTER]) - floats(pairs, CENTER)
+    offset_m = floats(pairs, [f"{axis}_cycle" for axis in CENTER]) - floats(pairs, CENTER)
     local_m = rotations(floats(pairs, ROTATION)).apply(offset_m, inverse=True)
     return boxes.index.isin(pairs["row"][(np.abs(local_m) <= floats(pairs, SIZE) / 2).all(axis=1)])
 
@@ -70,13 +76,10 @@ def _in_a_rack(boxes: pd.DataFrame, racks: pd.DataFrame) -> Mask:
 def in_view(boxes: pd.DataFrame, frames: pd.DataFrame) -> Mask:
     """Whether the centre lies between the left and right edge of one of its sample's images."""
     seen = np.zeros(len(boxes), bool)
-    for _, own in frames.groupby("camera"):
-        rows = positions(boxes["sample_token"], own["sample_token"])
-        camera_from_world = rotations(floats(own, POSE_ROTATION)).inv().as_matrix()[rows]
-        offset_m = floats(boxes, CENTER) - floats(own, POSE_POSITION)[rows]
-        x_m, _, z_m = np.einsum("nij,nj->in", camera_from_world, offset_m)
-        fx, cx, width = floats(own, ["fx", "cx", "width"])[rows].T
-        seen |= (rows >= 0) & (x_m * fx >= -cx * z_m) & (x_m * fx < (width - cx) * z_m)
+    for _, of_camera in frames.groupby("camera"):
+        rows = positions(boxes["sample_token"], of_camera["sample_token"])
+        cameras = cameras_of(of_camera)[rows]
+        seen |= (rows >= 0) & cameras.between_sides(cameras.from_world(floats(boxes, CENTER)))
     return seen
 
 
@@ -89,7 +92,9 @@ def official_scores(boxes: OfficialBoxes, *, labelled_classes_only: bool = False
     settings, metrics = boxes.settings, DetectionMetrics(boxes.settings)
     present = set(boxes.labels["cls_name"])
     for name in settings.class_names:
-        labels, predictions = (_eval_boxes(own, name) for own in (boxes.labels, boxes.predictions))
+        labels, predictions = (
+            _eval_boxes(rows, name) for rows in (boxes.labels, boxes.predictions)
+        )
         for distance_m in settings.dist_ths:
             curve = accumulate(labels, predictions, name, _center_distance_m, distance_m)
             metrics.add_label_ap(
@@ -129,8 +134,8 @@ def camera_view_scores(
     by_range = {}
     for name, band_m in bands_m.items():
         labels, predictions = (
-            own["range_m"].between(*band_m, inclusive="left").to_numpy()
-            for own in (boxes.labels, boxes.predictions)
+            rows["range_m"].between(*band_m, inclusive="left").to_numpy()
+            for rows in (boxes.labels, boxes.predictions)
         )
         by_range[name] = official_scores(
             boxes.keep(labels, predictions), labelled_classes_only=True
@@ -161,10 +166,10 @@ class _Box(NamedTuple):
 def _eval_boxes(boxes: pd.DataFrame, cls_name: str) -> Any:
     from nuscenes.eval.common.data_classes import EvalBoxes
 
-    own, found = boxes[boxes["cls_name"] == cls_name], EvalBoxes()
-    plain = own["sample_token"], own["cls_name"], own["confidence"], own["attribute"].fillna("")
+    rows, found = boxes[boxes["cls_name"] == cls_name], EvalBoxes()
+    plain = rows["sample_token"], rows["cls_name"], rows["confidence"], rows["attribute"].fillna("")
     vectors = CENTER, ["width", "length", "height"], ROTATION, VELOCITY
-    columns = [*(column.tolist() for column in plain), *(floats(own, v).tolist() for v in vectors)]
+    columns = [*(column.tolist() for column in plain), *(floats(rows, v).tolist() for v in vectors)]
     for box in map(_Box, *columns):
         found.boxes[box.sample_token].append(box)
     return found

@@ -52,15 +52,14 @@ def score_sequence(
     Gives the counts, which add up over sequences, and every switch and fragmentation.
     """
     # Where two objects claim one track, motmetrics takes the first. Benchmark files go by id.
-    labels, tracks = (own.sort_values(["sample_index", "track_id"]) for own in (labels, tracks))
-    (object_ids, object_names), (track_ids, track_names) = (
-        pd.factorize(own["track_id"], sort=True) for own in (labels, tracks)
-    )
+    labels, tracks = (rows.sort_values(["sample_index", "track_id"]) for rows in (labels, tracks))
+    object_ids, object_names = pd.factorize(labels["track_id"], sort=True)
+    track_ids, track_names = pd.factorize(tracks["track_id"], sort=True)
     boxes = floats(labels, BOX_2D), floats(tracks, BOX_2D)
-    starts = [frame_starts(own, frames.max() + 1) for own in (labels, tracks)]
+    starts = [frame_starts(rows, frames.max() + 1) for rows in (labels, tracks)]
     accumulator, steps = motmetrics.MOTAccumulator(auto_id=True), []
     for frame in frames:
-        first, second = (slice(own[frame], own[frame + 1]) for own in starts)
+        first, second = (slice(start[frame], start[frame + 1]) for start in starts)
         step = Step(
             object_ids[first], track_ids[second], iou_matrix(boxes[0][first], boxes[1][second])
         )
@@ -82,11 +81,11 @@ def score_sequence(
             event,
             frames[frame],
             frames[before],
-            object_names[own],
+            object_names[labelled],
             track_names[track],
             track_names[before_track],
         )
-        for event, frame, before, own, track, before_track in _breaks(events)
+        for event, frame, before, labelled, track, before_track in _breaks(events)
     ]
     return counts, pd.DataFrame(rows, columns=EVENT_COLUMNS)
 
@@ -96,19 +95,20 @@ def _breaks(events: pd.DataFrame) -> list[tuple[str, int, int, int, int, int]]:
     last_match: dict[int, tuple[int, int]] = {}
     lost: set[int] = set()
     breaks: list[tuple[str, int, int, int, int, int]] = []
-    own = events[events["Type"].isin(["MATCH", "SWITCH", "MISS"])]
+    steps = events[events["Type"].isin(["MATCH", "SWITCH", "MISS"])]
     for frame, kind, labelled, track in zip(
-        own["FrameId"], own["Type"], own["OId"].astype(int), own["HId"], strict=True
+        steps["FrameId"], steps["Type"], steps["OId"].astype(int), steps["HId"], strict=True
     ):
         if kind == "MISS":
             lost.add(labelled)
             continue
         if labelled in last_match:
             before, before_track = last_match[labelled]
-            happened = ["switch"] * (kind == "SWITCH") + ["fragmentation"] * (labelled in lost)
-            breaks += [
-                (event, frame, before, labelled, int(track), before_track) for event in happened
-            ]
+            details = frame, before, labelled, int(track), before_track
+            if kind == "SWITCH":
+                breaks.append(("switch", *details))
+            if labelled in lost:
+                breaks.append(("fragmentation", *details))
         lost.discard(labelled)
         last_match[labelled] = frame, int(track)
     return breaks

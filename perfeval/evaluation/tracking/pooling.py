@@ -6,15 +6,18 @@ import pandas as pd
 from perfeval.core.dataset import condition_masks
 from perfeval.core.tables import floats, positions
 from perfeval.evaluation.measures import OVERALL, Measure
+from perfeval.evaluation.metric import Level
 from perfeval.evaluation.resampling import Draws, Resamples, ratio
+from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.tracking.counts import COUNTS, HOTA_ASSOCIATION, HOTA_HITS, REPORTED_COUNTS
 
 COUNTS_FILE = "scene_counts.parquet"
+LEVELS = {OVERALL: Level.OVERALL, "class": Level.CLASS}
 
 
 def tracking_figures(sums: dict[str, Draws]) -> dict[str, Draws]:
     objects, boxes = sums["num_objects"], sums["num_objects"] + sums["num_predictions"]
-    boxes = boxes * (objects > 0)  # without labels there is nothing to score
+    boxes = np.where(objects > 0, boxes, 0)  # without labels there is nothing to score
     errors = sums["num_misses"] + sums["num_false_positives"] + sums["num_switches"]
     # Detection accuracy times association accuracy; their count of hits cancels.
     products = [
@@ -38,10 +41,11 @@ def pooled_measures(
 
     def pooled(kind: str, name: str, rows: pd.DataFrame) -> Measure:
         ids = positions(rows["scene"], scenes)
-        sums = {key: resamples.total(ids, floats(rows, key)) for key in COUNTS}
-        return Measure(
-            kind, name, rows["scene"][rows["num_objects"] > 0].nunique(), tracking_figures(sums)
-        )
+        draws = tracking_figures({key: resamples.total(ids, floats(rows, key)) for key in COUNTS})
+        labelled = rows["scene"][rows["num_objects"] > 0].nunique()
+        level = LEVELS.get(kind, Level.BUCKET)
+        support = dict.fromkeys(draws, labelled)
+        return Measure(Space.TRACKS, level, kind, name, labelled, draws, support)
 
     together = counts[counts["cls_name"].isna()]
     # A scene has the condition of most of its frames.
@@ -59,5 +63,5 @@ def pooled_measures(
             for name, mask in conditions.items()
             if mask.any()
         ),
-        *(pooled(kind, str(name), rows) for kind, own in groups.items() for name, rows in own),
+        *(pooled(kind, str(name), rows) for kind, group in groups.items() for name, rows in group),
     ]

@@ -1,0 +1,113 @@
+"""Whether two runs can be compared at all, and what one lends the other so that both agree."""
+
+from collections.abc import Iterator
+from dataclasses import fields, replace
+
+import pandas as pd
+
+from perfeval.core.errors import InputError, listing
+from perfeval.core.rois import roi_windows
+from perfeval.core.settings.keys import measure_keys
+from perfeval.core.settings.scoring import GroundSettings, SliceSettings
+from perfeval.core.tables import CAMERA_VELOCITY, EGO_POSITION, FRAMES, OBJECTS, other_columns
+from perfeval.evaluation.inputs import Inputs
+from perfeval.store.scored_run import ScoredRun
+from perfeval.store.settings import as_settings
+
+
+def aligned(run_a: ScoredRun, run_b: ScoredRun) -> tuple[Inputs, Inputs]:
+    """A key that one run is too old to hold is as the other has it."""
+    a, b = (
+        replace(run.inputs, config=as_settings(other.keys | run.keys, run.folder))
+        for run, other in ((run_a, run_b), (run_b, run_a))
+    )
+    if difference := next(_differences(a, b), None):
+        raise InputError(
+            f"a and b cannot be compared: {difference}. Run both with the same settings."
+        )
+    if run_a.format_version < 2:
+        a = _with_motion_of(a, b)
+    elif run_b.format_version < 2:
+        b = _with_motion_of(b, a)
+    # Both are sliced by the same columns: b's, and any more that a has.
+    a = _with_columns_of(a, b)
+    return a, _with_columns_of(b, a)
+
+
+def slices_of_both(a: SliceSettings, b: SliceSettings) -> SliceSettings:
+    return SliceSettings(
+        slices=a.slices | b.slices,
+        slice_by=list(dict.fromkeys([*b.slice_by, *a.slice_by])),
+        slice_bins=b.slice_bins,
+        slice_max_values=max(a.slice_max_values, b.slice_max_values),
+    )
+
+
+def _differences(a: Inputs, b: Inputs) -> Iterator[str]:
+    frames_a, frames_b = a.dataset.frames, b.dataset.frames
+    names_a, names_b = set(frames_a["frame_name"]), set(frames_b["frame_name"])
+    if names_a != names_b:
+        yield (
+            f"they scored different frames ({len(names_a)} and {len(names_b)}); only a has"
+            f" {listing(sorted(names_a - names_b), 2)}, only b has"
+            f" {listing(sorted(names_b - names_a), 2)}"
+        )
+    first, second = (
+        (list(taxonomy.classes.items()), taxonomy.shared_classes)
+        for taxonomy in (a.taxonomy, b.taxonomy)
+    )
+    if first != second:
+        yield f"their taxonomies differ ({a.taxonomy.name} and {b.taxonomy.name})"
+    if a.config.roi.keys() != b.config.roi.keys():
+        yield f"a has the ROIs {listing(a.config.roi)}, b has {listing(b.config.roi)}"
+    keys_a, keys_b = dict(measure_keys(a.config)), dict(measure_keys(b.config))
+    if "none" in (a.config.match, b.config.match):
+        keys_b |= {entry.name: keys_a.get(entry.name) for entry in fields(GroundSettings)}
+    for name, value in keys_a.items():
+        if keys_b[name] != value:
+            yield f"{name} is {value} in a and {keys_b[name]} in b"
+    for name in a.config.roi:
+        window_a = roi_windows(frames_a, a.config.roi[name])
+        window_b = roi_windows(frames_b, b.config.roi[name])
+        if (window_a != window_b).any():
+            yield f"the ROI {name} is {window_a[0].tolist()} in a and {window_b[0].tolist()} in b"
+    labels_a, labels_b = (
+        inputs.labels.rows.drop(columns=["gt_index", "source_row", *CAMERA_VELOCITY]).round(6)
+        for inputs in (a, b)
+    )
+    if not labels_a.equals(labels_b):
+        yield f"their labels differ ({len(labels_a):,} and {len(labels_b):,} boxes)"
+    for column in ("scene", "night", "rain", "tags", "location", "camera"):
+        if not frames_a[column].equals(frames_b[column]):
+            yield f"their frames differ in the column {column}"
+
+
+def _with_motion_of(inputs: Inputs, giver: Inputs) -> Inputs:
+    """Format 1 kept neither the car's position nor the labels' velocities."""
+    frames = inputs.dataset.frames.assign(**_columns(giver.dataset.frames[EGO_POSITION]))
+    labels = inputs.labels.rows.assign(**_columns(giver.labels.rows[CAMERA_VELOCITY]))
+    return replace(
+        inputs,
+        dataset=replace(inputs.dataset, frames=frames),
+        labels=replace(inputs.labels, rows=labels),
+    )
+
+
+def _with_columns_of(inputs: Inputs, giver: Inputs) -> Inputs:
+    of_frames = other_columns(giver.dataset.frames, FRAMES)
+    of_labels = other_columns(giver.dataset.objects, OBJECTS)
+    if of_frames.empty and of_labels.empty:
+        return inputs
+    of_labels = of_labels.take(giver.labels.rows["source_row"].to_numpy())
+    of_labels = of_labels.convert_dtypes(convert_string=False, convert_floating=False)
+    of_labels = of_labels.set_axis(inputs.labels.rows["source_row"].to_numpy())
+    dataset = replace(
+        inputs.dataset,
+        frames=inputs.dataset.frames.assign(**_columns(of_frames)),
+        objects=inputs.dataset.objects.assign(**_columns(of_labels)),
+    )
+    return replace(inputs, dataset=dataset)
+
+
+def _columns(table: pd.DataFrame) -> dict[str, pd.Series]:
+    return {str(name): column for name, column in table.items()}

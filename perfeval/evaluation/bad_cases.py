@@ -1,0 +1,35 @@
+"""The records whose 3D error is over a threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.geometry import Mask
+from perfeval.core.settings.scoring import ErrorSettings
+from perfeval.core.tables import floats
+
+
+@dataclass(frozen=True)
+class BadCase:
+    name: str  # in the names of files
+    column: str
+    threshold: float
+
+    def eligible(self, records: pd.DataFrame) -> Mask:
+        return records["is_3d" if self.name == "yaw" else "position_eligible"].to_numpy()
+
+    def among(self, records: pd.DataFrame) -> Mask:
+        exceeds = np.greater_equal if self.name == "yaw" else np.greater
+        bad: Mask = self.eligible(records) & exceeds(floats(records, self.column), self.threshold)
+        return bad
+
+
+def bad_case_kinds(settings: ErrorSettings) -> dict[str, BadCase]:
+    kinds = (
+        BadCase("yaw", "yaw_abs_deg", settings.yaw_bad_threshold_deg),
+        BadCase("horizontal", "x_abs_m", settings.horizontal_bad_threshold_m),
+        BadCase("vertical", "z_abs_m", settings.vertical_bad_threshold_m),
+        BadCase("height", "y_abs_m", settings.height_bad_threshold_m),
+    )
+    return {kind.name: kind for kind in kinds}

@@ -1,0 +1,103 @@
+"""Conditions: SQL `WHERE` expressions over the table of objects, which DuckDB evaluates."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from perfeval.core.errors import InputError, first_line, listing
+
+SEALED: dict[str, Any] = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",
+    "lock_configuration": True,
+}
+FORBIDDEN = {
+    "SUBQUERY": "a query of its own",
+    "WINDOW": "a window function",
+    "STAR": "a *",
+    "PARAMETER": "a parameter",
+    "POSITIONAL_REFERENCE": "a column's number",
+}
+
+
+@dataclass(frozen=True)
+class Condition:
+    key: str  # where the user wrote it
+    text: str
+    columns: list[str]  # those that it reads
+
+    @classmethod
+    def parsed(cls, key: str, text: str, known: list[str]) -> "Condition":
+        """Refuses all but one expression over the `known` columns."""
+        nodes = list(_nodes(_expression(key, text)))
+        for node in nodes:
+            if what := FORBIDDEN.get(node.get("class", "")):
+                raise InputError(f"{key}: a condition cannot hold {what}. Compare columns only.")
+        read = {node["column_names"][0] for node in nodes if node.get("class") == "COLUMN_REF"}
+        by_lower_case = {name.lower(): name for name in known}
+        for name in sorted(read):
+            if name.lower() not in by_lower_case:
+                refuse_column(key, name, known, "A text takes single quotes, as in 'Car'. ")
+        return cls(key, text, sorted({by_lower_case[name.lower()] for name in read}))
+
+    def __call__(self, objects: pd.DataFrame) -> "pd.Series[bool]":
+        """Null where a value that it needs is unknown."""
+        import duckdb
+
+        # A table without columns has no rows either.
+        table = pa.Table.from_pandas(objects.assign(**{" ": True}), preserve_index=False)
+        try:
+            with duckdb.connect(config=SEALED) as database:
+                database.register("objects", table)
+                result: Any = database.sql(f"SELECT ({self.text}\n) FROM objects")
+                holds = result.to_arrow_table().column(0)
+        except duckdb.Error as error:
+            raise InputError(f"{self.key}: {first_line(error)} Correct the condition.") from error
+        if holds.type != pa.bool_() or len(holds) != len(objects):
+            raise InputError(
+                f"{self.key}: {self.text} is not true or false of each object. Write a test, such"
+                " as z < 20."
+            )
+        return holds.to_pandas(types_mapper=lambda _: pd.BooleanDtype())
+
+
+def refuse_column(key: str, name: str, known: list[str], advice: str = "") -> None:
+    similar = get_close_matches(name.lower(), known, 1, cutoff=0.75)
+    cure = f"Did you mean {similar[0]}? " if similar else advice
+    raise InputError(
+        f"{key}: there is no column {name}. {cure}The columns are {listing(known, 200)}."
+    )
+
+
+def _expression(key: str, text: str) -> dict[str, Any]:
+    """DuckDB's own syntax tree of it. Nothing is run."""
+    import duckdb
+
+    with duckdb.connect(config=SEALED) as database:
+        given, plain = (
+            json.loads(database.execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0])
+            for query in (f"SELECT 1 WHERE {text}\n", "SELECT 1 WHERE true")
+        )
+    if given["error"] and given["error_type"] == "parser":
+        raise InputError(f"{key}: {given['error_message']}. Write a test, such as z < 20.")
+    nodes = [statement["node"] for statement in given.get("statements", [])]
+    wanted = plain["statements"][0]["node"] | {"where_clause": None}
+    if [node | {"where_clause": None} for node in nodes] != [wanted]:
+        raise InputError(f"{key}: a condition is one expression. Remove what follows it.")
+    return dict(nodes[0]["where_clause"])
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    if isinstance(tree, dict | list):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from _nodes(branch)

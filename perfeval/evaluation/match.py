@@ -1,0 +1,158 @@
+"""`match`: what became of every label and detection of some scenes, under one protocol."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.geometry import Ints, Mask
+from perfeval.core.mapping import places_in_frame
+from perfeval.core.tables import floats, ints
+from perfeval.evaluation.attributes import categories, with_attributes
+from perfeval.evaluation.error_kinds import (
+    BOTH,
+    CLASS,
+    ERROR_KINDS,
+    LOW_CONFIDENCE,
+    MISS_KINDS,
+    MISSED,
+    NO_ERROR,
+    ErrorKinds,
+    error_kinds,
+)
+from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.instants import Ground
+from perfeval.evaluation.match_tables import Matches
+from perfeval.evaluation.pairs import UNMATCHED, picked
+from perfeval.evaluation.precision import EXCUSED, FALSE, TRUE, packed_verdicts
+from perfeval.evaluation.protocol import Candidates, Protocol
+from perfeval.evaluation.records import make_records
+from perfeval.evaluation.scenes import BOXES_PER_BATCH, Scenes, frame_batches, scenes_of
+
+NO_CLASS = -1
+
+
+def match_all(
+    inputs: Inputs, protocols: Sequence[Protocol], boxes_per_batch: int = BOXES_PER_BATCH
+) -> dict[str, Matches]:
+    """By view."""
+
+    def match_batch(sample_indexes: Ints) -> list[Matches]:
+        scenes = scenes_of(inputs, sample_indexes)
+        return [match(scenes, protocol) for protocol in protocols]
+
+    if not protocols:
+        return {}
+    # The kernels release the GIL, so two threads take little longer than one.
+    with ThreadPoolExecutor(2) as pool:
+        parts = pool.map(match_batch, frame_batches(inputs, boxes_per_batch))
+        joined = pool.map(Matches.joined, zip(*parts, strict=True))
+        return {protocol.name: tables for protocol, tables in zip(protocols, joined, strict=True)}
+
+
+def match(scenes: Scenes, protocol: Protocol) -> Matches:
+    candidates, frames = protocol.candidates(scenes), scenes.frames
+    pairs, close = candidates.pairs, candidates.counting.close
+    ground = Ground.under(frames)
+    labels = pd.concat([candidates.labels, candidates.ignored], ignore_index=True)
+    labels = with_attributes(
+        labels, frames, protocol.windows(frames), protocol.taxonomy, protocol.settings
+    ).assign(range_m=ground.range_m(labels))
+    counted, detections = labels[: pairs.label_count], candidates.detections
+
+    active = floats(detections, "confidence") >= protocol.conf
+    label_of = protocol.assign(pairs, close & pairs.same_class & active[pairs.detection])
+    label_columns, detection_columns = _at_conf(candidates, protocol, active, label_of)
+    ap_kinds, ap_columns = _by_rank(candidates)
+    outcomes = pd.DataFrame(label_columns | {"ap_error_kind": ap_kinds.of_label})
+    unscored = dict.fromkeys(["found_at_conf", "found_agnostic"], False)
+    unscored_ids = {"confused_cls_id": NO_CLASS, "ap_error_kind": NO_ERROR}
+    distance_m = (
+        ground.range_m(detections)
+        if protocol.distance == "range_m"
+        else floats(detections, protocol.distance)
+    )
+
+    taken = np.flatnonzero(label_of[pairs.detection] == pairs.label)
+    found, finders = counted.take(pairs.label[taken]), detections.take(pairs.detection[taken])
+    errors = protocol.errors(found, finders, frames, candidates.reported[taken])
+
+    def in_data_set(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(sample_index=scenes.sample_indexes[ints(rows, "sample_index")])
+
+    return Matches.declared(
+        protocol,
+        labels=in_data_set(labels.join(outcomes).fillna(unscored | unscored_ids)),
+        detections=in_data_set(
+            detections[["detection_id", "sample_index", "cls_id", "confidence"]].assign(
+                rank_in_frame=places_in_frame(ints(detections, "sample_index"), len(frames)),
+                distance_m=distance_m,
+                **detection_columns,
+                **ap_columns,
+            )
+        ),
+        records=in_data_set(make_records(found, finders, errors)),
+        pairs=pd.DataFrame(
+            {
+                "detection_id": ints(detections, "detection_id")[pairs.detection[close]],
+                "label_id": ints(counted, "label_id")[pairs.label[close]],
+                "closeness": pairs.closeness[close],
+            }
+        ),
+        tally=pd.DataFrame(candidates.tally.items(), columns=["name", "count"]),
+    )
+
+
+def _at_conf(
+    candidates: Candidates, protocol: Protocol, active: Mask, label_of: Ints
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Columns of the labels that count, and of the detections."""
+    pairs, criterion = candidates.pairs, candidates.counting
+    confident = active[pairs.detection]
+    false = active & (label_of == UNMATCHED) & ~criterion.excused
+    any_label_of = protocol.assign(pairs, criterion.close & confident)
+    kinds = error_kinds(pairs, criterion.close, candidates.near, label_of, false)
+    unsure_label_of = protocol.assign(pairs, criterion.close & pairs.same_class & ~confident)
+    too_unsure = pairs.labels_taken(unsure_label_of) & (kinds.of_label == MISSED)
+
+    taken_for = np.full(pairs.label_count, NO_CLASS)
+    confusers = kinds.repairs[kinds.of_detection[kinds.repairs] == CLASS]
+    taken_for[kinds.nearest_label[confusers]] = ints(candidates.detections, "cls_id")[confusers]
+    confused = (kinds.of_detection == CLASS) | (kinds.of_detection == BOTH)
+    mistaken_label = np.where(confused, kinds.nearest_label, UNMATCHED)
+    return {
+        "found_at_conf": pairs.labels_taken(label_of),
+        "found_agnostic": pairs.labels_taken(any_label_of),
+        "error_kind": categories(np.where(too_unsure, LOW_CONFIDENCE, kinds.of_label), MISS_KINDS),
+        "confused_cls_id": taken_for,
+    }, {
+        "excused": criterion.excused,
+        "excused_agnostic": candidates.excused_as_any_class,
+        "false_at_conf": false,
+        "false_agnostic": active & (any_label_of == UNMATCHED) & ~candidates.excused_as_any_class,
+        "error_kind": categories(kinds.of_detection, ERROR_KINDS),
+        "confused_cls_id": picked(ints(candidates.labels, "cls_id"), mistaken_label, NO_CLASS),
+        "nearest": picked(candidates.reported, kinds.nearest_pair, protocol.unrelated),
+    }
+
+
+def _by_rank(candidates: Candidates) -> tuple[ErrorKinds, dict[str, Any]]:
+    """What AP and the costs of errors need of the detections."""
+    pairs = candidates.pairs
+    verdicts = np.full((len(candidates.ranking), pairs.detection_count), FALSE, np.int8)
+    for step, criterion in reversed(list(enumerate(candidates.ranking))):
+        label_of = pairs.by_confidence(criterion.close & pairs.same_class)
+        verdicts[step, criterion.excused] = EXCUSED
+        verdicts[step, label_of != UNMATCHED] = TRUE
+    kinds = error_kinds(pairs, criterion.close, candidates.near, label_of, verdicts[0] == FALSE)
+    repairs = np.zeros(pairs.detection_count, bool)
+    repairs[kinds.repairs] = True
+    about = np.where(label_of == UNMATCHED, kinds.nearest_label, label_of)
+    return kinds, {
+        "ap_verdicts": packed_verdicts(verdicts),
+        "ap_label_id": picked(ints(candidates.labels, "label_id"), about, UNMATCHED),
+        "ap_error_kind": kinds.of_detection,
+        "ap_repairs": repairs,
+    }

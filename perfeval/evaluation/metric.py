@@ -1,0 +1,88 @@
+"""What a metric is. evaluation/metrics/ declares them, and registry.py finds them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, Flag, auto
+
+from perfeval.evaluation.resampling import Draws
+from perfeval.evaluation.spaces import Space
+from perfeval.evaluation.subsets import Rows, Subset, Support
+
+HIGHER, LOWER, NEITHER = 1, -1, 0  # which way is better
+
+
+class Unit(Enum):
+    """Its symbol, and the decimals that people read."""
+
+    COUNT = "", 0
+    SCORE = "", 3  # a share, a ratio or a confidence
+    RATE = "", 1
+    METRES = "m", 2
+    METRES_PER_SECOND = "m/s", 2
+    DEGREES = "°", 2
+    RADIANS = "rad", 3
+    MILLISECONDS = "ms", 1
+
+    def __init__(self, symbol: str, decimals: int) -> None:
+        self.symbol, self.decimals = symbol, decimals
+
+
+class Level(Flag):
+    """The sets of objects that a view is measured on."""
+
+    OVERALL = auto()
+    CLASS = auto()
+    BUCKET = auto()
+    SLICE = auto()
+
+
+NOWHERE = Level(0)
+IN_DETAIL = Level.OVERALL | Level.CLASS | Level.BUCKET  # slices have a few figures only
+IMAGE, GROUND = (Space.IMAGE,), (Space.GROUND,)
+VIEWS = IMAGE + GROUND
+
+
+@dataclass(frozen=True)
+class Statistic:
+    compute: Callable[[Subset], Draws]
+    support: Support = "labels"  # a verdict takes enough scenes that hold such rows
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str
+    title: str
+    unit: Unit
+    direction: int
+    meaning: str
+    statistic: Statistic | None = None  # None: a command computes it, and not `reduce`
+    spaces: tuple[Space, ...] = VIEWS
+    levels: Level = IN_DETAIL  # where it is computed
+    shown: Level = NOWHERE  # where the report's tables have it
+    followed: Level = NOWHERE  # below overall: where MLflow gets it, and `compare` lists it
+    swept: bool = False  # a sweep shows it beside the headline metrics
+    part_of: str | None = None  # `compare` shows it under that headline metric
+
+    @property
+    def is_headline(self) -> bool:
+        return Level.OVERALL in self.shown and self.direction != NEITHER
+
+
+def over(support: Support, compute: Callable[[Rows], Draws]) -> Statistic:
+    return Statistic(lambda subset: compute(getattr(subset, support)), support)
+
+
+def count(support: Support) -> Statistic:
+    return over(support, lambda rows: rows.count)
+
+
+def mean(support: Support, column: str) -> Statistic:
+    return over(support, lambda rows: rows.mean(rows.values(column)))
+
+
+def quantile(support: Support, column: str, share: float) -> Statistic:
+    def compute(rows: Rows) -> Draws:
+        known = rows.having(column)
+        return known.quantile(known.values(column), share)
+
+    return over(support, compute)

@@ -1,0 +1,1 @@
+"""A module per family of metrics, each with a list `METRICS`."""

@@ -1,0 +1,167 @@
+"""Average precision, and what else comes from all detections in the order of their rank."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from perfeval.core.geometry import Floats, Mask
+from perfeval.evaluation.metric import (
+    GROUND,
+    HIGHER,
+    IMAGE,
+    NOWHERE,
+    Level,
+    Metric,
+    Statistic,
+    Unit,
+)
+from perfeval.evaluation.precision import ultralytics_precision, voc_precision
+from perfeval.evaluation.resampling import Draws, mean_of_classes
+from perfeval.evaluation.selections import class_mask
+from perfeval.evaluation.subsets import Subset
+
+OVERALL, CLASS, SLICE = Level.OVERALL, Level.CLASS, Level.SLICE
+AP_MEANING = "Average precision: of a class, or over the classes that a slice has."
+
+
+def _mean(subset: Subset, per_class: Floats) -> Draws:
+    """One class alone keeps the resamples that lack it unknown."""
+    if subset.whole_classes is not None and subset.whole_classes.sum() == 1:
+        return per_class[subset.whole_classes][0]
+    return mean_of_classes(per_class)
+
+
+def _all_criteria(subset: Subset) -> Floats:
+    """Only whole classes are ranked under more than the first."""
+    if subset.whole_classes is None:
+        return np.full_like(subset.precisions, np.nan)
+    per_class = subset.view.class_precisions.mean(axis=0)
+    return np.where(subset.whole_classes[:, None], per_class, np.nan)
+
+
+def _shared(subset: Subset) -> Mask:
+    taxonomy = subset.outcomes.taxonomy
+    return class_mask(taxonomy, taxonomy.shared_classes)
+
+
+def _part(subset: Subset, *, shared: bool) -> Draws:
+    return mean_of_classes(np.where((_shared(subset) == shared)[:, None], 1, 0) * subset.precisions)
+
+
+def _integrated(area: Callable[[Mask, int], float], subset: Subset) -> Draws:
+    """As another tool integrates it. It has no interval."""
+    draws, ranking = subset.resamples.unknown, subset.outcomes.ranking
+    cls_ids, counts = np.unique(subset.labels.values("cls_id"), return_counts=True)
+    if len(cls_ids) and subset.whole_classes is not None:
+        hits = (ranking.class_hits(cls_id)[1] for cls_id in cls_ids)
+        draws[0] = np.mean(list(map(area, hits, counts)))
+    return draws
+
+
+def _score(
+    key: str, title: str, meaning: str, compute: Callable[[Subset], Draws], level: Level
+) -> Metric:
+    statistic = Statistic(compute)
+    return Metric(key, title, Unit.SCORE, HIGHER, meaning, statistic, IMAGE, level, level, level)
+
+
+def _in_3d(metric: Metric, key: str, title: str, meaning: str | None = None) -> Metric:
+    return replace(metric, key=key, title=title, meaning=meaning or metric.meaning, spaces=GROUND)
+
+
+MEAN = _score(
+    "map50_2d",
+    "mAP50",
+    "Average precision at IoU 0.5 as in pycocotools, over the classes that have labels.",
+    lambda subset: mean_of_classes(subset.precisions),
+    OVERALL,
+)
+SHARED = _score(
+    "map50_shared",
+    "mAP50, shared classes",
+    "Over the classes that a COCO model knows too.",
+    lambda subset: mean_of_classes(subset.precisions[_shared(subset)]),
+    OVERALL,
+)
+OF_CLASS = _score(
+    "map50",
+    "AP50",
+    "Average precision of this class at IoU 0.5.",
+    lambda subset: _mean(subset, subset.precisions),
+    CLASS,
+)
+OF_SLICE = _score(
+    "ap50",
+    "AP50",
+    "Over the classes that this slice has.",
+    lambda subset: mean_of_classes(subset.precisions),
+    SLICE,
+)
+COMMON = replace(
+    _score(
+        "ap50_common",
+        "AP50, common classes",
+        "Over the classes that its sister slices have too, so that they can be compared.",
+        lambda subset: mean_of_classes(subset.precisions[subset.common_classes]),
+        SLICE,
+    ),
+    followed=NOWHERE,
+)
+
+METRICS = [
+    MEAN,
+    _score(
+        "map50_95_2d",
+        "mAP50-95",
+        "The same, averaged over IoU 0.50 to 0.95.",
+        lambda subset: mean_of_classes(_all_criteria(subset)),
+        OVERALL,
+    ),
+    SHARED,
+    OF_CLASS,
+    _score(
+        "map50_95",
+        "AP50-95",
+        "Average precision of this class, averaged over IoU 0.50 to 0.95.",
+        lambda subset: _mean(subset, _all_criteria(subset)),
+        CLASS,
+    ),
+    OF_SLICE,
+    COMMON,
+    _in_3d(
+        MEAN, "map", "mAP", "Average precision on 101 points, over the classes that have labels."
+    ),
+    _in_3d(SHARED, "map_shared", "mAP, shared classes"),
+    _in_3d(OF_CLASS, "ap", "AP", AP_MEANING),
+    _in_3d(OF_SLICE, "ap", "AP", AP_MEANING),
+    _in_3d(COMMON, "ap_common", "AP, common classes"),
+    *(
+        Metric(
+            f"map50_from_{name}_classes",
+            f"mAP50 from {name} classes",
+            Unit.SCORE,
+            HIGHER,
+            f"The part of mAP50 that the {which} classes add.",
+            Statistic(partial(_part, shared=name == "shared")),
+            IMAGE,
+            OVERALL,
+            part_of="map50_2d",
+        )
+        for name, which in (("shared", "shared"), ("new", "other"))
+    ),
+    *(
+        Metric(
+            f"map50_{tool.lower()}",
+            f"mAP50, as in {tool}",
+            Unit.SCORE,
+            HIGHER,
+            f"The same matches, integrated as {tool} does.",
+            Statistic(partial(_integrated, area)),
+            IMAGE,
+            OVERALL | CLASS,
+        )
+        for tool, area in (("VOC", voc_precision), ("Ultralytics", ultralytics_precision))
+    ),
+]

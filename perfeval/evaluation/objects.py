@@ -1,0 +1,132 @@
+"""The table of objects: every label, and every false detection at the operating confidence."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.tables import BOX_2D, BOX_3D, FRAMES, OBJECTS, SIZE, ints, other_columns
+from perfeval.evaluation.attributes import ATTRIBUTES, categories
+from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.outcomes import Outcomes
+
+ERRORS = {
+    **dict.fromkeys(["match_iou", "center_error_m", "x_abs_m", "y_abs_m", "z_abs_m"], "float64"),
+    **dict.fromkeys(["z_signed_m", "z_rel", "yaw_abs_deg", "velocity_error_mps"], "float64"),
+    **{f"{side}_abs_m": "float64" for side in SIZE},
+    **dict.fromkeys(["heading_flipped", "position_eligible"], "boolean"),
+}
+FROM_FRAME = ["frame_name", "scene", "camera", "time_s", "location", "night", "rain", "tags"]
+COLUMNS = {
+    "outcome": "str",
+    **{name: FRAMES[name] for name in FROM_FRAME[:4]},
+    **dict.fromkeys(["track_id", "cls_name", "error_kind", "confused_with"], "str"),
+    **dict.fromkeys(["confidence", *BOX_2D, *BOX_3D, "range_m"], "float64"),
+    **dict.fromkeys(ATTRIBUTES, "str"),
+    **dict.fromkeys(["bbox_diag_px", "difficulty", "num_points"], "float64"),
+    **{name: FRAMES[name] for name in FROM_FRAME[4:]},
+    **ERRORS,
+    **dict.fromkeys(["sample_index", "gt_index", "pred_index"], "Int64"),
+}
+# These say how a model did. All others are the same for a label, whatever found it.
+RESULTS = {"outcome", "error_kind", "confused_with", "confidence", "pred_index", *ERRORS}
+
+
+def frame_columns(inputs: Inputs) -> pd.DataFrame:
+    """By `sample_index`. A user's column whose name is taken gets `frame_` in front."""
+    frames = inputs.dataset.frames
+    users = _renamed(other_columns(frames, FRAMES), "frame_", COLUMNS)
+    # No tags are known to be none, so that `tags NOT LIKE ...` holds for them.
+    return pd.concat([frames[FROM_FRAME].fillna({"tags": ""}), users], axis=1)
+
+
+def label_columns(inputs: Inputs) -> pd.DataFrame:
+    """The user's, by `label_id`. One whose name is taken gets `label_` in front."""
+    users = other_columns(inputs.dataset.objects, OBJECTS)
+    users = _renamed(users, "label_", [*COLUMNS, *frame_columns(inputs)])
+    return users.take(ints(inputs.labels.rows, "source_row")).reset_index(drop=True)
+
+
+def column_names(inputs: Inputs) -> list[str]:
+    return list(dict.fromkeys([*COLUMNS, *label_columns(inputs), *frame_columns(inputs)]))
+
+
+def no_objects(inputs: Inputs) -> pd.DataFrame:
+    """The table's columns and their types."""
+    table = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS).drop(columns=FROM_FRAME)
+    return pd.concat([table, label_columns(inputs)[:0], frame_columns(inputs)[:0]], axis=1)
+
+
+def objects_table(outcomes: Outcomes) -> pd.DataFrame:
+    """By frame: its labels, then its false detections by falling confidence."""
+    names = column_names(outcomes.inputs)
+    false = outcomes.unmatched[outcomes.unmatched["false_at_conf"]]
+    labels = labels_as_objects(outcomes, outcomes.matches.labels, names)
+    table = pd.concat([labels, detections_as_objects(outcomes, false, names)], ignore_index=True)
+    return table.sort_values("sample_index", kind="stable", ignore_index=True)
+
+
+def labels_as_objects(outcomes: Outcomes, labels: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    inputs, ids = outcomes.inputs, ints(labels, "label_id")
+    source = inputs.dataset.objects[["cls_name", "num_points"]].take(
+        ints(inputs.labels.rows, "source_row")[ids]
+    )
+    records = outcomes.matches.records.set_index("label_id")
+    found = records.reindex(ids, columns=["confidence", "pred_index", *ERRORS])
+    outcome = np.select([labels["ignored"], labels["found_at_conf"]], [0, 1], 2)
+    rows = _with_class_names(labels.reset_index(drop=True), outcomes).assign(
+        outcome=categories(outcome, ["ignored", "found", "missed"]),
+        num_points=source["num_points"].array,
+        **{name: found[name].array for name in found.columns},
+    )
+    # An ignored region has no class but what its file calls it.
+    rows["cls_name"] = rows["cls_name"].astype("str").fillna(pd.Series(source["cls_name"].array))
+    return _as_objects(rows, label_columns(inputs).take(ids), inputs, names)
+
+
+def detections_as_objects(
+    outcomes: Outcomes, detections: pd.DataFrame, names: list[str]
+) -> pd.DataFrame:
+    """`detections` are described ones, and are all taken for false."""
+    rows = _with_class_names(detections.reset_index(drop=True), outcomes)
+    rows = rows.assign(outcome=categories(np.zeros(len(rows), np.int64), ["false"]))
+    users = label_columns(outcomes.inputs)
+    unknown = users[[name for name in users if name in names]][:0].reindex(rows.index)
+    return _as_objects(rows, unknown, outcomes.inputs, names)
+
+
+def _with_class_names(rows: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
+    return rows.assign(
+        cls_name=categories(ints(rows, "cls_id"), outcomes.taxonomy.names),
+        confused_with=categories(ints(rows, "confused_cls_id"), outcomes.taxonomy.names),
+    )
+
+
+def _as_objects(
+    rows: pd.DataFrame, users: pd.DataFrame, inputs: Inputs, names: list[str]
+) -> pd.DataFrame:
+    frames, frame_rows, columns = frame_columns(inputs), ints(rows, "sample_index"), {}
+    for name in names:
+        if name in frames:
+            columns[name] = frames[name].array.take(frame_rows)
+        elif name in users:
+            columns[name] = users[name].array
+        elif name in rows:
+            columns[name] = rows[name].astype(COLUMNS[name]).array  # type: ignore[call-overload]
+        else:
+            columns[name] = pd.Series(index=rows.index, dtype=COLUMNS[name]).array
+    return pd.DataFrame(columns, rows.index, copy=False)
+
+
+def _renamed(users: pd.DataFrame, prefix: str, taken: Collection[str]) -> pd.DataFrame:
+    """In types that can be null, since a false detection has none of a label's columns."""
+    names = {}
+    for name in users.columns:
+        names[name] = name
+        while names[name] in taken or (names[name] != name and names[name] in users):
+            names[name] = prefix + names[name]
+    nullable = users.convert_dtypes(
+        infer_objects=False, convert_string=False, convert_integer=False, convert_floating=False
+    )
+    whole = dict.fromkeys(users.select_dtypes("integer"), "Int64")
+    return nullable.astype(whole).rename(columns=names)

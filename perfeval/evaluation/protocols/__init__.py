@@ -1,0 +1,1 @@
+"""A module per protocol. Its `views(inputs)` gives a `Protocol`, or an `Absent`, for each view."""

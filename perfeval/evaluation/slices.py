@@ -1,0 +1,195 @@
+"""The user's slices: by a condition, and by each value of a column of the table of objects."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.errors import InputError
+from perfeval.core.geometry import Mask
+from perfeval.core.settings.scoring import SliceSettings
+from perfeval.evaluation.conditions import Condition, refuse_column
+from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.objects import (
+    RESULTS,
+    column_names,
+    detections_as_objects,
+    frame_columns,
+    labels_as_objects,
+)
+from perfeval.evaluation.outcomes import Outcomes, described
+from perfeval.evaluation.precision import FALSE, TRUE
+from perfeval.evaluation.selections import SliceGroup, named_bins
+from perfeval.evaluation.subsets import Selection
+
+NAMED, UNKNOWN = "slice", "unknown"
+# These already stand between a view and a name in the keys of metrics.
+TAKEN_KINDS = ("class", "condition", "tag", "range", "interval", NAMED)
+ALWAYS_SLICED = ("camera", "location")
+
+Test = Callable[[pd.DataFrame], "pd.Series[bool]"]
+
+
+class ObjectColumns:
+    """Some columns of the table of objects, made once for all the slices that read them."""
+
+    def __init__(self, outcomes: Outcomes, names: list[str]) -> None:
+        self.outcomes, self.names = outcomes, names
+        self.labels = labels_as_objects(outcomes, outcomes.labels, names)
+        self.unmatched = detections_as_objects(outcomes, outcomes.unmatched, names)
+        self.of_frames = list(frame_columns(outcomes.inputs))
+        self._wrong: pd.DataFrame | None = None
+
+    def wrong(self) -> tuple[Mask, pd.DataFrame]:
+        """The detections that lower AP: those that are false, and outrank a hit of their class."""
+        outcomes = self.outcomes
+        verdicts, wrong = outcomes.ranking.verdicts[0], np.zeros(len(outcomes.detections), bool)
+        for rows in outcomes.ranking.rows_by_class:
+            above = rows[: np.flatnonzero(verdicts[rows] == TRUE).max(initial=0)]
+            wrong[above] = verdicts[above] == FALSE
+        if self._wrong is None:
+            boxes = described(outcomes.detections[wrong], outcomes.protocol, outcomes.inputs)
+            self._wrong = detections_as_objects(outcomes, boxes, self.names)
+        return wrong, self._wrong
+
+
+@dataclass(frozen=True)
+class ObjectSelection(Selection):
+    columns: ObjectColumns
+    reads: list[str]
+    test: Test
+
+    def of_labels(self, outcomes: Outcomes) -> Mask:
+        return self.test(self.columns.labels[self.reads]).to_numpy(bool, na_value=False)
+
+    def of_unmatched(self, outcomes: Outcomes) -> Mask | None:
+        return self._placed(self.columns.unmatched)
+
+    def of_detections(self, outcomes: Outcomes) -> Mask | None:
+        # Results are at the operating confidence, and AP is over all of them.
+        if RESULTS & set(self.reads) or self.of_unmatched(outcomes) is None:
+            return None
+        wrong, objects = self.columns.wrong()
+        if (placed := self._placed(objects)) is None:
+            return None
+        wrong[wrong] = placed
+        return wrong
+
+    def _placed(self, objects: pd.DataFrame) -> Mask | None:
+        holds = self.test(objects[self.reads])
+        # What is not known of a frame is not known of its labels either, so both stay out alike.
+        of_object = [name for name in self.reads if name not in self.columns.of_frames]
+        unknown = objects[of_object].isna().any(axis=1).to_numpy()
+        if (unknown & holds.isna().to_numpy()).any():
+            return None
+        return holds.to_numpy(bool, na_value=False)
+
+
+class UnknownSelection(ObjectSelection):
+    def _placed(self, objects: pd.DataFrame) -> Mask | None:
+        """That a detection lacks a value does not put it with the labels that lack one."""
+        lacking = self.test(objects[self.reads]).to_numpy(bool)
+        return None if lacking.any() and self.reads[0] not in self.columns.of_frames else lacking
+
+
+def selected_by(condition: Condition, outcomes: Outcomes) -> Selection:
+    return ObjectSelection(ObjectColumns(outcomes, condition.columns), condition.columns, condition)
+
+
+def users_slices(outcomes: Outcomes, settings: SliceSettings) -> Iterator[SliceGroup]:
+    if not settings.slices and not settings.slice_by:
+        return
+    known = column_names(outcomes.inputs)
+    conditions = {
+        name: Condition.parsed(f"slices.{name}", text, known)
+        for name, text in settings.slices.items()
+    }
+    sliced = _sliced_columns(settings.slice_by, known)
+    read = {name for condition in conditions.values() for name in condition.columns}
+    columns = ObjectColumns(outcomes, sorted({*read, *sliced}))
+    for name in sliced:
+        yield name, _by_value(columns, name, outcomes.inputs, settings)
+    for name, condition in conditions.items():
+        yield NAMED, {name: ObjectSelection(columns, condition.columns, condition)}
+
+
+def _sliced_columns(given: list[str], known: list[str]) -> list[str]:
+    names = list(dict.fromkeys(name if name in known else name.lower() for name in given))
+    for name in names:
+        if name not in known:
+            refuse_column("slice_by", name, known)
+        if name in RESULTS:
+            raise InputError(
+                f"slice_by: {name} is a result, which missed objects lack or share. Slice by what"
+                " the objects are, or write a condition: slices.NAME=..."
+            )
+        if name in TAKEN_KINDS:
+            raise InputError(
+                f"slice_by: the keys <view>/{name}/... are taken. Rename that column, or write a"
+                " condition for each value: slices.NAME=..."
+            )
+    return [name for name in names if name not in ALWAYS_SLICED]
+
+
+def _by_value(
+    columns: ObjectColumns, name: str, inputs: Inputs, settings: SliceSettings
+) -> dict[str, Selection]:
+    """The values come from labels and frames alone, so that all models get the same slices."""
+    values = frame_columns(inputs)[name] if name in columns.of_frames else columns.labels[name]
+    distinct = sorted(values.dropna().unique())
+    is_number = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
+    tests: dict[str, Callable[[pd.Series], pd.Series]]
+    if is_number and len(distinct) > settings.slice_bins:
+        bins = named_bins(_round_edges(values, settings.slice_bins), "", digits=15)
+        tests = {text: partial(_within, limits) for text, limits in bins.items()}
+    elif len(distinct) > settings.slice_max_values:
+        raise InputError(
+            f"slice_by: {name} has {len(distinct):,} values, and slice_max_values is"
+            f" {settings.slice_max_values}. Raise that, or write conditions: slices.NAME=..."
+        )
+    else:
+        tests = {_value_name(value): partial(_equal, value) for value in distinct}
+    slices: dict[str, Selection] = {
+        text: ObjectSelection(columns, [name], partial(_unless_null, name, test))
+        for text, test in tests.items()
+    }
+    if values.isna().any():
+        text = UNKNOWN
+        while text in slices:
+            text += "_"
+        slices[text] = UnknownSelection(columns, [name], lambda objects: objects[name].isna())
+    return slices
+
+
+def _round_edges(values: pd.Series, count: int) -> list[float]:
+    """Near the quantiles, in steps of a tenth or so of the values' spread."""
+    numbers = values.dropna().to_numpy(float)
+    numbers = numbers[np.isfinite(numbers)]
+    spread = np.ptp(np.quantile(numbers, [0.1, 0.9])) or np.ptp(numbers)
+    edges = np.quantile(numbers, np.arange(1, count) / count)
+    if (numbers == np.round(numbers)).all():
+        edges, spread = np.ceil(edges), max(spread, 10)
+    edges = np.round(edges, 1 - int(np.floor(np.log10(spread)))) + 0.0
+    return sorted(set(edges[edges > numbers.min()].tolist())) or [float(np.unique(numbers)[1])]
+
+
+def _value_name(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    return f"{value:.15g}" if isinstance(value, float) else str(value) or "none"
+
+
+def _within(limits: tuple[float, float], values: pd.Series) -> pd.Series:
+    return values.between(*limits, inclusive="both" if limits[1] == np.inf else "left")
+
+
+def _equal(value: object, values: pd.Series) -> pd.Series:
+    return values == value
+
+
+def _unless_null(
+    name: str, test: Callable[[pd.Series], pd.Series], objects: pd.DataFrame
+) -> "pd.Series[bool]":
+    return test(objects[name]).astype("boolean").mask(objects[name].isna())

@@ -1,0 +1,82 @@
+"""How columns are named and numbers are written: as the registry of metrics says."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+
+from perfeval.core.messages import ENGLISH, Language
+from perfeval.evaluation.metric import Metric
+from perfeval.evaluation.registry import find_metric
+from perfeval.evaluation.spaces import Space
+from perfeval.reporting.page import Cell, Table
+
+BLANK = "\N{EN DASH}"
+# Of columns that are no metrics, such as those of the data's portrait.
+WHOLE_NUMBERS = {"count", "frames", "scenes", "objects"}
+DECIMALS_BY_UNIT = {"px": 1, "ms": 1, "deg": 2, "m": 2}
+
+
+@dataclass(frozen=True)
+class Terms:
+    space: Space | None = None
+    language: Language = ENGLISH
+
+    def metric(self, key: str) -> Metric | None:
+        return find_metric(key, self.space) or find_metric(key)
+
+    def title(self, key: str) -> Cell:
+        """With the meaning as its note."""
+        if metric := self.metric(key):
+            title = self.language.words.get(f"metric.{key}", metric.title)
+            if metric.unit.symbol:
+                title = self.language.say("with_unit", title=title, unit=metric.unit.symbol)
+            return Cell(title, metric.meaning)
+        if f"column.{key}" in self.language.messages:
+            return Cell(self.language.say(f"column.{key}"))
+        with_unit = re.sub(r"_(m|px|ms)$", r"_(\1)", re.sub(r"(\d)hz$", r"\1_Hz", key))
+        return Cell((with_unit[:1].upper() + with_unit[1:]).replace("_", " "))
+
+    def number(self, key: str, value: Any, signed: bool = False) -> str:
+        if pd.isna(value):
+            return BLANK
+        if metric := self.metric(key):
+            decimals = metric.unit.decimals
+        elif key in WHOLE_NUMBERS:
+            decimals = 0
+        else:
+            decimals = DECIMALS_BY_UNIT.get(key.rpartition("_")[2], 3)
+        return f"{value:{'+' if signed else ''}z,.{decimals}f}"
+
+    def figure(
+        self, key: str, value: Any, low: Any = None, high: Any = None, signed: bool = False
+    ) -> Cell:
+        if pd.isna(value):
+            return Cell(BLANK, mark="number")
+        if isinstance(value, bool):
+            return Cell(self.language.say("yes") if value else "")
+        if not isinstance(value, Real):
+            return Cell(str(value))
+        bounds = ""
+        if not pd.isna(low):
+            low, high = (self.number(key, end, signed) for end in (low, high))
+            bounds = self.language.say("interval", low=low, high=high)
+        return Cell(self.number(key, value, signed), bounds, float(value), "number")
+
+    def table(
+        self, rows: pd.DataFrame, columns: Iterable[str] | None = None, title: str = ""
+    ) -> Table:
+        """Empty columns are left out. `<column>_low` and `_high` become that column's interval."""
+        wanted = rows.columns if columns is None else columns
+        keys = [key for key in wanted if rows[key].notna().any()]
+        cells = [
+            [
+                self.figure(key, row[key], row.get(f"{key}_low"), row.get(f"{key}_high"))
+                for key in keys
+            ]
+            for row in rows.to_dict("records")
+        ]
+        return Table([self.title(key) for key in keys], cells, title)

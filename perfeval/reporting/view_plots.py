@@ -1,0 +1,205 @@
+"""The plots of one view."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.tables import CENTER, boxes_3d, floats, ints
+from perfeval.evaluation.analysis import ViewAnalysis
+from perfeval.evaluation.precision import RECALL_LEVELS
+from perfeval.evaluation.spaces import Space
+from perfeval.reporting.plotting import BLUE, GREY, ORANGE, legend_beside, plot
+from perfeval.reporting.surroundings import Surroundings
+from perfeval.reporting.terms import Terms
+
+MAX_PLOTTED_CLASSES = 24
+CELL_M, MAP_DEPTH_M, MAP_RADIUS_M = 5, 80, 60
+MIN_BIN_RECORDS = 3
+# Each panel's x and y among the records, and the metric that names its y.
+ERROR_PANELS = {
+    Space.IMAGE: (
+        ("position_gt_z_m", "z_abs_m", "z_abs_mae_m"),
+        ("position_gt_x_m", "x_abs_m", "x_abs_mae_m"),
+        ("gt_depth_m", "yaw_abs_deg", "yaw_mae_deg"),
+        ("gt_x_m", "yaw_abs_deg", "yaw_mae_deg"),
+    ),
+    Space.GROUND: (
+        ("range_m", "z_abs_m", "z_abs_mae_m"),
+        ("range_m", "x_abs_m", "x_abs_mae_m"),
+        ("range_m", "yaw_abs_deg", "yaw_mae_deg"),
+        ("range_m", "y_abs_m", "y_abs_mae_m"),
+    ),
+}
+AXIS_TITLES = {
+    **dict.fromkeys(["position_gt_z_m", "gt_depth_m"], "depth (m)"),
+    **dict.fromkeys(["position_gt_x_m", "gt_x_m"], "lateral offset (m)"),
+    "range_m": "range (m)",
+}
+
+
+def write_plots(view: ViewAnalysis, folder: Path) -> dict[str, Path]:
+    """Those that there is something to show for, by name."""
+    protocol, records = view.protocol, view.records
+    paths = _curves(view, folder / f"{protocol.prefix}confidence_curves")
+    for prefix, title in (("", "all objects"), ("focused_", "easy objects")):
+        if summary := view.summary.get(f"{prefix}classification_summary{protocol.suffix}"):
+            paths[f"{prefix}confusion"] = path = folder / f"{prefix}confusion_matrix_normalized.png"
+            _confusion(summary, f"{view.name}: {title}", path)
+    drawn: list[tuple[str, Any, pd.DataFrame]]
+    drawn = [("birds_eye_errors", _birds_eye, view.outcomes.labels.dropna(subset="z"))]
+    if protocol.space is Space.IMAGE:
+        records = records[records["is_3d"]]
+        compared = records[records["yaw_compare_eligible"] & records["edge_confident"]]
+        drawn.append(("direct_vs_edge", _direct_against_edge, compared))
+    for name, draw, rows in (*drawn, ("error_by_position", _by_position, records)):
+        if len(rows):
+            paths[name] = folder / f"{name}.png"
+            draw(view, rows, paths[name])
+    return paths
+
+
+def _curves(view: ViewAnalysis, folder: Path) -> dict[str, Path]:
+    curves, names = view.outcomes.curves, view.outcomes.taxonomy.names
+    counts = np.bincount(view.outcomes.labels["cls_id"], minlength=len(names))[curves.cls_ids]
+    shown = np.sort(np.argsort(-counts, kind="stable")[:MAX_PLOTTED_CLASSES])
+    paths = {}
+    for name, x_name, x, y_name, y in (
+        ("PR_curve", "recall", RECALL_LEVELS, "precision", curves.precision_by_recall),
+        ("F1_curve", "confidence", curves.confidence, "F1", curves.f1),
+        ("P_curve", "confidence", curves.confidence, "precision", curves.precision),
+        ("R_curve", "confidence", curves.confidence, "recall", curves.recall),
+    ):
+        paths[name] = folder / f"{name}.png"
+        with plot(paths[name]) as axes:
+            for row in shown:
+                axes.plot(x, y[row], linewidth=1.1, label=names[curves.cls_ids[row]])
+            axes.plot(
+                x, pd.DataFrame(y, columns=range(len(x))).mean(), "k-", linewidth=2.2, label="mean"
+            )
+            if x_name == "confidence" and curves.recommended_confidence is not None:
+                axes.axvline(
+                    curves.recommended_confidence, color=GREY, linestyle=":", label="recommended"
+                )
+            axes.set(
+                xlabel=x_name,
+                ylabel=y_name,
+                ylim=(0, 1.02),
+                title=f"{view.name}: {y_name} against {x_name}",
+            )
+            legend_beside(axes)
+    return paths
+
+
+def _confusion(summary: dict[str, Any], title: str, path: Path) -> None:
+    counts = np.array(summary["matrix"])
+    sizes = counts.sum(axis=0) + counts.sum(axis=1)
+    largest = np.argsort(-sizes[:-1], kind="stable")[:MAX_PLOTTED_CLASSES]
+    shown = np.append(np.sort(largest[sizes[largest] > 0]), len(sizes) - 1)
+    shares = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[np.ix_(shown, shown)]
+    names = [summary["classes"][index] for index in shown]
+    with plot(path, size=(6.4, 5.4)) as axes:
+        axes.pcolormesh(*[range(len(names))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
+        axes.invert_yaxis()
+        axes.set_xticks(range(len(names)), names, rotation=45, ha="right", fontsize=8)
+        axes.set_yticks(range(len(names)), names, fontsize=8)
+        axes.set(xlabel="predicted", ylabel="labelled", title=f"{title}, as shares of each row")
+        axes.grid(False)
+        for row, column in np.argwhere(shares >= 0.005):
+            share = shares[row, column]
+            colour = "white" if share > 0.55 else "black"
+            axes.text(
+                column,
+                row,
+                f"{share:.2f}",
+                ha="center",
+                va="center",
+                color=colour,
+                fontsize=min(9, 100 / len(names)),
+                in_layout=False,
+            )
+
+
+def _band(
+    axes: Any, x: pd.Series, y: pd.Series, width: float, colour: str, label: str = ""
+) -> None:
+    """The median in each bin, with its middle half shaded."""
+    bins = y.groupby((x // width + 0.5) * width)
+    enough = bins.size() >= MIN_BIN_RECORDS
+    low, median, high = (bins.quantile(share)[enough] for share in (0.25, 0.5, 0.75))
+    axes.plot(median.index, median, "o-", color=colour, markersize=3, label=label)
+    axes.fill_between(median.index, low, high, color=colour, alpha=0.16, linewidth=0)
+
+
+def _by_position(view: ViewAnalysis, records: pd.DataFrame, path: Path) -> None:
+    terms = Terms(view.protocol.space)
+    with plot(path, 2, 2, (6.4, 5.2)) as panels:
+        for axes, (by, error, key) in zip(panels, ERROR_PANELS[view.protocol.space], strict=True):
+            rows = records[records["is_3d" if error == "yaw_abs_deg" else "position_eligible"]]
+            for group, colour in (("face_3d", BLUE), ("complete_3d", ORANGE)):
+                of_group = rows[rows["class_group"] == group]
+                _band(axes, of_group[by], of_group[error], CELL_M, colour, group)
+            axes.set(xlabel=AXIS_TITLES[by], ylabel=terms.title(key).text, ylim=(0, None))
+        panels[0].legend()
+        title = f"{view.name}: median error and its middle half"
+        panels[0].figure.suptitle(title, x=0.02, ha="left")
+
+
+def _birds_eye(view: ViewAnalysis, labels: pd.DataFrame, path: Path) -> None:
+    """In the camera's frame. With merged cameras it is the front one's, and reaches all round."""
+    limit_m, ahead = view.outcomes.settings.bins.lateral_limit_m, "depth (m)"
+    center_m, depths_m = floats(labels, CENTER), (0, MAP_DEPTH_M)
+    if view.protocol.space is Space.GROUND:
+        around, frames = Surroundings.of(view), ints(labels, "sample_index")
+        if around.instants.count < len(around.front):
+            center_m = around.moved(boxes_3d(labels), frames, around.front[frames]).center_m
+            cameras = view.outcomes.frames["camera"].iloc[around.front].unique()
+            limit_m, ahead = MAP_RADIUS_M, f"ahead of {' or '.join(map(str, cameras))} (m)"
+            depths_m = -MAP_RADIUS_M, MAP_RADIUS_M
+    edges: Any = [
+        np.arange(low_m, high_m + 1, CELL_M) for low_m, high_m in (depths_m, (-limit_m, limit_m))
+    ]
+    placed = view.records[view.records["position_eligible"]]
+    maps: list[tuple[str, pd.Series, float | None]] = [
+        ("missed share", ~labels["found_at_conf"], 1)
+    ]
+    if len(placed):
+        maps.append(("mean depth error (m)", placed["z_abs_m"].reindex(labels.index), None))
+    with plot(path, len(maps), size=(6.4, 4.2)) as panels:
+        for axes, (title, values, top) in zip(np.atleast_1d(panels), maps, strict=True):
+            x_m, _, z_m = center_m[values.notna()].T
+            counts, sums = (
+                np.histogram2d(z_m, x_m, edges, weights=weights)[0]
+                for weights in (None, values.dropna().astype(float))
+            )
+            means = sums / np.where(counts, counts, np.nan)
+            mesh = axes.pcolormesh(edges[1], edges[0], means, cmap="YlOrRd", vmin=0, vmax=top)
+            axes.plot(0, 0, "k^", clip_on=False)
+            axes.set(
+                xlabel="lateral offset (m)",
+                ylabel=ahead,
+                aspect="equal",
+                title=f"{view.name}: {title}",
+                facecolor="#f1f3f6",
+            )
+            axes.figure.colorbar(mesh, shrink=0.7)
+
+
+def _direct_against_edge(view: ViewAnalysis, compared: pd.DataFrame, path: Path) -> None:
+    with plot(path, 2) as (by_offset, spread):
+        for column, colour, label in (
+            ("yaw_abs_deg", BLUE, "direct"),
+            ("edge_visible_yaw_abs_deg", ORANGE, "edge"),
+        ):
+            _band(by_offset, compared["gt_x_m"], compared[column], CELL_M, colour, label)
+            spread.ecdf(compared[column], color=colour)
+        by_offset.set(
+            xlabel="lateral offset (m)",
+            ylabel="median yaw error (°)",
+            ylim=(0, None),
+            title=f"{view.name}: direct against edge",
+        )
+        by_offset.legend()
+        widest_deg = compared[["yaw_abs_deg", "edge_visible_yaw_abs_deg"]].quantile(0.97).max()
+        spread.set(xlabel="yaw error (°)", ylabel="share below", xlim=(0, max(widest_deg, 1)))
