@@ -23,15 +23,18 @@ def best_seconds(call: Callable[[], object], repeats: int = 3) -> float:
     return min(times_s)
 
 
-def process(folder: Path, *arguments: str) -> tuple[float, float]:
-    """Seconds and gigabytes of `python arguments`, with its cache and MLflow store in `folder`."""
-    own = {
+def process(folder: Path, *arguments: str, code: Path | None = None) -> tuple[float, float]:
+    """Seconds and gigabytes of `python arguments`, with its cache and MLflow store in `folder`.
+
+    `code` is the checkout to run it in, if not this one.
+    """
+    places = {
         "PERFEVAL_CACHE": f"{folder}/cache",
         "MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db",
     }
     start_s = time.perf_counter()
     child = psutil.Popen(
-        [sys.executable, *arguments], env=os.environ | own, stdout=subprocess.DEVNULL
+        [sys.executable, *arguments], env=os.environ | places, cwd=code, stdout=subprocess.DEVNULL
     )
     # The kernel knows the peak of one process only, so that of several together is sampled.
     family_bytes = 0
@@ -40,7 +43,7 @@ def process(folder: Path, *arguments: str) -> tuple[float, float]:
         while wait([ended], SAMPLE_GAP_S).not_done:
             with suppress(psutil.NoSuchProcess):
                 family = [child, *child.children(recursive=True)]
-                family_bytes = max(family_bytes, sum(own.memory_info().rss for own in family))
+                family_bytes = max(family_bytes, sum(member.memory_info().rss for member in family))
     _, status, usage = ended.result()
     if status:
         raise RuntimeError(f"{arguments} failed")

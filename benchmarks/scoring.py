@@ -1,7 +1,12 @@
-"""AP, analyze and compare at nuScenes val's size: python -m benchmarks.scoring [SCALE ...]"""
+"""AP, analyze and compare at nuScenes val's size.
 
+python -m benchmarks.scoring [--against COMMIT] [SCALE ...]
+"""
+
+import argparse
 import multiprocessing
-import sys
+import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -10,15 +15,22 @@ import pandas as pd
 
 from benchmarks.measuring import best_seconds, process
 from perfeval.api import configured
-from perfeval.core.mapping import map_detections
-from perfeval.core.tables import BOX_2D, floats, image_windows, ints
-from perfeval.evaluation.matching import find_overlaps
-from perfeval.evaluation.precision import class_precisions, rank
+from perfeval.core.mapping import in_rank_order, map_detections
+from perfeval.core.tables import BOX_2D, floats, ints
+from perfeval.evaluation.analysis import analyse_view
+from perfeval.evaluation.match import match_all
+from perfeval.evaluation.outcomes import outcomes_of
+from perfeval.evaluation.overlaps import overlapping_pairs
+from perfeval.evaluation.pairs import UNMATCHED
+from perfeval.evaluation.precision import FALSE, TRUE, average_precision, split_by_class
+from perfeval.evaluation.protocol import Protocol
+from perfeval.evaluation.protocols.image import IOU_THRESHOLDS
+from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
-from perfeval.evaluation.views import View
 from perfeval.formats.taxonomies import load_taxonomy
 from perfeval.pipeline.inputs import prepare
 
+REPEATS = 3
 FRAMES, LABELS, DETECTIONS, FRAMES_PER_SCENE = 6019, 53_003, 900_000, 40
 
 
@@ -76,13 +88,18 @@ def time_ap(folder: Path) -> tuple[float, float]:
     flat, results = inputs.predictions.rows, {}
 
     def ours() -> None:
-        ranked = map_detections(flat, frames, inputs.taxonomy).rows
-        overlaps = find_overlaps(View(image_windows(frames), labels, labels[:0], ranked), 0.5)
-        ranking = rank(overlaps, ints(ranked, "cls_id"), len(inputs.taxonomy.classes))
-        by_label = ints(labels, "cls_id"), np.zeros(len(labels), int)
-        results["ours"] = np.nanmean(
-            class_precisions(ranking, np.zeros(len(ranked), int), *by_label, Resamples.of_scenes(1))
-        )
+        ranked = in_rank_order(map_detections(flat, frames, inputs.taxonomy).rows)
+        pairs = overlapping_pairs(ranked, labels, len(frames), IOU_THRESHOLDS[0])
+        by_class = split_by_class(ints(ranked, "cls_id"), len(inputs.taxonomy.classes))
+        counts = np.bincount(labels["cls_id"], minlength=len(by_class))
+        precisions, one_scene = [], Resamples.of_scenes(1)
+        for limit in IOU_THRESHOLDS:
+            label_of = pairs.by_confidence(pairs.same_class & (pairs.closeness >= limit))
+            verdicts = np.where(label_of == UNMATCHED, np.int8(FALSE), np.int8(TRUE))
+            for rows, count in zip(by_class, counts, strict=True):
+                scenes = np.zeros_like(rows), np.zeros(count, int)
+                precisions.append(average_precision(verdicts[rows], *scenes, one_scene))
+        results["ours"] = np.nanmean(precisions)
 
     def xywh(rows: pd.DataFrame) -> np.ndarray:
         return floats(rows, BOX_2D) - np.pad(floats(rows, BOX_2D[:2]), ((0, 0), (2, 0)))
@@ -123,28 +140,75 @@ def time_ap(folder: Path) -> tuple[float, float]:
     return times_s
 
 
-def main(scale: float) -> None:
+def time_views(folder: Path) -> dict[str, float]:
+    """Each view alone, from loaded tables to all of its figures, intervals and tables."""
+    inputs = prepare(configured(*overrides(folder, "a")))
+    scene_count = inputs.dataset.frames["scene"].nunique()
+    resamples = Resamples.of_scenes(scene_count, inputs.config.bootstrap.resamples)
+
+    def seconds(view: Protocol) -> float:
+        return best_seconds(
+            lambda: analyse_view(
+                outcomes_of(view, match_all(inputs, [view])[view.name], inputs), resamples
+            )
+        )
+
+    return {view.name: seconds(view) for view in views_of(inputs)[0]}
+
+
+def commands(data: Path, out: Path, more: list[str], scale: float) -> dict[str, list[str]]:
+    jobs = {
+        name: ["analyze", *overrides(data, name), "visuals.enabled=false", *more] for name in "ab"
+    }
+    jobs["compare"] = ["compare", f"a={out}/a", f"b={out}/b", "pictures=0"]
+    return jobs if scale <= 1 else {"a": jobs["a"]}
+
+
+def time_commands(folder: Path, scale: float, against: str | None) -> None:
+    """The contenders take turns, so that a busy spell hits them all. Each one's best counts."""
+    contenders: dict[str, tuple[Path | None, list[str]]] = {
+        "two ROIs": (None, ["match=none"]),
+        "two ROIs and 3d": (None, []),
+    }
+    if against:
+        shutil.unpack_archive(_archived(against, folder), folder / "other")
+        contenders[f"{against}, as it comes"] = folder / "other", []
+    rows, out = [], folder / "out"
+    for _ in range(REPEATS if scale <= 1 else 1):
+        for contender, (code, more) in contenders.items():
+            for name, words in commands(folder / "data", out, more, scale).items():
+                used = process(folder, "-m", "perfeval", *words, f"out={out}/{name}", code=code)
+                rows.append((words[0], contender, *used))
+            shutil.rmtree(out)
+    table = pd.DataFrame(rows, columns=["command", "of", "seconds", "gigabytes"])
+    print(table.groupby(["command", "of"]).min().round(2), flush=True)
+
+
+def _archived(commit: str, folder: Path) -> Path:
+    subprocess.run(["git", "archive", "--output", folder / "other.tar", commit], check=True)
+    return folder / "other.tar"
+
+
+def main(scale: float, against: str | None) -> None:
+    print(f"{round(DETECTIONS * scale):,} detections", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        folder, data = Path(scratch), Path(scratch, "data")
+        data = Path(scratch, "data")
         data.mkdir()
         # In a process of its own: a child's peak memory starts from its parent's.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             pool.apply(write_data, (data, scale))
             if scale <= 1:
                 ours_s, hotcoco_s = pool.apply(time_ap, (data,))
-                print(f"x{scale:g} AP: {ours_s:.2f} s, hotcoco {hotcoco_s:.2f} s", flush=True)
-        jobs = {name: ["analyze", *overrides(data, name), "visuals.enabled=false"] for name in "ab"}
-        jobs["compare"] = ["compare", f"a={folder}/a", f"b={folder}/b", "pictures=0"]
-        for name, words in list(jobs.items())[: 3 if scale <= 1 else 1]:  # a also makes the store
-            seconds, gigabytes = process(folder, "-m", "perfeval", *words, f"out={folder}/{name}")
-            report_mb = (folder / name / "report.html").stat().st_size / 1e6
-            print(
-                f"x{scale:g} {words[0]}: {seconds:.1f} s, {gigabytes:.2f} GB, report"
-                f" {report_mb:.1f} MB",
-                flush=True,
-            )
+                print(f"AP: {ours_s:.2f} s, hotcoco {hotcoco_s:.2f} s", flush=True)
+                for view, seconds in pool.apply(time_views, (data,)).items():
+                    print(f"the view {view}: {seconds:.2f} s", flush=True)
+        time_commands(Path(scratch), scale, against)
 
 
 if __name__ == "__main__":
-    for text in sys.argv[1:] or ["0.1", "1"]:
-        main(float(text))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", metavar="COMMIT")
+    parser.add_argument("scales", nargs="*", type=float, default=[0.1, 1])
+    arguments = parser.parse_args()
+    for size in arguments.scales:
+        main(size, arguments.against)
