@@ -1,11 +1,12 @@
 """A labelled data set, whatever format it was read from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pandas as pd
 
+from perfeval.core.account import Account
 from perfeval.core.errors import InputError
 from perfeval.core.hashing import text_hash
 from perfeval.core.tables import (
@@ -41,6 +42,7 @@ class Dataset:
     taxonomy: Taxonomy  # the default for this data set
     unreadable_frames: int = 0  # left out, because even their size is unknown
     world: Callable[[], WorldLabels] | None = None
+    account: Account = field(default_factory=Account)  # of its frames, labels and tags
 
     def __post_init__(self) -> None:
         frames = conform_keeping_others(self.frames, FRAMES).sort_values(

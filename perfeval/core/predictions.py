@@ -1,10 +1,11 @@
 """A table of detections with what is known of its origin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 import pandas as pd
 
+from perfeval.core.account import Account
 from perfeval.core.cards import Card
 
 FORMAT_VERSION = 1
@@ -29,6 +30,7 @@ class Predictions:
     rows: pd.DataFrame  # DETECTIONS
     origin: Origin
     world: pd.DataFrame | None = None  # WORLD_BOXES all around the car, from a submission
+    account: Account = field(default_factory=Account)  # of the file, or of the model's output
 
     @property
     def are_copies(self) -> bool:

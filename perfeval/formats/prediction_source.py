@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from perfeval.core.account import Account
 from perfeval.core.dataset import Dataset
 from perfeval.core.predictions import Origin
 from perfeval.core.settings.labels import ProjectionSettings
@@ -34,6 +35,7 @@ class Found:
     unknown_frames: list[str] = field(default_factory=list)  # whose rows are left out
     origin: Origin | None = None
     world: pd.DataFrame | None = None  # WORLD_BOXES
+    account: Account = field(default_factory=Account)
 
     def of_known_frames(self, dataset: Dataset) -> "Found":
         """With frames named as the data set names them, and without the rows of other frames."""

@@ -1,0 +1,71 @@
+"""Where each row, column and file that was read has ended."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Literal
+
+import msgspec
+
+from perfeval.core.errors import listing
+
+Side = Literal["frames", "labels", "predictions", "tags"]
+Unit = Literal["rows", "columns", "files"]
+EXAMPLES = 3
+
+
+class LeftOut(msgspec.Struct, frozen=True):
+    side: Side
+    unit: Unit
+    reason: str  # a key in summary.json, such as unknown_frame
+    count: int
+    why: str  # completes "Left out 3 rows of the labels, because ..."
+    examples: list[str] = []
+    cure: str = ""  # none where the user asked for it, and then it is no warning
+
+    def __str__(self) -> str:
+        unit = self.unit.removesuffix("s") if self.count == 1 else self.unit
+        examples = f" ({listing(self.examples)})" if self.examples else ""
+        said = f"Left out {self.count:,} {unit} of the {self.side}, because {self.why}{examples}."
+        return f"{said} {self.cure}".strip()
+
+
+@dataclass
+class Account:
+    """What a reader took in, less what it left out, is what it hands on."""
+
+    read: Counter[tuple[Side, Unit]] = field(default_factory=Counter)
+    left_out: list[LeftOut] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # of what was kept, each with its cure
+
+    def __add__(self, other: "Account") -> "Account":
+        return Account(
+            self.read + other.read, self.left_out + other.left_out, self.doubts + other.doubts
+        )
+
+    def take_in(self, side: Side, unit: Unit, count: int) -> None:
+        """Counted from the source, before anything is left out."""
+        self.read[side, unit] += int(count)
+
+    def leave_out(
+        self,
+        side: Side,
+        unit: Unit,
+        reason: str,
+        count: int,
+        why: str,
+        examples: Iterable[object] = (),
+        cure: str = "",
+    ) -> None:
+        if count:
+            shown = [str(example) for example in islice(examples, EXAMPLES)]
+            self.left_out.append(LeftOut(side, unit, reason, int(count), why, shown, cure))
+
+    def kept(self, side: Side, unit: Unit) -> int:
+        gone = (entry.count for entry in self.left_out if (entry.side, entry.unit) == (side, unit))
+        return self.read[side, unit] - sum(gone)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*(str(entry) for entry in self.left_out if entry.cure), *self.doubts]
