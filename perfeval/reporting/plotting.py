@@ -1,17 +1,20 @@
 """The look that all plots share."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from cycler import cycler
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
+from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.layout_engine import TightLayoutEngine
+from matplotlib.textpath import text_to_path
 
 BLUE, ORANGE, GREEN, RED, GREY = "#1f63b5", "#e07b00", "#1a8a4a", "#c62f2f", "#7b8594"
 COLOURS = [BLUE, ORANGE, GREEN, RED, "#7d55b5", "#0f9aa8", "#8c5a3c", "#d4579f", "#94951c", GREY]
@@ -25,17 +28,56 @@ STYLE: Any = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.titlesize": 10.5,
+    "axes.titley": 1.0,  # else it is searched for at each drawing
     "axes.titlelocation": "left",
     "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=COLOURS),
     "grid.color": "#e6e9ee",
     "legend.frameon": False,
     "legend.fontsize": 8.5,
 }
+LEGEND_PT, MAX_TEXT_IN = 7.5, 5.0
+HINTING_SLACK = 1.1  # small text is drawn wider than its outline
+
+
+@dataclass(frozen=True)
+class Margins:
+    """Around each panel. Giving them halves the time of a plot, as no text has to be measured."""
+
+    left_in: float = 0.7
+    right_in: float = 0.15
+    bottom_in: float = 0.55
+    top_in: float = 0.35
+
+    def place(self, panels: Any, columns: int, size_in: tuple[float, float]) -> None:
+        rows = len(panels) // columns
+        width_in, height_in = size_in[0] / columns, size_in[1] / rows
+        inner_in = width_in - self.left_in - self.right_in, height_in - self.bottom_in - self.top_in
+        for number, axes in enumerate(panels):
+            row, column = divmod(number, columns)
+            x_in, y_in = (
+                column * width_in + self.left_in,
+                (rows - 1 - row) * height_in + self.bottom_in,
+            )
+            axes.set_position(np.divide([x_in, y_in, *inner_in], size_in * 2))
+            axes.xaxis.set_label_coords(0.5, (0.22 - self.bottom_in) / inner_in[1])
+            axes.yaxis.set_label_coords((0.22 - self.left_in) / inner_in[0], 0.5)
+
+
+def widest_in(texts: Iterable[str], size_pt: float) -> float:
+    font = FontProperties(STYLE["font.family"], size=size_pt)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        sizes_pt = [text_to_path.get_text_width_height_descent(text, font, False) for text in texts]
+    return min(HINTING_SLACK * max(width_pt for width_pt, *_ in sizes_pt) / 72, MAX_TEXT_IN)
 
 
 @contextmanager
 def plot(
-    path: Path, columns: int = 1, rows: int = 1, size: tuple[float, float] = (6.4, 3.8)
+    path: Path,
+    columns: int = 1,
+    rows: int = 1,
+    size: tuple[float, float] = (6.4, 3.8),
+    margins: Margins | None = None,
 ) -> Iterator[Any]:
     """Gives the axes, or a flat array of them, and saves the figure afterwards."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,9 +86,16 @@ def plot(
         figure = Figure(size, dpi=110)
         FigureCanvasAgg(figure)  # so that text is measured once
         axes = figure.subplots(rows, columns, squeeze=False).ravel()
+        if margins:
+            margins.place(axes, columns, size)
         yield axes[0] if len(axes) == 1 else axes
-        TightLayoutEngine().execute(figure)  # as the figure's own engine, it would run twice
-        figure.savefig(path, pil_kwargs={"compress_level": 3})
+        if not margins:
+            TightLayoutEngine().execute(figure)  # as the figure's own engine, it would run twice
+        save(figure, path)
+
+
+def save(figure: Figure, path: Path) -> None:
+    figure.savefig(path, pil_kwargs={"compress_level": 3})
 
 
 def legend_beside(axes: Any) -> None:
@@ -57,5 +106,5 @@ def legend_beside(axes: Any) -> None:
             [line.get_label() for line in lines],
             loc="upper left",
             bbox_to_anchor=(1, 1),
-            fontsize=7.5,
+            fontsize=LEGEND_PT,
         )

@@ -10,7 +10,17 @@ from perfeval.core.tables import CENTER, boxes_3d, floats, ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.precision import RECALL_LEVELS
 from perfeval.evaluation.spaces import Space
-from perfeval.reporting.plotting import BLUE, GREY, ORANGE, legend_beside, plot
+from perfeval.reporting.plotting import (
+    BLUE,
+    GREY,
+    LEGEND_PT,
+    ORANGE,
+    Margins,
+    legend_beside,
+    plot,
+    save,
+    widest_in,
+)
 from perfeval.reporting.surroundings import Surroundings
 from perfeval.reporting.terms import Terms
 
@@ -64,31 +74,38 @@ def _curves(view: ViewAnalysis, folder: Path) -> dict[str, Path]:
     curves, names = view.outcomes.curves, view.outcomes.taxonomy.names
     counts = np.bincount(view.outcomes.labels["cls_id"], minlength=len(names))[curves.cls_ids]
     shown = np.sort(np.argsort(-counts, kind="stable")[:MAX_PLOTTED_CLASSES])
-    paths = {}
-    for name, x_name, x, y_name, y in (
-        ("PR_curve", "recall", RECALL_LEVELS, "precision", curves.precision_by_recall),
-        ("F1_curve", "confidence", curves.confidence, "F1", curves.f1),
-        ("P_curve", "confidence", curves.confidence, "precision", curves.precision),
-        ("R_curve", "confidence", curves.confidence, "recall", curves.recall),
-    ):
-        paths[name] = folder / f"{name}.png"
-        with plot(paths[name]) as axes:
-            for row in shown:
-                axes.plot(x, y[row], linewidth=1.1, label=names[curves.cls_ids[row]])
-            axes.plot(
-                x, pd.DataFrame(y, columns=range(len(x))).mean(), "k-", linewidth=2.2, label="mean"
-            )
-            if x_name == "confidence" and curves.recommended_confidence is not None:
-                axes.axvline(
-                    curves.recommended_confidence, color=GREY, linestyle=":", label="recommended"
-                )
+    labels = [*(names[curves.cls_ids[row]] for row in shown), "mean"]
+    drawn = {
+        "PR_curve": ("recall", RECALL_LEVELS, "precision", curves.precision_by_recall),
+        "F1_curve": ("confidence", curves.confidence, "F1", curves.f1),
+        "P_curve": ("confidence", curves.confidence, "precision", curves.precision),
+        "R_curve": ("confidence", curves.confidence, "recall", curves.recall),
+    }
+    paths, best = {name: folder / f"{name}.png" for name in drawn}, curves.recommended_confidence
+    margins = Margins(right_in=widest_in(labels, LEGEND_PT) + 0.6)
+    size = max(6.4, margins.right_in + 4.4), max(3.8, 0.5 + 0.16 * len(labels))
+    # One figure serves all four, since making it and its legend takes most of the time.
+    with plot(paths["R_curve"], size=size, margins=margins) as axes:
+        lines = [axes.plot([], [], linewidth=1.1, label=label)[0] for label in labels]
+        lines[-1].set(color="black", linestyle="-", linewidth=2.2)
+        legend_beside(axes)
+        marks = (
+            axes.axvline(best or 0, color=GREY, linestyle=":"),
+            axes.text(best or 0, 0.99, " recommended", color=GREY, va="top", fontsize=LEGEND_PT),
+        )
+        for name, (x_name, x, y_name, y) in drawn.items():
+            mean = pd.DataFrame(y, columns=range(len(x))).mean().to_numpy(float)
+            for line, values in zip(lines, [*y[shown], mean], strict=True):
+                line.set_data(x, values)
+            for mark in marks:
+                mark.set_visible(x_name == "confidence" and best is not None)
+            slack = 0.03 * (np.ptp(x) or 1)
             axes.set(
-                xlabel=x_name,
-                ylabel=y_name,
-                ylim=(0, 1.02),
-                title=f"{view.name}: {y_name} against {x_name}",
+                xlabel=x_name, xlim=(x[0] - slack, x[-1] + slack), ylabel=y_name, ylim=(0, 1.02)
             )
-            legend_beside(axes)
+            axes.set_title(f"{view.name}: {y_name} against {x_name}")
+            if name != "R_curve":
+                save(axes.figure, paths[name])
     return paths
 
 
@@ -99,7 +116,10 @@ def _confusion(summary: dict[str, Any], title: str, path: Path) -> None:
     shown = np.append(np.sort(largest[sizes[largest] > 0]), len(sizes) - 1)
     shares = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[np.ix_(shown, shown)]
     names = [summary["classes"][index] for index in shown]
-    with plot(path, size=(6.4, 5.4)) as axes:
+    text_in = widest_in(names, 8)
+    margins = Margins(left_in=text_in + 0.4, bottom_in=0.71 * text_in + 0.45)
+    size = max(6.4, margins.left_in + 4), max(5.4, margins.bottom_in + 3.6)
+    with plot(path, size=size, margins=margins) as axes:
         axes.pcolormesh(*[range(len(names))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
         axes.invert_yaxis()
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right", fontsize=8)
@@ -117,7 +137,6 @@ def _confusion(summary: dict[str, Any], title: str, path: Path) -> None:
                 va="center",
                 color=colour,
                 fontsize=min(9, 100 / len(names)),
-                in_layout=False,
             )
 
 
@@ -134,7 +153,7 @@ def _band(
 
 def _by_position(view: ViewAnalysis, records: pd.DataFrame, path: Path) -> None:
     terms = Terms(view.protocol.space)
-    with plot(path, 2, 2, (6.4, 5.2)) as panels:
+    with plot(path, 2, 2, (6.4, 5.4), Margins(top_in=0.4)) as panels:
         for axes, (by, error, key) in zip(panels, ERROR_PANELS[view.protocol.space], strict=True):
             rows = records[records["is_3d" if error == "yaw_abs_deg" else "position_eligible"]]
             for group, colour in (("face_3d", BLUE), ("complete_3d", ORANGE)):
@@ -166,7 +185,7 @@ def _birds_eye(view: ViewAnalysis, labels: pd.DataFrame, path: Path) -> None:
     ]
     if len(placed):
         maps.append(("mean depth error (m)", placed["z_abs_m"].reindex(labels.index), None))
-    with plot(path, len(maps), size=(6.4, 4.2)) as panels:
+    with plot(path, len(maps), size=(6.4, 4.2), margins=Margins(right_in=0.65)) as panels:
         for axes, (title, values, top) in zip(np.atleast_1d(panels), maps, strict=True):
             x_m, _, z_m = center_m[values.notna()].T
             counts, sums = (
@@ -183,11 +202,11 @@ def _birds_eye(view: ViewAnalysis, labels: pd.DataFrame, path: Path) -> None:
                 title=f"{view.name}: {title}",
                 facecolor="#f1f3f6",
             )
-            axes.figure.colorbar(mesh, shrink=0.7)
+            axes.figure.colorbar(mesh, cax=axes.inset_axes((1.04, 0.15, 0.05, 0.7)))
 
 
 def _direct_against_edge(view: ViewAnalysis, compared: pd.DataFrame, path: Path) -> None:
-    with plot(path, 2) as (by_offset, spread):
+    with plot(path, 2, margins=Margins()) as (by_offset, spread):
         for column, colour, label in (
             ("yaw_abs_deg", BLUE, "direct"),
             ("edge_visible_yaw_abs_deg", ORANGE, "edge"),
