@@ -12,6 +12,7 @@ from perfeval.evaluation.fusion import FUSED
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.portrait import make_portrait
 from perfeval.evaluation.spaces import Space
+from perfeval.io.parquet import write_parquet
 from perfeval.pipeline.analysis import Analysis
 from perfeval.reporting.analysis_tables import ViewTables, by_space, official, why_no_3d
 from perfeval.reporting.case_pictures import write_visuals
@@ -76,8 +77,8 @@ def _write_tables(view: ViewAnalysis, folder: Path) -> None:
     write_json(folder / "summary.json", view.summary)
     write_json(folder / "breakdowns.json", view.breakdowns)
     records = view.records.astype(dict.fromkeys(view.records.select_dtypes("category"), "str"))
-    records.to_parquet(folder / "records.parquet", index=False)
-    view.objects().to_parquet(folder / "objects.parquet", index=False)
+    write_parquet(folder / "records.parquet", records)
+    write_parquet(folder / "objects.parquet", view.objects())
     write_matches(folder, view.outcomes.matches)
     write_csvs(folder, view.tables)
 

@@ -3,12 +3,10 @@
 from dataclasses import fields
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from perfeval.core.errors import InputError
 from perfeval.evaluation.match_tables import Matches
 from perfeval.evaluation.protocol import Protocol
+from perfeval.io.parquet import write_parquet
 from perfeval.io.textfiles import read_parquet
 
 FOLDER = "matches"
@@ -17,10 +15,7 @@ FOLDER = "matches"
 def write_matches(view_folder: Path, matches: Matches) -> None:
     (view_folder / FOLDER).mkdir(parents=True, exist_ok=True)
     for name, table in vars(matches).items():
-        # Only text repeats enough to repay the time that a dictionary takes.
-        texts = list(table.select_dtypes(["str", "category"]))
-        arrow = pa.Table.from_pandas(table, preserve_index=False)
-        pq.write_table(arrow, view_folder / FOLDER / f"{name}.parquet", use_dictionary=texts)
+        write_parquet(view_folder / FOLDER / f"{name}.parquet", table)
 
 
 def read_matches(view_folder: Path, protocol: Protocol) -> Matches | None:
