@@ -7,9 +7,10 @@ from numba import njit
 from numpy.typing import NDArray
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.evaluation.resampling import Draws, Resamples, Weights
+from perfeval.evaluation.resampling import Draws, Resamples, Weights, weighted_sums
 
-RECALL_LEVELS = np.linspace(0, 1, 101)
+RECALL_STEPS = 100
+RECALL_LEVELS = np.linspace(0, 1, RECALL_STEPS + 1)
 CONFIDENCE_STEPS = 1000
 F1_SMOOTHING_SHARE = 0.1
 
@@ -127,50 +128,52 @@ def _smoothed(values: Floats) -> Floats:
     return np.convolve(np.pad(values, width // 2, "edge"), np.full(width, 1 / width), "valid")
 
 
-@njit(cache=True, nogil=True)
-def _hits_needed(level: int, label_count: float) -> float:
-    """The fewest hits whose recall reaches that level, rounded as pycocotools rounds."""
-    if level >= len(RECALL_LEVELS) or label_count == 0:
-        return np.inf
-    hits = np.floor(RECALL_LEVELS[level] * label_count)
-    return float(hits + (hits / label_count < RECALL_LEVELS[level]))
+@njit(cache=True, inline="always", error_model="numpy")
+def _levels_reached(hits: float, label_count: float) -> float:
+    """How many of RECALL_LEVELS that recall reaches, rounded as pycocotools rounds."""
+    recall = hits / label_count
+    nearest = np.floor(recall * RECALL_STEPS + 0.5)
+    return nearest + (1.0 if recall >= nearest * (1 / RECALL_STEPS) else 0.0)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _ap(verdicts: Verdicts, scenes: Ints, label_counts: Draws, weights: Weights) -> Draws:
-    """Walks down the ranking once, keeping each draw's best precision at each recall level."""
+    """Walks up the ranking once, with each draw's best precision below.
+
+    Every loop over the draws is free of branches, so that it becomes vector instructions.
+    """
     count = len(label_counts)
-    best = np.zeros((count, len(RECALL_LEVELS)))
-    wrong, right = np.zeros(count, np.int32), np.zeros(count)
-    level, best_at_level, needed = np.zeros(count, np.int64), np.zeros(count), np.zeros(count)
-    for draw in range(count):
-        needed[draw] = _hits_needed(1, label_counts[draw])
+    by_scene = np.zeros((3, len(weights)))
     for row in range(len(verdicts)):
+        by_scene[verdicts[row], scenes[row]] += 1
+    wrong, right = weighted_sums(by_scene[FALSE], weights), weighted_sums(by_scene[TRUE], weights)
+    best, area, levels = np.zeros(count), np.zeros(count), np.zeros(count)
+    # False rows are most of the work, and bytes add up fastest. They are emptied before they fill.
+    passed, passed_rows, room = np.zeros(count, np.uint8), 0, 255 // max(weights.max(), 1)
+    follows_a_hit = False
+    for row in range(len(verdicts) - 1, -1, -1):
         scene = np.uint64(scenes[row])  # unsigned, so that no index is checked for wrapping
         if verdicts[row] == FALSE and count == 1:  # entering a vector loop costs more than this
-            wrong[0] += weights[scene, 0]
+            wrong[0] -= weights[scene, 0]
+            follows_a_hit = False
         elif verdicts[row] == FALSE:
+            if passed_rows == room:
+                for draw in range(count):
+                    wrong[draw] -= passed[draw]
+                    passed[draw] = 0
+                passed_rows = 0
             for draw in range(count):
-                wrong[draw] += weights[scene, draw]
+                passed[draw] += weights[scene, draw]
+            passed_rows, follows_a_hit = passed_rows + 1, False
         elif verdicts[row] == TRUE:
+            # Within a run of hits, the last has the highest recall and precision.
+            for draw in range(0 if follows_a_hit else count):
+                reached = _levels_reached(right[draw], label_counts[draw])
+                area[draw] += best[draw] * (levels[draw] - reached)
+                levels[draw] = reached
+                precision = right[draw] / max(right[draw] + wrong[draw] - passed[draw], 1.0)
+                best[draw] = max(best[draw], precision)
             for draw in range(count):
-                right[draw] += weights[scene, draw]
-            if row + 1 < len(verdicts) and verdicts[row + 1] == TRUE:
-                continue  # the next hit has no less recall and no less precision
-            for draw in range(count):
-                while right[draw] >= needed[draw]:
-                    best[draw, level[draw]], best_at_level[draw] = best_at_level[draw], 0
-                    level[draw] += 1
-                    needed[draw] = _hits_needed(level[draw] + 1, label_counts[draw])
-            for draw in range(count):
-                precision = right[draw] / max(right[draw] + wrong[draw], 1.0)
-                best_at_level[draw] = max(best_at_level[draw], precision)
-
-    areas = np.full(count, np.nan)
-    for draw in np.flatnonzero(label_counts):
-        envelope = area = best_at_level[draw]
-        for below in range(level[draw] - 1, -1, -1):
-            envelope = max(envelope, best[draw, below])
-            area += envelope
-        areas[draw] = area / len(RECALL_LEVELS)
-    return areas
+                right[draw] -= weights[scene, draw]
+            follows_a_hit = True
+    return np.where(label_counts > 0, (area + best * levels) / len(RECALL_LEVELS), np.nan)

@@ -44,7 +44,7 @@ class Resamples:
     def total(self, scenes: Ints, values: Floats | None = None) -> Draws:
         """The sum of the values, or else the number of rows."""
         per_scene = np.bincount(scenes, values, len(self.weights)).astype(np.float64)
-        draws: Draws = _weighted_sums(per_scene, self.weights)
+        draws: Draws = weighted_sums(per_scene, self.weights)
         return draws
 
     def mean(self, scenes: Ints, values: Floats) -> Draws:
@@ -90,7 +90,7 @@ def interval(draws: Draws, scene_count: int, level: float) -> tuple[float | None
 
 
 @njit(cache=True, nogil=True)
-def _weighted_sums(per_scene: Floats, weights: Weights) -> Draws:
+def weighted_sums(per_scene: Floats, weights: Weights) -> Draws:
     sums = np.zeros(weights.shape[1])
     for scene in np.flatnonzero(per_scene):
         for draw in range(len(sums)):
