@@ -140,7 +140,9 @@ def birds_eye(
     half = np.array(size) * max((span_m / size).max(), 0.02) / 2
     canvas = Canvas(Image.new("RGB", size, "#1b212b"), np.append(middle - half, middle + half))
     left, top, right, bottom = canvas.view
-    step_m = float(next((step for step in (1, 2, 5, 10, 20) if half[1] / step < 4), half[1] // 3))
+    step_m = float(
+        next((step for step in (1, 2, 5, 10, 20, 50) if half[1] / step < 4), half[1] // 3)
+    )
     for x in np.arange(np.ceil(left / step_m), right / step_m) * step_m:
         canvas.line(np.array([x, top]), np.array([x, bottom]), Pen("#323b49"), 1)
     for y in np.arange(np.ceil(top / step_m), bottom / step_m) * step_m:

@@ -26,6 +26,7 @@ from perfeval.reporting.terms import Terms
 
 MAX_PLOTTED_CLASSES = 24
 CELL_M, MAP_DEPTH_M, MAP_RADIUS_M = 5, 80, 60
+MAP_WIDTH_IN = 2.4
 MIN_BIN_RECORDS = 3
 # Each panel's x and y among the records, and the metric that names its y.
 ERROR_PANELS = {
@@ -185,7 +186,12 @@ def _birds_eye(view: ViewAnalysis, labels: pd.DataFrame, path: Path) -> None:
     ]
     if len(placed):
         maps.append(("mean depth error (m)", placed["z_abs_m"].reindex(labels.index), None))
-    with plot(path, len(maps), size=(6.4, 4.2), margins=Margins(right_in=0.65)) as panels:
+    margins, height_in = Margins(right_in=0.65), MAP_WIDTH_IN * np.ptp(edges[0]) / np.ptp(edges[1])
+    size = (
+        len(maps) * (margins.left_in + MAP_WIDTH_IN + margins.right_in),
+        margins.bottom_in + min(height_in, 6) + margins.top_in,
+    )
+    with plot(path, len(maps), size=size, margins=margins) as panels:
         for axes, (title, values, top) in zip(np.atleast_1d(panels), maps, strict=True):
             x_m, _, z_m = center_m[values.notna()].T
             counts, sums = (
