@@ -47,9 +47,11 @@ def match_all(
         return {}
     # The kernels release the GIL, so two threads take little longer than one.
     with ThreadPoolExecutor(2) as pool:
-        parts = pool.map(match_batch, frame_batches(inputs, boxes_per_batch))
-        joined = pool.map(Matches.joined, zip(*parts, strict=True))
-        return {protocol.name: tables for protocol, tables in zip(protocols, joined, strict=True)}
+        batches = list(pool.map(match_batch, frame_batches(inputs, boxes_per_batch)))
+    # One view at a time, and its parts are let go, so that no more than one is held twice.
+    return {
+        protocol.name: Matches.joined([batch.pop(0) for batch in batches]) for protocol in protocols
+    }
 
 
 def match(scenes: Scenes, protocol: Protocol) -> Matches:
