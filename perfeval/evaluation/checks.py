@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
+from perfeval.core.account import Account
 from perfeval.core.cards import Card
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
+from perfeval.core.geometry import Floats, Ints
 from perfeval.core.predictions import Predictions
 from perfeval.core.settings.labels import IndicativeSettings
+from perfeval.core.tables import BOX_2D, floats, image_windows, ints
 from perfeval.core.taxonomy import Taxonomy
 
 Status = Literal["pass", "warn", "fail", "not_applicable"]
@@ -26,12 +30,7 @@ def _warn_of(name: str, findings: list[str], otherwise: str) -> Check:
     return Check(name, "warn", " ".join(findings)) if findings else Check(name, "pass", otherwise)
 
 
-def class_space(
-    model_classes: list[str],
-    dataset: Dataset,
-    taxonomy: Taxonomy,
-    left_out: dict[str, dict[str, int]],
-) -> Check:
+def class_space(model_classes: list[str], dataset: Dataset, taxonomy: Taxonomy) -> Check:
     names = sorted(dataset.objects["cls_name"][~dataset.objects["ignored_region"]].unique())
     labelled, emitted = taxonomy.targets(names), taxonomy.targets(model_classes)
     if not set(labelled) & set(emitted):
@@ -40,33 +39,44 @@ def class_space(
             f" the labels ({listing(names)}) share no class. Choose another taxonomy, or write one"
             " whose `mapping` joins them."
         )
-    dropped = [
-        f"Left out of the {side}, having no mapping:"
-        f" {listing(f'{k} ({n:,})' for k, n in counts.items())}."
-        for side, counts in left_out.items()
-        if counts
-    ]
     if lacking := [name for name in labelled if name not in emitted]:
-        gap = (
+        detail = (
             f"The model gives {len(labelled) - len(lacking)} of the {len(labelled)} labelled"
-            " classes"
+            f" classes; these score 0: {listing(lacking)}."
         )
-        return Check(
-            "class_space",
-            "warn",
-            " ".join([f"{gap}; these score 0: {listing(lacking)}.", *dropped]),
-        )
-    return Check(
-        "class_space",
-        "pass",
-        " ".join([f"The model gives all {len(labelled)} labelled classes.", *dropped]),
-    )
+        return Check("class_space", "warn", detail)
+    return Check("class_space", "pass", f"The model gives all {len(labelled)} labelled classes.")
 
 
-def box_sanity(dataset: Dataset, predictions: Predictions) -> Check:
-    """The readers have refused any bad box by now; this states how many they examined."""
-    counts = f"{len(dataset.objects):,} labelled and {len(predictions.rows):,} predicted boxes"
-    return Check("box_sanity", "pass", f"{counts} are finite, ordered and on the image.")
+def box_sanity(frames: pd.DataFrame, labels: pd.DataFrame, detections: pd.DataFrame) -> Check:
+    """The readers have refused absurd boxes. This finds those that cover no part of their image."""
+    findings, windows = [], image_windows(frames)
+    for rows, side, fate in (
+        (labels, "labelled", "ignored"),
+        (detections, "predicted", "in no view"),
+    ):
+        frame_rows = ints(rows, "sample_index")
+        is_off = frame_rows >= 0
+        is_off &= np.any([_side_px(rows, windows, frame_rows, axis) <= 0 for axis in (0, 1)], 0)
+        if is_off.any():
+            examples = listing(frames["frame_name"].take(np.unique(frame_rows[is_off])[:3]))
+            findings.append(
+                f"{is_off.sum():,} {side} boxes have no area on their image, and are {fate} (such"
+                f" as in {examples}). Check those boxes, and the frames' width and height."
+            )
+    counts = f"{len(labels):,} labelled and {len(detections):,} predicted boxes"
+    return _warn_of("box_sanity", findings, f"{counts} are finite, ordered and on the image.")
+
+
+def _side_px(rows: pd.DataFrame, windows: Floats, frame_rows: Ints, axis: int) -> Floats:
+    low, high = floats(rows, BOX_2D[axis]), floats(rows, BOX_2D[axis + 2])
+    return np.minimum(high, windows[:, axis + 2][frame_rows]) - np.maximum(low, 0)
+
+
+def all_input(account: Account) -> Check:
+    if account.warnings:
+        return Check("all_input", "warn", "\n".join(account.warnings))
+    return Check("all_input", "pass", "Nothing was left out that you did not ask to leave out.")
 
 
 def scene_leakage(cards: list[Card], dataset: Dataset, allowed: bool) -> Check:

@@ -1,7 +1,8 @@
 """What is scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from perfeval.core.account import Account
 from perfeval.core.dataset import Dataset
 from perfeval.core.mapping import Mapped
 from perfeval.core.predictions import Predictions
@@ -19,6 +20,7 @@ class Inputs:
     labels: Mapped
     detections: Mapped
     checks: list[Check]
+    account: Account = field(default_factory=Account)  # empty for a stored run
 
     @property
     def title(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from perfeval.core.messages import Message
+from perfeval.evaluation.accounting import account_summary, view_account
 from perfeval.evaluation.analysis import ViewAnalysis, analyse_view
 from perfeval.evaluation.checks import Check, sample_size
 from perfeval.evaluation.inputs import Inputs
@@ -44,11 +45,19 @@ class Analysis:
         return [*(view.reason for view in self.absent), *empty]
 
     @property
+    def view_accounts(self) -> dict[str, dict[str, dict[str, int]]]:
+        return {
+            name: view_account(self.inputs, view.outcomes.matches)
+            for name, view in self.views.items()
+        }
+
+    @property
     def summary(self) -> dict[str, Any]:
         views = self.views.values()
         return {
             "checks": [asdict(check) for check in self.checks],
             **describe(self.inputs),
+            "account": account_summary(self.inputs) | {"views": self.view_accounts},
             **{view.name: view.summary for view in views if not view.protocol.is_roi},
             "rois": {view.name: view.summary for view in views if view.protocol.is_roi},
             "absent_views": {view.name: str(view.reason) for view in self.absent},
@@ -69,6 +78,7 @@ def describe(inputs: Inputs) -> dict[str, Any]:
             "scenes": dataset.frames["scene"].nunique(),
         },
         "unmapped": {"labels": inputs.labels.unmapped, "predictions": inputs.detections.unmapped},
+        "account": account_summary(inputs),
     }
 
 

@@ -16,6 +16,7 @@ from perfeval.core.settings.scoring import ScoringSettings
 from perfeval.core.tables import DETECTIONS, conform, positions
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation import checks
+from perfeval.evaluation.accounting import account_of
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.outcomes import outcomes_of
@@ -44,14 +45,14 @@ def prepare(
     if models:
         checks.scene_leakage(cards, chosen, config.allow_leakage)
         for card in cards:
-            checks.class_space(card.classes, chosen, taxonomy, {})
+            checks.class_space(card.classes, chosen, taxonomy)
         predictions = predict(models, chosen, config)
     elif config.predictions == GROUND_TRUTH:
         predictions = labels_as_predictions(chosen, taxonomy, config)
     else:
         predictions = read_predictions(str(config.predictions), chosen, config)
     inputs = assemble(config, chosen, taxonomy, predictions)
-    return replace(inputs, checks=[*inputs.checks, generated])
+    return replace(inputs, checks=[*inputs.checks, generated, checks.all_input(inputs.account)])
 
 
 def check_slices(settings: ScoringSettings, dataset: Dataset, taxonomy: Taxonomy) -> None:
@@ -124,14 +125,14 @@ def assemble(
     _refuse_other_settings(predictions, dataset, config)
     labels = map_labels(dataset, taxonomy, config)
     detections = map_detections(predictions.rows, dataset.frames, taxonomy)
-    left_out = {"labels": labels.unmapped, "predictions": detections.unmapped}
+    account = account_of(dataset, predictions, labels, detections, taxonomy, config)
     found = [
-        checks.class_space(origin.classes, dataset, taxonomy, left_out),
-        checks.box_sanity(dataset, predictions),
+        checks.class_space(origin.classes, dataset, taxonomy),
+        checks.box_sanity(dataset.frames, labels.rows, detections.rows),
         checks.scene_leakage(origin.cards, dataset, config.allow_leakage),
         checks.coverage(chosen, dataset, predictions),
     ]
-    return Prepared(config, dataset, taxonomy, predictions, labels, detections, found)
+    return Prepared(config, dataset, taxonomy, predictions, labels, detections, found, account)
 
 
 def _refuse_other_settings(

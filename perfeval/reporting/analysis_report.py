@@ -14,6 +14,7 @@ from perfeval.evaluation.portrait import make_portrait
 from perfeval.evaluation.spaces import Space
 from perfeval.io.parquet import write_parquet
 from perfeval.pipeline.analysis import Analysis
+from perfeval.reporting.account_report import account_section
 from perfeval.reporting.analysis_tables import ViewTables, by_space, official, why_no_3d
 from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.csv_files import write_csvs
@@ -177,6 +178,7 @@ def _sections(analysis: Analysis, files: dict[str, Files]) -> Sections:
         ],
         "Curves": [plots("PR_curve", "F1_curve", "P_curve", "R_curve")],
         "Confusion": [_easy_note(views), plots("confusion", "focused_confusion")],
+        "Input": account_section(analysis.inputs, analysis.view_accounts),
         "Pictures": [Gallery(pictures)] if pictures else [],
     }
 

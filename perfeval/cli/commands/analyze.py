@@ -65,7 +65,8 @@ def log_checks(checks: Iterable[Check], run: Run) -> None:
     for check in checks:
         run.journal.tags[f"check.{check.name}"] = check.status
         if check.status in ("warn", "fail"):
-            log.warning("%s: %s", check.name, check.detail)
+            for line in check.detail.splitlines():
+                log.warning("%s: %s", check.name, line)
 
 
 def log_followed(measures: Iterable[Measure], run: Run, view: str = "") -> None:

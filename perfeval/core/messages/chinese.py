@@ -105,6 +105,7 @@ _CONDITIONS = {
 _STATUSES = {"pass": "通过", "warn": "警告", "fail": "未通过", "not_applicable": "不适用"}
 _CHECKS = {
     "class_space": "模型能否输出全部标注类别",
+    "all_input": "是否有输入被意外排除",
     "box_sanity": "框的坐标是否合理",
     "scene_leakage": "评估场景是否未参与训练",
     "coverage": "每一帧是否都有图像和预测",

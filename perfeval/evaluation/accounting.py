@@ -1,0 +1,154 @@
+"""The account of a run's input, from what the readers took in to what each view scored."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from perfeval.core.account import Account, Side, Unit
+from perfeval.core.dataset import Dataset
+from perfeval.core.errors import listing
+from perfeval.core.mapping import Mapped
+from perfeval.core.predictions import Predictions
+from perfeval.core.settings.scoring import ScoringSettings
+from perfeval.core.tables import ints
+from perfeval.core.taxonomy import Taxonomy
+from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.match_tables import Matches
+
+
+def account_of(
+    dataset: Dataset,
+    predictions: Predictions,
+    labels: Mapped,
+    detections: Mapped,
+    taxonomy: Taxonomy,
+    settings: ScoringSettings,
+) -> Account:
+    """The readers' accounts, carried on through the taxonomy and the ROIs."""
+    account = dataset.account + predictions.account
+    rows = detections.rows
+    of_no_frame = ints(rows, "sample_index") < 0
+    account.leave_out(
+        "predictions",
+        "rows",
+        "unscored_frame",
+        of_no_frame.sum(),
+        "their frames are not among those that are scored",
+    )
+    unmapped: dict[Side, Mapping[str, int]] = {
+        "labels": {} if settings.ignore.unmapped else labels.unmapped,
+        "predictions": _counts(predictions.rows["cls_name"][~of_no_frame & (rows["cls_id"] < 0)]),
+    }
+    for side, counts in unmapped.items():
+        account.leave_out(
+            side,
+            "rows",
+            "unmapped_class",
+            sum(counts.values()),
+            f"taxonomy={taxonomy.name} has no class for them",
+            (
+                f"{name} x {counts[name]:,}"
+                for name in sorted(counts, key=lambda name: -counts[name])
+            ),
+            "To score them, map their names in a taxonomy file.",
+        )
+    rois = rows["roi"][~of_no_frame & (rows["cls_id"] >= 0)]
+    others = rois[rois.notna() & ~rois.isin(list(settings.roi))]
+    # A run's own file was made for ROIs that the user chose then, and has now turned off.
+    is_stored = predictions.origin.windows is not None
+    account.leave_out(
+        "predictions",
+        "rows",
+        "other_roi",
+        len(others),
+        f"their roi is not one of {listing(settings.roi)}",
+        sorted(others.unique()),
+        "" if is_stored else "Correct the column roi, or configure that ROI.",
+    )
+    if not is_stored and len(rois) and rois.notna().all():
+        account.doubts += [
+            f"No prediction is for the ROI {name}, so it scores 0. Leave the column roi empty for"
+            " boxes of the whole image, or choose the ROIs with roi=..."
+            for name in settings.roi
+            if not (rois == name).any()
+        ]
+    if rows["yaw"].notna().any():
+        account.doubts += _unscored_3d(labels.rows, taxonomy)
+    return account
+
+
+def _counts(names: "pd.Series[str]") -> dict[str, int]:
+    return {str(name): int(count) for name, count in names.value_counts().sort_index().items()}
+
+
+def _unscored_3d(labels: pd.DataFrame, taxonomy: Taxonomy) -> Iterator[str]:
+    solid = ints(labels, "cls_id")[~labels["ignored"] & labels["yaw"].notna()]
+    counts = np.bincount(solid, minlength=len(taxonomy.classes))
+    flat = [
+        f"{name} x {count:,}"
+        for (name, traits), count in zip(taxonomy.classes.items(), counts, strict=True)
+        if count and traits.group == "2d_only"
+    ]
+    if flat:
+        yield (
+            f"These 3D labels get no 3D errors in the ROIs, and no yaw or size error in the view"
+            f" 3d, because their class is 2d_only: {listing(flat)}. To score them, give the class"
+            " another `group` in a taxonomy file."
+        )
+
+
+def totals(inputs: Inputs) -> dict[str, dict[str, dict[str, int]]]:
+    """By side and unit. Scored rows are counted in the tables, and not as what is left over."""
+    account, ignored = inputs.account, int(inputs.labels.rows["ignored"].sum())
+    scored_rows = {
+        "frames": len(inputs.dataset.frames),
+        "labels": len(inputs.labels.rows) - ignored,
+        "predictions": _scored_detections(inputs),
+    }
+    found: dict[str, dict[str, dict[str, int]]] = {}
+    for side in get_args(Side):
+        for unit in get_args(Unit):
+            read, kept = account.read[side, unit], account.kept(side, unit)
+            if read or (unit == "rows" and side in scored_rows):
+                found.setdefault(side, {})[unit] = {
+                    "read": read,
+                    "scored": scored_rows.get(side, kept) if unit == "rows" else kept,
+                    "ignored": ignored if (side, unit) == ("labels", "rows") else 0,
+                    "left_out": read - kept,
+                }
+    return found
+
+
+def _scored_detections(inputs: Inputs) -> int:
+    rows = inputs.detections.rows
+    of_an_roi = rows["roi"].isna() | rows["roi"].isin(list(inputs.config.roi))
+    return int(((rows["sample_index"] >= 0) & (rows["cls_id"] >= 0) & of_an_roi).sum())
+
+
+def view_account(inputs: Inputs, matches: Matches) -> dict[str, dict[str, int]]:
+    """Where the labels and predictions that were not left out have ended in one view."""
+    tally, ignored = matches.counts, int(matches.labels["ignored"].sum())
+    labels = {
+        "scored": len(matches.labels) - ignored,
+        "ignored": ignored - tally.get("labels_without_3d", 0),
+        "merged": tally.get("labels_merged", 0),
+        "without_3d": tally.get("labels_without_3d", 0),
+    }
+    predictions = {
+        "scored": len(matches.detections),
+        "merged": tally.get("detections_merged", 0),
+        "without_3d": tally.get("detections_without_3d", 0),
+    }
+    predictions["not_in_view"] = _scored_detections(inputs) - sum(predictions.values())
+    return {"labels": labels, "predictions": predictions}
+
+
+def account_summary(inputs: Inputs) -> dict[str, Any]:
+    return {
+        **totals(inputs),
+        "left_out": msgspec.to_builtins(inputs.account.left_out),
+        "warnings": inputs.account.warnings,
+    }
