@@ -39,7 +39,9 @@ def map_labels(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> M
     rows = rows[region | ~unmapped].drop(columns=["ignored_region", "num_points"])
     order = ["sample_index", *BOX_2D, "cls_id", *BOX_3D, "difficulty", "track_id"]
     counts = _counts(dataset.objects["cls_name"][unmapped])
-    return Mapped(rows.sort_values(order).reset_index(names="source_row"), counts)
+    # Rounded, so that another release's or machine's last digits give the same order.
+    in_order = rows[order].round(6).sort_values(order).index
+    return Mapped(rows.loc[in_order].reset_index(names="source_row"), counts)
 
 
 def map_detections(detections: pd.DataFrame, frames: pd.DataFrame, taxonomy: Taxonomy) -> Mapped:

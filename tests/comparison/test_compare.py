@@ -115,6 +115,13 @@ def test_different_measures_are_refused(override, message):
         changes(stored("a", NOISY), stored("b", NOISY, override))
 
 
+def test_the_last_digits_of_labels_do_not_keep_runs_apart():
+    at_the_edge = LABELS.assign(x1=0.0)
+    a = stored("a", NOISY, labels=at_the_edge)
+    b = stored("b", NOISY, labels=at_the_edge.assign(x1=LABELS.index % 2 * 1e-13))
+    assert changes(a, b)["3d/map"].delta == 0
+
+
 def test_other_locations_are_refused():
     a, b = (stored(name, NOISY, frames=FRAMES.assign(location=name)) for name in "ab")
     with pytest.raises(InputError, match="differ in the column location"):
