@@ -60,25 +60,35 @@ class Instants:
 
     @classmethod
     def among(cls, frames: pd.DataFrame, settings: GroundSettings) -> "Instants":
-        """Frames of one scene share an instant by their sample token, or else by their time."""
+        """Frames of one scene share an instant by their sample token, or else by their time.
+
+        The closest in time join first, so that a dropped frame does not mispair the rest.
+        """
         ground = Ground.under(frames)
         scene, camera, token = (
             pd.factorize(frames[name], sort=True)[0] for name in ("scene", "camera", "sample_token")
         )
-        time_s = floats(frames, "time_s")
-        instant, first = np.arange(len(frames)), 0
-        cameras: set[int] = set()
-        for frame in np.lexsort((time_s, token, scene)) if camera.max() > 0 else ():
-            joins = (
-                ground.in_world[frame]
-                and (scene[frame], token[frame]) == (scene[first], token[first])
-                and (token[frame] >= 0 or time_s[frame] - time_s[first] <= settings.merge_time_s)
-            )
-            if not cameras or not joins or camera[frame] in cameras:
-                cameras, first = set(), frame
-            cameras.add(camera[frame])
-            instant[frame] = first
-        return cls(ground, np.unique(instant, return_inverse=True)[1], settings)
+        order = np.lexsort((floats(frames, "time_s"), token, scene))
+        scene, camera, token = scene[order], camera[order], token[order]
+        time_s = np.where(token >= 0, 0, floats(frames, "time_s")[order])
+        gaps_s = np.diff(time_s)
+        may_join = (np.diff(scene) == 0) & (np.diff(token) == 0) & ground.in_world[order[1:]]
+        # Frames of no named camera are of two cameras only if they are of the very same time.
+        may_join &= np.where(camera[1:] >= 0, np.diff(camera) != 0, gaps_s == 0)
+        seams = np.flatnonzero(may_join & (gaps_s <= settings.merge_time_s))
+        # Instants are runs in `order`. Each run's ends know of one another.
+        other_end, begins = np.arange(len(frames)), np.ones(len(frames), bool)
+        for seam in seams[np.argsort(gaps_s[seams].round(6), kind="stable")].tolist():
+            first, last = other_end[seam], other_end[seam + 1]
+            named = [name for name in camera[first : last + 1].tolist() if name >= 0]
+            if (
+                len(set(named)) == len(named)
+                and time_s[last] - time_s[first] <= settings.merge_time_s
+            ):
+                other_end[first], other_end[last], begins[seam + 1] = last, first, False
+        of_frame = np.empty(len(frames), np.int64)
+        of_frame[order] = np.cumsum(begins) - 1
+        return cls(ground, of_frame, settings)
 
     @property
     def count(self) -> int:

@@ -210,6 +210,21 @@ def test_cameras_that_cannot_be_merged_are_named():
         assert "2 frames share their instant with no other camera" in summary["notes"][-1]
 
 
+def test_a_dropped_frame_does_not_mispair_the_rest():
+    frames = pd.concat(
+        two_cameras(time_s=step / 30).assign(frame_name=[f"a{step}", f"b{step}"], pose_x=step)
+        for step in range(4)
+    )[1:]
+    labels = [on_the_seam(name[0]) | {"frame_name": name} for name in frames["frame_name"]]
+    assert counts(score(labels, labels, frames=frames)) == (4, 4, 4)
+
+
+def test_frames_of_one_time_or_token_are_merged_without_the_cameras_names():
+    labels = [on_the_seam("a"), on_the_seam("b")]
+    for frames in (two_cameras(time_s=0), two_cameras(sample_token="t")):
+        assert counts(score(labels, labels, frames=frames.drop(columns="camera"))) == (1, 1, 1)
+
+
 class Oracle:
     """A per-camera model that gives each camera's labels, each a little off."""
 
