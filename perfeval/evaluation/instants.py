@@ -16,6 +16,7 @@ from perfeval.core.tables import BOX_2D, CENTER, EGO_POSITION, boxes_3d, cameras
 GROUND_FROM_CAMERA = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
 # A camera's up within 75 degrees of the world's z. Beyond that, z is not the world's up.
 MIN_UPRIGHTNESS = 0.26
+MAX_MOUNT_M = 25  # a car further from its camera is given in another frame
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Ground:
     cameras: Cameras
     origin_m: Floats  # the car, or else the camera
     in_world: Mask
+    has_car: Mask
 
     @classmethod
     def under(cls, frames: pd.DataFrame) -> "Ground":
@@ -39,8 +41,10 @@ class Ground:
             ),
         )
         car_m = floats(frames, EGO_POSITION)
-        has_car = in_world & np.isfinite(car_m[:, :2]).all(axis=1)
-        return cls(cameras, np.where(has_car[:, None], car_m, cameras.position_m), in_world)
+        has_car = in_world & (ground_distance_m(car_m, cameras.position_m) <= MAX_MOUNT_M)
+        return cls(
+            cameras, np.where(has_car[:, None], car_m, cameras.position_m), in_world, has_car
+        )
 
     def centers_m(self, rows: pd.DataFrame) -> Floats:
         return self.cameras[ints(rows, "sample_index")].into_world(floats(rows, CENTER))
@@ -98,6 +102,11 @@ class Instants:
         """For each label, the row that stands for its object: where it counts and is largest."""
         order = np.lexsort((-area_px(floats(labels, BOX_2D)), labels["ignored"]))
         return self._keepers(labels, order, np.zeros(len(labels)), are_copies=True)
+
+    def close_labels(self, labels: pd.DataFrame) -> int:
+        """How many would be merged if they were a model's boxes."""
+        rows = np.arange(len(labels))
+        return int((self._keepers(labels, rows, np.zeros(len(rows)), False) != rows).sum())
 
     def detection_keepers(self, detections: pd.DataFrame, are_copies: bool) -> Ints:
         """For each ranked detection, the one that absorbed it, or itself.

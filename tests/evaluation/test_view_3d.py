@@ -225,6 +225,21 @@ def test_frames_of_one_time_or_token_are_merged_without_the_cameras_names():
         assert counts(score(labels, labels, frames=frames.drop(columns="camera"))) == (1, 1, 1)
 
 
+@pytest.mark.parametrize(
+    ("frames", "range_m", "warning"),
+    [
+        (two_cameras().drop(columns="scene"), 20.0, "several cameras but have no scenes"),
+        (two_cameras(), 20.3, "1 labels lie within merge_distance_m"),
+        (two_cameras(ego_x=0, ego_y=0), 20.0, "ego_x and ego_y are far from the camera"),
+    ],
+)
+def test_what_would_double_or_misplace_objects_is_named(frames, range_m, warning):
+    labels = [on_the_seam("a"), on_the_seam("b", range_m)]
+    result = score(labels, labels, frames=frames)
+    assert warning in result.summary["3d"]["notes"][-1]
+    assert result.table("objects", "3d")["range_m"][0] == pytest.approx(20)
+
+
 class Oracle:
     """A per-camera model that gives each camera's labels, each a little off."""
 

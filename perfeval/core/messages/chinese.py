@@ -62,6 +62,13 @@ MESSAGES = {
     "或世界坐标系的 z 轴不朝上。这些帧改用各相机自身的地面。",
     "ground.lone_frames": "{lone_frames:,} 帧没有同一时刻的其他相机帧，被多个相机看到的目标会重复"
     "计数。如需合并，请提供位姿，以及 sample_token 或相差不超过 merge_time_s 的时间。",
+    "ground.no_scenes": "这些帧来自多个相机但没有场景信息，因此未做合并，被两个相机看到的目标会重复"
+    "计数。请为帧表添加 scene 列。",
+    "ground.nearly_merged": "{labels_nearly_merged:,} 个标注与其他相机的同类标注相距不超过 "
+    "merge_distance_m，但被计为不同目标。若为同一目标，请使用相同的 track_id，"
+    "或调大 merge_label_distance_m。",
+    "ground.far_from_the_car": "{frames_far_from_their_car:,} 帧的 ego_x、ego_y 远离相机位姿，"
+    "因此 range_m 改从相机算起。请提供自车在世界坐标系中的位置。",
     "slices.empty": "没有标注目标满足 slices.{name}：{condition}",
 }
 

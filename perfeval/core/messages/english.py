@@ -66,5 +66,12 @@ MESSAGES = {
     "ground.lone_frames": "{lone_frames:,} frames share their instant with no other camera, so an"
     " object that another sees too counts twice. To merge them, give the frames poses, and a"
     " sample_token or times within merge_time_s.",
+    "ground.no_scenes": "The frames are of several cameras but have no scenes, so none are merged,"
+    " and an object that two cameras see counts twice. Give the frames a column scene.",
+    "ground.nearly_merged": "{labels_nearly_merged:,} labels lie within merge_distance_m of another"
+    " camera's label of their class, and count as other objects. If they are the same, give them"
+    " one track_id, or raise merge_label_distance_m.",
+    "ground.far_from_the_car": "In {frames_far_from_their_car:,} frames, ego_x and ego_y are far"
+    " from the camera's pose, so range_m is from the camera. Give the car's position in the world.",
     "slices.empty": "No labelled object fits slices.{name}: {condition}",
 }

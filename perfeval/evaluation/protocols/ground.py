@@ -38,6 +38,7 @@ def views(inputs: Inputs) -> Iterator[Protocol | Absent]:
 class GroundProtocol(Protocol):
     roi_name: str | None  # whose detections are scored
     are_copies: bool
+    lacks_scenes: bool  # though it has several cameras
 
     space = Space.GROUND
     reported = "distance_m"
@@ -55,7 +56,10 @@ class GroundProtocol(Protocol):
         if not (is_3d & serving(detections, roi_name)).any():
             return Absent(name, Message("absent.whole_image", {"view": name}))
         conf = settings.operating_conf(roi_name) if roi_name else settings.conf
-        return cls(name, conf, settings, inputs.taxonomy, roi_name, inputs.predictions.are_copies)
+        frames, are_copies = inputs.dataset.frames, inputs.predictions.are_copies
+        several = frames["camera"].nunique() > 1 or not frames["sample_token"].dropna().is_unique
+        lacks_scenes = several and not inputs.dataset.has_scenes
+        return cls(name, conf, settings, inputs.taxonomy, roi_name, are_copies, lacks_scenes)
 
     def reach_m(self, labels: pd.DataFrame, detections: pd.DataFrame) -> tuple[Floats, Floats]:
         """No pair is close whose centres are further apart than its two reaches together."""
@@ -123,6 +127,7 @@ class GroundProtocol(Protocol):
                 "labels_with_3d": len(solid),
                 "labels_without_3d": int((~flat["ignored"]).sum()),
                 "labels_merged": len(solid) - len(objects),
+                "labels_nearly_merged": instants.close_labels(objects),
                 "detections_with_3d": len(boxes),
                 "detections_without_3d": len(given) - len(boxes),
                 "detections_merged": len(boxes) - len(detections),
@@ -191,6 +196,13 @@ class GroundProtocol(Protocol):
             notes.append(Message("ground.without_3d", tally, warns=True))
         if tally["frames_with_unused_poses"]:
             notes.append(Message("ground.unused_poses", tally, warns=True))
+        if tally["frames_far_from_their_car"]:
+            notes.append(Message("ground.far_from_the_car", tally, warns=True))
+        # Some are neighbours on a seam, but labels of one source give far more true copies.
+        if tally["labels_nearly_merged"] > tally["labels_merged"]:
+            notes.append(Message("ground.nearly_merged", tally, warns=True))
+        if self.lacks_scenes:
+            notes.append(Message("ground.no_scenes", warns=True))
         if tally["lone_frames"]:
             notes.append(Message("ground.lone_frames", tally, warns=True))
         return notes
@@ -198,11 +210,13 @@ class GroundProtocol(Protocol):
 
 def _frame_tally(frames: pd.DataFrame, instants: Instants) -> dict[str, int]:
     posed = frames[POSE_POSITION].notna().all(axis=1)
+    with_car = frames["ego_x"].notna() & instants.ground.in_world
     among_cameras = frames.groupby("scene")["camera"].transform("nunique") > 1
     alone = np.bincount(instants.of_frame)[instants.of_frame] == 1
     return {
         "instants": instants.count,
         "frames_with_unused_poses": int((posed & ~instants.ground.in_world).sum()),
+        "frames_far_from_their_car": int((with_car & ~instants.ground.has_car).sum()),
         "lone_frames": int((among_cameras & alone).sum()),
     }
 
