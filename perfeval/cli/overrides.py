@@ -41,6 +41,8 @@ def _override(word: str, schema: type, sweeping: bool) -> str:
     key, equals, value = word.partition("=")
     if not equals and not key.startswith("~"):
         raise InputError(f"'{word}' is not of the form key=value.")
+    if not key.isascii() or " " in key:
+        raise InputError(f"'{key}' cannot be a key. Use ASCII letters, digits and _ in its names.")
     key = ALIASES.get(key, key)
     *_, (kind, in_open_section) = _types_along(schema, key.lstrip("+~").split("."))
     if in_open_section and key[0] not in "+~":

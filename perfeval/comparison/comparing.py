@@ -1,5 +1,6 @@
 """The comparison of two stored runs, with no new inference."""
 
+import logging
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,8 +23,11 @@ from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE, pooled_measures
 from perfeval.io.textfiles import read_parquet
+from perfeval.store.matches import FOLDER as MATCHES_FOLDER
 from perfeval.store.matches import read_matches
 from perfeval.store.scored_run import load_run
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,12 @@ def compare(
 def _outcomes(folder: Path, inputs: Inputs) -> dict[str, Outcomes]:
     """From the stored matches. A view that the run has none for is matched now."""
     protocols, _ = views_of(inputs)
+    known = {view.name for view in protocols}
+    for path in folder.glob(f"*/{MATCHES_FOLDER}"):
+        if path.parent.name not in known:
+            log.warning(
+                "The view %s is not compared, as its protocol is not installed.", path.parent.name
+            )
     stored = {view.name: read_matches(folder / view.name, view) for view in protocols}
     made = match_all(inputs, [view for view in protocols if stored[view.name] is None])
     return {
@@ -94,7 +104,12 @@ def _of_views(
     evidence: Evidence,
     pool: Executor,
 ) -> Comparison:
-    slicing, notes = slices_of_both(a.config, b.config), []
+    slicing = slices_of_both(a.config, b.config)
+    notes = [
+        f"The slice {name} is as in b: {slicing.slices[name]}. In a's own run it was: {condition}."
+        for name, condition in a.config.slices.items()
+        if slicing.slices[name] != condition
+    ]
 
     def measures(
         outcomes: Outcomes | None, resamples: Resamples = evidence.resamples

@@ -82,8 +82,9 @@ def deltas_of(
         sides = first.get(identity), second.get(identity)
         scenes = max(side.scene_count for side in sides if side)
         metrics = {metric.key: metric for metric in metrics_at(measure.space, measure.level)}
+        has_objects = any(side and side.has_objects for side in sides)
         for key in measure.draws:
-            if scenes and any(side and np.isfinite(side.draws[key][0]) for side in sides):
+            if has_objects and any(side and np.isfinite(side.draws[key][0]) for side in sides):
                 change = change_between(*sides, metrics[key], bootstrap)
                 path = metric_key(view, *measure.path, key)
                 yield Delta(path, view, *identity, metrics[key], scenes, change)

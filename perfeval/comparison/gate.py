@@ -13,13 +13,13 @@ from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.conditions import Condition
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.measures import Measure, measure
-from perfeval.evaluation.metric import Level
+from perfeval.evaluation.metric import Level, Unit
 from perfeval.evaluation.objects import column_names, no_objects
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.registry import find_metric
 from perfeval.evaluation.resampling import Resamples, observed
 from perfeval.evaluation.selections import Filter, class_mask, frame_slices
-from perfeval.evaluation.slices import selected_by
+from perfeval.evaluation.slices import refuse_results, selected_by
 from perfeval.evaluation.subsets import Resampled, Selection, Subset
 from perfeval.io.textfiles import read_yaml
 
@@ -80,7 +80,11 @@ def check_conditions(rules: list[Rule], inputs: Inputs) -> None:
     """Refuses a bad one before the long work."""
     for rule in rules:
         if isinstance(rule.where, str):
-            _condition(rule, rule.where, inputs)(no_objects(inputs))
+            condition = _condition(rule, rule.where, inputs)
+            condition(no_objects(inputs))
+            metric = find_metric(rule.metric.rpartition("/")[2])
+            if metric and metric.unit is not Unit.COUNT:
+                refuse_results(condition, "Limit a count with it, such as false_positives_at_conf")
 
 
 def _condition(rule: Rule, text: str, inputs: Inputs) -> Condition:
@@ -157,8 +161,8 @@ def _on_subset(rule: Rule, where: Where | str, evidence: Evidence) -> tuple[Chan
         return measure(subset, Level.SLICE, "", "", [metric])
 
     a, b, whole_b = (measured(side) if side else None for side in sides)
-    if not any(side and side.scene_count for side in (a, b)):
-        raise InputError(f"{rule.metric} is absent, because no labelled object fits `where`")
+    if not any(side and side.has_objects for side in (a, b)):
+        raise InputError(f"{rule.metric} is absent, because no object fits `where`")
     change = change_between(a, b, metric, evidence.bootstrap)
     return change, observed(whole_b.draws[key]) if whole_b else None
 

@@ -28,6 +28,11 @@ class Measure:
     scene_count: int  # of the scenes that hold any of its labels
     draws: dict[str, Draws]
     support: dict[str, int]  # by figure: the scenes that hold any of the rows behind it
+    has_false: bool = False  # whether it holds a false detection
+
+    @property
+    def has_objects(self) -> bool:
+        return self.scene_count > 0 or self.has_false
 
     @property
     def identity(self) -> tuple[Level, str, str]:
@@ -56,7 +61,8 @@ def measure(
         if metric.statistic:
             draws[metric.key] = metric.statistic.compute(subset)
             support[metric.key] = getattr(subset, metric.statistic.support).scene_count
-    return Measure(space, level, kind, name, subset.labels.scene_count, draws, support)
+    has_false = bool(subset.found_and_false("at_conf")[1][0] > 0)
+    return Measure(space, level, kind, name, subset.labels.scene_count, draws, support, has_false)
 
 
 def reduce(outcomes: Outcomes, resamples: Resamples, slicing: SliceSettings) -> Iterator[Measure]:

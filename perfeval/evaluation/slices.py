@@ -68,8 +68,7 @@ class ObjectSelection(Selection):
         return self._placed(self.columns.unmatched)
 
     def of_detections(self, outcomes: Outcomes) -> Mask | None:
-        # Results are at the operating confidence, and AP is over all of them.
-        if RESULTS & set(self.reads) or self.of_unmatched(outcomes) is None:
+        if self.of_unmatched(outcomes) is None:
             return None
         wrong, objects = self.columns.wrong()
         if (placed := self._placed(objects)) is None:
@@ -82,7 +81,9 @@ class ObjectSelection(Selection):
         # What is not known of a frame is not known of its labels either, so both stay out alike.
         of_object = [name for name in self.reads if name not in self.columns.of_frames]
         unknown = objects[of_object].isna().any(axis=1).to_numpy()
-        if (unknown & holds.isna().to_numpy()).any():
+        # `IS TRUE` and `coalesce` would place a detection by what it cannot have.
+        is_lacked = len(objects) > 0 and objects[of_object].isna().all().any()
+        if is_lacked or (unknown & holds.isna().to_numpy()).any():
             return None
         return holds.to_numpy(bool, na_value=False)
 
@@ -92,6 +93,15 @@ class UnknownSelection(ObjectSelection):
         """That a detection lacks a value does not put it with the labels that lack one."""
         lacking = self.test(objects[self.reads]).to_numpy(bool)
         return None if lacking.any() and self.reads[0] not in self.columns.of_frames else lacking
+
+
+def refuse_results(condition: Condition, cure: str) -> None:
+    """Among the objects with some result, a rate or a mean error says nothing of the model."""
+    if results := sorted(RESULTS & set(condition.columns)):
+        raise InputError(
+            f"{condition.key}: {results[0]} is a result, and would choose the objects by how the"
+            f" model did on them. {cure}."
+        )
 
 
 def selected_by(condition: Condition, outcomes: Outcomes) -> Selection:
@@ -106,6 +116,8 @@ def users_slices(outcomes: Outcomes, settings: SliceSettings) -> Iterator[SliceG
         name: Condition.parsed(f"slices.{name}", text, known)
         for name, text in settings.slices.items()
     }
+    for condition in conditions.values():
+        refuse_results(condition, "Slice by what the objects are")
     sliced = _sliced_columns(settings.slice_by, known)
     read = {name for condition in conditions.values() for name in condition.columns}
     columns = ObjectColumns(outcomes, sorted({*read, *sliced}))
@@ -123,7 +135,7 @@ def _sliced_columns(given: list[str], known: list[str]) -> list[str]:
         if name in RESULTS:
             raise InputError(
                 f"slice_by: {name} is a result, which missed objects lack or share. Slice by what"
-                " the objects are, or write a condition: slices.NAME=..."
+                " the objects are."
             )
         if name in TAKEN_KINDS:
             raise InputError(

@@ -69,19 +69,19 @@ class ViewTables:
         return self.side_by_side(metric.key for metric in metrics)
 
     def breakdown(self, kind: str, title: str = "") -> Table:
-        """Buckets with labels, each bucket's views next to each other."""
+        """Buckets with objects, each bucket's views next to each other."""
         rows = pd.DataFrame(
             {"order": order, "roi": view.name, "bucket": name, **figures}
             for view in self.views
             for order, (name, figures) in enumerate(view.breakdowns[kind].items())
         )
-        rows = rows[rows["gt_total"] > 0].sort_values("order", kind="stable")
+        rows = rows[_has_objects(rows)].sort_values("order", kind="stable")
         return self.terms.table(rows, ["bucket", "roi", *self._shown(Level.BUCKET)], title)
 
     def classes(self) -> list[Table]:
         columns = ["cls_name", *self._shown(Level.CLASS), "indicative"]
         return [
-            self.terms.table(view.tables["class_metrics"].query("gt_total > 0"), columns, view.name)
+            self.terms.table(view.tables["class_metrics"].loc[_has_objects], columns, view.name)
             for view in self.views
         ]
 
@@ -89,7 +89,7 @@ class ViewTables:
         columns, tables = ["kind", "slice", *self._shown(Level.SLICE), "indicative"], []
         for view in self.views:
             rows = view.tables["slices"]
-            shown = (rows["gt_total"] > 0) | (rows["kind"] == NAMED)
+            shown = _has_objects(rows) | (rows["kind"] == NAMED)
             if only_the_users:
                 shown &= rows["kind"].isin([NAMED, *view.outcomes.settings.slice_by])
             tables.append(self.terms.table(self._worded(rows[shown]), columns, view.name))
@@ -147,6 +147,12 @@ class ViewTables:
             rows = rows.assign(bucket=names)
             tables.append(self.terms.table(rows, ["bucket", *LATERAL_KEYS], view.name))
         return tables
+
+
+def _has_objects(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Labels, or else false detections, which give a precision of 0."""
+    precisions = rows.filter(["precision", "precision_at_conf", "precision_2d_at_conf"])
+    return (rows["gt_total"] > 0) | precisions.notna().any(axis=1)
 
 
 def by_space(views: Iterable[ViewAnalysis], language: Language = ENGLISH) -> list[ViewTables]:

@@ -173,6 +173,21 @@ def test_a_gate_takes_a_condition_as_text():
         rulings({"metric": "3d/recall", "where": "nihgt", "min": 0})
 
 
+def test_phantoms_where_nothing_is_labelled_are_shown_and_can_be_gated():
+    far = LABELS[LABELS["z"] > 30]
+    phantoms = far[:5].assign(x=0.0, z=10.0, confidence=0.99)
+    a, b = stored("a", far, labels=far), stored("b", pd.concat([far, phantoms]), labels=far)
+    assert changes(a, b)["3d/distance_bin/lt20m/false_positives_at_conf"].delta == 5
+    Path("gate.yaml").write_text(
+        "rules: [{metric: 3d/false_positives_at_conf, where: z < 20 AND confidence > 0.95, max: 5}]"
+    )
+    (ruling,) = compare((a, b), read_rules(Path("gate.yaml")), BootstrapSettings(0), 0).rulings
+    assert (ruling.passed, ruling.change.b) == (True, 5)
+    Path("gate.yaml").write_text("rules: [{metric: 3d/recall, where: confidence > 0.3, min: 1}]")
+    with pytest.raises(InputError, match="confidence is a result"):
+        compare((a, b), read_rules(Path("gate.yaml")), BootstrapSettings(0), 0)
+
+
 def test_intervals_cover_a_known_difference_where_frames_would_not():
     by_scene, by_frame = coverage(trials=400, scenes=20)
     assert 0.92 <= by_scene <= 0.98

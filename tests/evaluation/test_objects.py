@@ -130,6 +130,14 @@ def test_slices_by_a_column_add_up_and_know_what_they_cannot_tell():
     assert speeds.loc["<5", "precision"] == pytest.approx(slow["precision_at_conf"])
 
 
+@pytest.mark.parametrize(
+    "text", ["colour = 'red'", "colour IS NULL", "coalesce(colour, '') = 'red'"]
+)
+def test_no_wording_gives_false_detections_a_labels_column(text):
+    row = sliced(f"slices.mine={text}")[0].loc["slice", "mine"]
+    assert row[["recall", "precision", "ap50"]].notna().tolist() == [True, False, False]
+
+
 def test_slices_reach_mlflow_and_an_empty_one_is_named(capsys):
     words = *write_tables(LABELS, FOUND, FRAMES), *QUICK, "slice_by=[colour]"
     conditions = "slices.near_cars=cls_name = 'car' AND z < 20", "slices.typo=cls_name = 'Car'"
@@ -160,6 +168,8 @@ def test_a_condition_reaches_the_config_as_typed(text, sweeping):
         ("slices.a=z > avg(z)", r"slices\.a: "),
         ("slice_by=[color]", r"slice_by: there is no column color.*frame_name"),
         ("slice_by=[outcome]", "is a result"),
+        ("slices.a=confidence > 0.3", "confidence is a result"),
+        ("slices.近=z < 20", "cannot be a key"),
     ],
 )
 def test_a_bad_condition_is_refused_before_the_model_runs(word, message):
