@@ -1,15 +1,20 @@
 """Each command's config: the settings that it inherits, and the keys that only it has."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.keys import (
+    NOT_NEGATIVE,
     ONE_OR_MORE,
     POSITIVE,
     REQUIRED,
+    ZERO_TO_ONE,
     Rule,
+    each,
     key,
+    named,
     one_of,
     require,
 )
@@ -25,6 +30,25 @@ KNOWN_ENGINES = Rule(
 PIECE_SIZE = Rule(
     "[width,height] in multiples of 32",
     lambda size: len(size) in (0, 2) and all(side > 0 and side % 32 == 0 for side in size),
+)
+LOSS_WEIGHTS = {
+    "center": 2.0,
+    "depth": 0.25,
+    "size": 3.0,
+    "axis": 2.0,
+    "heading": 1.0,
+    "visibility": 0.5,
+    "edge": 4.0,
+}
+# What MLflow's model registry takes. It would say so itself only after the training.
+MODEL_NAME = Rule(
+    "a name of at most 256 characters without / and :, and not blank, . or beginning with ..",
+    lambda name: re.fullmatch(r"(?!\s+\Z|\.\Z|\.\.)[^/:]{0,256}", name) is not None,
+)
+ALIAS = Rule(
+    "at most 255 letters, digits, _ and -, and neither latest nor a version such as v1, which"
+    " MLflow reserves",
+    lambda name: re.fullmatch(r"(?i)(?!latest\Z|v\d+\Z)[\w-]{0,255}", name) is not None,
 )
 
 
@@ -54,25 +78,15 @@ class BaselineConfig(AnalyzeConfig):
 @dataclass(frozen=True)
 class Mono3DSettings:
     lr: float = key(0.001, POSITIVE)
-    weight_decay: float = 0.02
-    loss: dict[str, float] = key(
-        {
-            "center": 2.0,
-            "depth": 0.25,
-            "size": 3.0,
-            "axis": 2.0,
-            "heading": 1.0,
-            "visibility": 0.5,
-            "edge": 4.0,
-        }
-    )
+    weight_decay: float = key(0.02, NOT_NEGATIVE)
+    loss: dict[str, float] = key(LOSS_WEIGHTS, named(LOSS_WEIGHTS, NOT_NEGATIVE))
     average_steps: int = key(2000, POSITIVE)  # the time constant of the weight average's warm-up
     zoom: float = key(1.3, POSITIVE)  # windows are up to this many times larger or smaller
-    shift: float = 0.1  # and move by up to this share of their size
-    flip: float = 0.5
-    colour: float = 0.3
+    shift: float = key(0.1, ZERO_TO_ONE)  # and move by up to this share of their size
+    flip: float = key(0.5, ZERO_TO_ONE)
+    colour: float = key(0.3, NOT_NEGATIVE)
     piece_px: list[int] | None = key(None, PIECE_SIZE)  # train on pieces: faster on a CPU
-    whole_epochs: int = 1  # but for this many last epochs
+    whole_epochs: int = key(1, NOT_NEGATIVE)  # but for this many last epochs
     val_every: int = key(1, POSITIVE)
 
 
@@ -85,19 +99,18 @@ class TrainConfig(AnalyzeConfig):
     split: str | None = key(None, one_of("val", "test"))  # to validate on
     epochs: int = key(40, ONE_OR_MORE)
     batch: int = key(16, ONE_OR_MORE)
-    patience: int = 15
-    workers: int = 8
+    patience: int = key(15, NOT_NEGATIVE)
+    workers: int = key(8, NOT_NEGATIVE)
     ultralytics: dict[str, Any] = key({})  # passed through to a 2D training
     mono3d: Mono3DSettings = key(Mono3DSettings())
     plain_weights: bool = False  # also write a 2D model as weights/plain.pt, which holds no code
-    register: str | None = None  # a name in MLflow's model registry
-    alias: str | None = None
+    register: str | None = key(None, MODEL_NAME)  # a name in MLflow's model registry
+    alias: str | None = key(None, ALIAS)
     resume: str | None = None  # the run id or output folder of a training that was cut off
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        named = bool(self.register or not self.alias)
-        require(named, "alias", self.alias, "given with register=NAME")
+    def check_together(self, prefix: str) -> None:
+        is_named = bool(self.register or not self.alias)
+        require(is_named, f"{prefix}alias", self.alias, "given with register=NAME")
         roi_ckpts = [roi.ckpt for roi in self.roi.values()]
         if any([self.ckpt, self.predictions, self.detector, *roi_ckpts]):
             raise InputError("train starts from model=..., or for mono3d init=..., not from ckpt.")
@@ -105,19 +118,25 @@ class TrainConfig(AnalyzeConfig):
 
 @dataclass(frozen=True)
 class TrackConfig(TrackerSettings, AnalyzeConfig):
-    switch_pictures: int = 12
-    clip_frames: int = 40
+    switch_pictures: int = key(12, NOT_NEGATIVE)
+    clip_frames: int = key(40, NOT_NEGATIVE)
+
+    def check_together(self, prefix: str) -> None:
+        require(
+            self.tracker != "given" or self.predictions is not None,
+            f"{prefix}tracker",
+            self.tracker,
+            "world or bytetrack without predictions=FILE, since a model gives no track ids",
+        )
 
 
 @dataclass(frozen=True)
 class LatencyConfig(AnalyzeConfig):
     imgsz: int = key(640, Rule("a multiple of 32", lambda size: size > 0 and size % 32 == 0))
     engines: list[str] = key(list(ENGINES), KNOWN_ENGINES)
-    warmup: int = 20
+    warmup: int = key(20, NOT_NEGATIVE)
     runs: int = key(200, ONE_OR_MORE)
-    budgets_hz: list[float] = key(
-        [10.0, 20.0], Rule("above 0", lambda rates: all(rate > 0 for rate in rates))
-    )
+    budgets_hz: list[float] = key([10.0, 20.0], each(POSITIVE))
     accuracy_frames: int = key(100, ONE_OR_MORE)  # evenly spread; each engine's mAP is on them
 
 
@@ -127,13 +146,13 @@ class CompareConfig(RunSettings):
     b: str = REQUIRED  # the candidate
     gate: str | None = None  # a YAML file of rules
     bootstrap: BootstrapSettings = key(BootstrapSettings())
-    pictures: int = 8  # of each kind of regression, per view
+    pictures: int = key(8, NOT_NEGATIVE)  # of each kind of regression, per view
 
 
 @dataclass(frozen=True)
 class DemoConfig(RunSettings):
     baseline: str = "demo:baseline"
     fine_tuned: str = "demo:mono3d"
-    scenes: int = 12
-    frames_per_scene: int = 10
+    scenes: int = key(12, ONE_OR_MORE)
+    frames_per_scene: int = key(10, ONE_OR_MORE)
     device: str | None = None

@@ -2,9 +2,26 @@
 
 from dataclasses import dataclass
 
-from perfeval.core.settings.keys import NOT_NEGATIVE, ONE_OR_MORE, POSITIVE, Rule, key, one_of
+from perfeval.core.settings.keys import (
+    NOT_NEGATIVE,
+    ONE_OR_MORE,
+    POSITIVE,
+    SHARE,
+    ZERO_TO_ONE,
+    Rule,
+    key,
+    one_of,
+)
 
-RISING_EDGES = Rule("a list of rising bin edges", lambda edges: [] != edges == sorted(set(edges)))
+RISING_EDGES = Rule(
+    "a list of rising bin edges, 0 or more",
+    lambda edges: [] != edges == sorted(set(edges)) and edges[0] >= 0,
+)
+FACE_ANGLE = Rule("above 0 and at most 90", lambda angle_deg: 0 < angle_deg <= 90)
+CAMERAS = Rule(
+    "a list of at least one camera, each named once",
+    lambda names: 0 < len(names) == len(set(names)),
+)
 
 
 @dataclass(frozen=True)
@@ -20,7 +37,7 @@ class DataSettings:
     name: str = "auto"
     root: str | None = None
     version: str | None = None
-    cameras: list[str] = key(["CAM_FRONT"], Rule("a list of at least one camera", bool))
+    cameras: list[str] = key(["CAM_FRONT"], CAMERAS)
     scenes: list[str] | None = None
     conditions: list[str] | None = None
     split_file: str | None = None
@@ -39,7 +56,7 @@ class ProjectionSettings:
     """How a 3D box gets its 2D box."""
 
     box_policy: str = key("clipped", one_of("clipped", "corners"), measure=True)
-    min_box_px: float = key(2.0, measure=True)
+    min_box_px: float = key(2.0, NOT_NEGATIVE, measure=True)
     near_plane_m: float = key(0.1, POSITIVE, measure=True)
 
 
@@ -53,13 +70,13 @@ class SourceSettings(ProjectionSettings):
 @dataclass(frozen=True)
 class IgnoreSettings:
     no_points: bool = key(False, measure=True)
-    max_difficulty: int | None = key(None, measure=True)
-    max_range_m: float | None = key(None, measure=True)
+    max_difficulty: int | None = key(None, NOT_NEGATIVE, measure=True)
+    max_range_m: float | None = key(None, POSITIVE, measure=True)
     unmapped: bool = key(False, measure=True)
     # A box with less of its area in the ROI does not count.
-    min_inside_share: float = key(0.3, measure=True)
+    min_inside_share: float = key(0.3, ZERO_TO_ONE, measure=True)
     # A false positive with this much of its area in an ignored box is excused.
-    min_covered_share: float = key(0.5, measure=True)
+    min_covered_share: float = key(0.5, SHARE, measure=True)
 
 
 @dataclass(frozen=True)
@@ -67,19 +84,19 @@ class BinSettings:
     distance_m: list[float] = key([20.0, 40.0, 60.0], RISING_EDGES, measure=True)
     bbox_diag_px: list[float] = key([32.0, 64.0, 128.0], RISING_EDGES, measure=True)
     slice_range_m: list[float] = key([20.0, 40.0], RISING_EDGES, measure=True)
-    lateral_limit_m: float = key(30.0, measure=True)
+    lateral_limit_m: float = key(30.0, POSITIVE, measure=True)
 
 
 @dataclass(frozen=True)
 class IndicativeSettings:
-    slice_objects: int = 500
-    slice_scenes: int = 10
-    class_objects: int = 50
+    slice_objects: int = key(500, NOT_NEGATIVE)
+    slice_scenes: int = key(10, NOT_NEGATIVE)
+    class_objects: int = key(50, NOT_NEGATIVE)
 
 
 @dataclass(frozen=True)
 class LabelSettings(ProjectionSettings):
-    visible_face_max_angle_deg: float = key(85.0, measure=True)
+    visible_face_max_angle_deg: float = key(85.0, FACE_ANGLE, measure=True)
     ignore: IgnoreSettings = key(IgnoreSettings())
     bins: BinSettings = key(BinSettings())
     indicative: IndicativeSettings = key(IndicativeSettings())

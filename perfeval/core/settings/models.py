@@ -3,8 +3,26 @@
 from dataclasses import dataclass
 from typing import Any
 
-from perfeval.core.settings.keys import ONE_OR_MORE, SHARE, Rule, key, one_of
+from perfeval.core.settings.keys import (
+    FINITE,
+    NOT_NEGATIVE,
+    ONE_OR_MORE,
+    POSITIVE,
+    SHARE,
+    ZERO_TO_ONE,
+    Rule,
+    key,
+    named,
+    one_of,
+    require,
+)
 from perfeval.core.settings.scoring import RoiSettings
+
+GPU_COUNT = Rule(
+    "from 0 to 1, or a whole number",
+    lambda count: 0 <= count <= 1 or (count > 1 and count % 1 == 0),
+)
+SPEEDS_MPS = {"face_3d": 5.0, "complete_3d": 1.5, "2d_only": 5.0}
 
 
 @dataclass(frozen=True)
@@ -27,16 +45,17 @@ class NmsSettings:
 
 @dataclass(frozen=True)
 class EdgeSettings:
-    min_length_px: float = 16.0
-    max_rms_m: float = 0.15
-    min_visibility: float = 0.5
+    min_length_px: float = key(16.0, NOT_NEGATIVE)
+    max_rms_m: float = key(0.15, NOT_NEGATIVE)
+    min_visibility: float = key(0.5, ZERO_TO_ONE)
 
 
 @dataclass(frozen=True)
 class RaySettings:
     address: str | None = None  # null: $RAY_ADDRESS, else a cluster on this machine
-    cpus_per_worker: float = 1.0
-    gpus_per_worker: float | None = None  # null: 1 if the cluster has GPUs and device is not cpu
+    cpus_per_worker: float = key(1.0, NOT_NEGATIVE)
+    # null: 1 if the cluster has GPUs and device is not cpu
+    gpus_per_worker: float | None = key(None, GPU_COUNT)
 
 
 @dataclass(frozen=True)
@@ -50,7 +69,7 @@ class InferenceSettings(RoiSettings):
     ray: RaySettings = key(RaySettings())
     nms: NmsSettings = key(NmsSettings())
     edge: EdgeSettings = key(EdgeSettings())
-    threshold_search_conf: float = 0.001
+    threshold_search_conf: float = key(0.001, FINITE)
 
     @property
     def score_floor(self) -> float:
@@ -61,31 +80,41 @@ class InferenceSettings(RoiSettings):
 
 @dataclass(frozen=True)
 class ByteTrackSettings:
-    low_conf: float = 0.1  # its second pass takes detections from here up to conf
-    match_cost: float = 0.8
+    low_conf: float = key(0.1, FINITE)  # its second pass takes those from here up to conf
+    match_cost: float = key(0.8, SHARE)
 
 
 @dataclass(frozen=True)
 class WorldTrackerSettings:
-    lateral_noise_m: float = 0.3
-    bearing_noise_rad: float = 0.004
-    depth_noise_share: float = 0.04  # of a predicted depth
-    height_noise_share: float = 0.1  # of a depth guessed from the class's height
-    width_noise_share: float = 0.1  # of a 2D box's width, for where its object's centre is
+    lateral_noise_m: float = key(0.3, NOT_NEGATIVE)
+    bearing_noise_rad: float = key(0.004, NOT_NEGATIVE)
+    depth_noise_share: float = key(0.04, SHARE)  # of a predicted depth
+    height_noise_share: float = key(0.1, SHARE)  # of a depth guessed from the class's height
+    # Of a 2D box's width, for where its object's centre is.
+    width_noise_share: float = key(0.1, ZERO_TO_ONE)
     # The spread of a new track's velocity, and what is added where there are no ego poses.
-    speed_mps: dict[str, float] = key({"face_3d": 5.0, "complete_3d": 1.5, "2d_only": 5.0})
-    ego_speed_mps: float = 10.0
-    acceleration_per_s: float = 0.3  # the share of that spread by which it drifts in a second
+    speed_mps: dict[str, float] = key(SPEEDS_MPS, named(SPEEDS_MPS, NOT_NEGATIVE))
+    ego_speed_mps: float = key(10.0, NOT_NEGATIVE)
+    # The share of that spread by which it drifts in a second.
+    acceleration_per_s: float = key(0.3, NOT_NEGATIVE)
     # Costs, in squared standard deviations.
-    overlap_cost: float = 4.0
-    class_change_cost: float = 10.0
-    new_track_cost: float = 25.0
+    overlap_cost: float = key(4.0, NOT_NEGATIVE)
+    class_change_cost: float = key(10.0, NOT_NEGATIVE)
+    new_track_cost: float = key(25.0, POSITIVE)
+
+    def check_together(self, prefix: str) -> None:
+        require(
+            self.lateral_noise_m + self.bearing_noise_rad > 0,
+            f"{prefix}lateral_noise_m",
+            self.lateral_noise_m,
+            f"above 0 where {prefix}bearing_noise_rad is 0",
+        )
 
 
 @dataclass(frozen=True)
 class TrackerSettings:
     tracker: str = key("world", one_of("world", "bytetrack", "given"))
     track_3d: bool = True  # false: use only the 2D boxes of the predictions
-    max_lost_s: float = 2.0  # how long a track survives without a detection
+    max_lost_s: float = key(2.0, NOT_NEGATIVE)  # how long a track survives without a detection
     bytetrack: ByteTrackSettings = key(ByteTrackSettings())
     world: WorldTrackerSettings = key(WorldTrackerSettings())

@@ -1,13 +1,16 @@
 """How detections are matched to labels, and what is measured. docs/metrics.md defines the keys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import ceil
 
 from perfeval.core.errors import listing
 from perfeval.core.settings.keys import (
     DISTANCE,
+    FINITE,
     NOT_NEGATIVE,
     POSITIVE,
     SHARE,
+    ZERO_TO_ONE,
     Rule,
     key,
     one_of,
@@ -16,25 +19,41 @@ from perfeval.core.settings.keys import (
 from perfeval.core.settings.labels import LabelSettings
 
 RESERVED_ROI_NAMES = ("fused", "inputs", "nuscenes", "training", "weights")
+MIN_RESAMPLES = 20
+AXIS_ERROR = Rule("from 0 to 90", lambda angle_deg: 0 <= angle_deg <= 90)
+WINDOW = Rule(
+    "[x1,y1,x2,y2] in pixels, with x1 < x2 and y1 < y2, and x2 and y2 above 0",
+    lambda box: len(box) == 4 and max(box[0], 0) < box[2] and max(box[1], 0) < box[3],
+)
 
 
 @dataclass(frozen=True)
 class Roi:
-    focus_range_m: float
-    scale: float | None = None
-    window: list[int] | None = None
+    focus_range_m: float = field(metadata={"rule": POSITIVE})
+    scale: float | None = key(None, SHARE)
+    window: list[int] | None = key(None, WINDOW)  # takes the place of scale
     ckpt: str | None = None
-    conf: float | None = None
+    conf: float | None = key(None, FINITE)
+
+    def check_together(self, prefix: str) -> None:
+        is_placed = self.scale is not None or self.window is not None
+        require(is_placed, f"{prefix}scale", self.scale, "in (0, 1] unless a window is given")
 
 
 @dataclass(frozen=True)
 class RoiSettings:
     roi: dict[str, Roi] = key({}, Rule("at least one ROI", bool))  # conf/roi has the defaults
-    conf: float = key(0.25, Rule("a number", lambda conf: conf == conf))
+    conf: float = key(0.25, FINITE)  # scores may be logits
 
-    def __post_init__(self) -> None:
-        for name, roi in self.roi.items():
-            _check_roi(name, roi)
+    def check_together(self, prefix: str) -> None:
+        for name in self.roi:
+            # The name becomes a folder and a part of every metric key.
+            require(
+                name.isascii() and name.isidentifier() and name not in RESERVED_ROI_NAMES,
+                f"{prefix}roi",
+                name,
+                f"made of letters, digits and _, and not {listing(RESERVED_ROI_NAMES)}",
+            )
 
     def operating_conf(self, roi_name: str) -> float:
         roi_conf = self.roi[roi_name].conf if roi_name in self.roi else None
@@ -43,8 +62,8 @@ class RoiSettings:
 
 @dataclass(frozen=True)
 class FusionSettings:
-    iou: float = 0.5
-    border_px: float = 2.0
+    iou: float = key(0.5, ZERO_TO_ONE)
+    border_px: float = key(2.0, NOT_NEGATIVE)
 
 
 @dataclass(frozen=True)
@@ -53,11 +72,11 @@ class OverlapSettings:
 
     iou: float = key(0.5, SHARE, measure=True)
     # A false positive that overlaps every label less is "background".
-    background_iou: float = key(0.1, POSITIVE)
+    background_iou: float = key(0.1, SHARE)
     fused: bool = key(False, measure=True)  # also score the detections of all ROIs merged
     fusion: FusionSettings = key(FusionSettings())
-    focus_max_lateral_m: float = 5.0
-    focus_max_difficulty: int = 0
+    focus_max_lateral_m: float = key(5.0, POSITIVE)
+    focus_max_difficulty: int = key(0, NOT_NEGATIVE)
 
 
 @dataclass(frozen=True)
@@ -75,18 +94,26 @@ class GroundSettings:
     # Without sample tokens, the frames of one instant lie this close in time.
     merge_time_s: float = key(0.05, DISTANCE, measure=True)
 
+    def check_together(self, prefix: str) -> None:
+        require(
+            self.match != "center" or self.match_distance_m + self.match_distance_share > 0,
+            f"{prefix}match_distance_m",
+            self.match_distance_m,
+            "above 0 where match_distance_share is 0",
+        )
+
 
 @dataclass(frozen=True)
 class ErrorSettings:
     """Which 3D errors are bad cases, and where direct and edge yaw are compared."""
 
     yaw_compare_max_lateral_dist_m: float = key(30.0, POSITIVE, measure=True)
-    yaw_compare_max_depth_m: float = 50.0
-    compare_tie_tolerance: float = key(1e-6, measure=True)
-    yaw_bad_threshold_deg: float = key(5.0, measure=True)
-    horizontal_bad_threshold_m: float = key(0.5, measure=True)  # lateral (x)
-    vertical_bad_threshold_m: float = key(0.5, measure=True)  # depth (z)
-    height_bad_threshold_m: float = key(0.5, measure=True)  # y
+    yaw_compare_max_depth_m: float = key(50.0, POSITIVE)
+    compare_tie_tolerance: float = key(1e-6, NOT_NEGATIVE, measure=True)
+    yaw_bad_threshold_deg: float = key(5.0, AXIS_ERROR, measure=True)
+    horizontal_bad_threshold_m: float = key(0.5, NOT_NEGATIVE, measure=True)  # lateral (x)
+    vertical_bad_threshold_m: float = key(0.5, NOT_NEGATIVE, measure=True)  # depth (z)
+    height_bad_threshold_m: float = key(0.5, NOT_NEGATIVE, measure=True)  # y
 
 
 @dataclass(frozen=True)
@@ -101,7 +128,17 @@ class SliceSettings:
 class BootstrapSettings:
     resamples: int = key(1000, NOT_NEGATIVE)
     level: float = key(0.95, Rule("between 0 and 1", lambda level: 0 < level < 1))
-    min_scenes: int = 10  # for a verdict
+    min_scenes: int = key(10, NOT_NEGATIVE)  # for a verdict
+
+    def check_together(self, prefix: str) -> None:
+        # With fewer, not one resample is expected outside the interval.
+        least = max(MIN_RESAMPLES, ceil(round(1 / (1 - self.level), 6)))
+        require(
+            self.resamples == 0 or self.resamples >= least,
+            f"{prefix}resamples",
+            self.resamples,
+            f"0 for no intervals, or {least} or more at {prefix}level={self.level}",
+        )
 
 
 @dataclass(frozen=True)
@@ -111,18 +148,3 @@ class ScoringSettings(
     """All that turns labels and predictions into figures. A run stores these."""
 
     bootstrap: BootstrapSettings = key(BootstrapSettings())
-
-
-def _check_roi(name: str, roi: Roi) -> None:
-    # The name becomes a folder and a part of every metric key.
-    plain = name.isascii() and name.isidentifier() and name not in RESERVED_ROI_NAMES
-    require(
-        plain, "roi", name, f"made of letters, digits and _, and not {listing(RESERVED_ROI_NAMES)}"
-    )
-    if roi.window is None:
-        fits = roi.scale is not None and 0 < roi.scale <= 1
-        require(fits, f"roi.{name}.scale", roi.scale, "in (0, 1] unless a window is given")
-    else:
-        box = roi.window
-        fits = len(box) == 4 and box[0] < box[2] and box[1] < box[3]
-        require(fits, f"roi.{name}.window", box, "[x1,y1,x2,y2] in pixels, x1 < x2 and y1 < y2")
