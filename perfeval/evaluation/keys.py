@@ -7,6 +7,7 @@ from typing import Any
 from perfeval.core.hashing import text_hash
 
 MAX_KEY_PART_CHARS = 100
+STAND_IN = re.compile(r"na\Z|(?:lt|ge)-?\d")  # how n/a, <20m and >=60m are spelled
 
 
 def metric_key(*parts: str) -> str:
@@ -18,8 +19,9 @@ def _key_part(text: str) -> str:
         "na" if text == "n/a" else re.sub(r"^>=(?=-?\d)", "ge", re.sub(r"^<(?=-?\d)", "lt", text))
     )
     plain = re.sub(r"[^\w.\- ]|^\.", "_", spelled)[:MAX_KEY_PART_CHARS]
-    # Two names that differ only in what MLflow forbids must not share a key.
-    return plain if plain == spelled else f"{plain}-{text_hash(text)[:6]}"
+    # No two names share a key: not those that differ only in what MLflow forbids, nor n/a and na.
+    is_unique = plain == spelled and not STAND_IN.match(text)
+    return plain if is_unique else f"{plain}-{text_hash(text)[:6]}"
 
 
 def flattened(
