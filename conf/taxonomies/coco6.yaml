@@ -20,3 +20,10 @@ mapping:
   vehicle.car: car
   vehicle.motorcycle: motorcycle
   vehicle.truck: truck
+  # T4
+  pedestrian.adult: person
+  pedestrian.child: person
+  pedestrian.construction_worker: person
+  pedestrian.police_officer: person
+  vehicle.bus: bus
+  vehicle.bus (bendy & rigid): bus

@@ -29,3 +29,11 @@ mapping:
   vehicle.motorcycle: motorcycle
   vehicle.trailer: trailer
   vehicle.truck: truck
+  # T4
+  pedestrian.adult: pedestrian
+  pedestrian.child: pedestrian
+  pedestrian.construction_worker: pedestrian
+  pedestrian.police_officer: pedestrian
+  movable_object.traffic_cone: traffic_cone
+  vehicle.bus: bus
+  vehicle.bus (bendy & rigid): bus

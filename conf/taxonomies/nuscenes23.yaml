@@ -38,3 +38,17 @@ mapping:
   construction_vehicle: vehicle.construction
   barrier: movable_object.barrier
   traffic_cone: movable_object.trafficcone
+  # T4
+  pedestrian.adult: human.pedestrian.adult
+  pedestrian.child: human.pedestrian.child
+  pedestrian.construction_worker: human.pedestrian.construction_worker
+  pedestrian.personal_mobility: human.pedestrian.personal_mobility
+  pedestrian.police_officer: human.pedestrian.police_officer
+  pedestrian.stroller: human.pedestrian.stroller
+  pedestrian.wheelchair: human.pedestrian.wheelchair
+  movable_object.traffic_cone: movable_object.trafficcone
+  static_object.bicycle rack: static_object.bicycle_rack
+  vehicle.bus: vehicle.bus.rigid
+  vehicle.bus (bendy & rigid): vehicle.bus.rigid
+  vehicle.ambulance: vehicle.emergency.ambulance
+  vehicle.police: vehicle.emergency.police

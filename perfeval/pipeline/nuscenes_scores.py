@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from perfeval.core.mapping import in_rank_order, map_detections
 from perfeval.core.rois import serving, whole_image_roi
@@ -25,7 +26,7 @@ def nuscenes_scores(inputs: Inputs) -> dict[str, Any]:
     dataset, submitted = inputs.dataset, inputs.predictions.world
     if dataset.world is None or dataset.generated:
         return {}
-    frames, taxonomy = dataset.frames, load_taxonomy("nuscenes10")
+    frames, taxonomy = dataset.frames, official_taxonomy(inputs.taxonomy)
     predicted = _merged_into_world(inputs, taxonomy) if submitted is None else submitted
     if predicted is None:
         return {}
@@ -33,7 +34,27 @@ def nuscenes_scores(inputs: Inputs) -> dict[str, Any]:
     boxes = official_boxes(dataset.world(), predicted, samples, taxonomy)
     scores = {} if submitted is None else {"nuscenes": official_scores(boxes)}
     in_view = camera_view_scores(boxes, frames, range_slices(inputs.config.bins))
+    names = sorted(predicted["cls_name"].unique())
+    in_view["names_without_class"] = [name for name in names if taxonomy.target(name) is None]
     return {**scores, "nuscenes_camera_view": in_view}
+
+
+def official_taxonomy(users: Taxonomy) -> Taxonomy:
+    """The ten classes. nuScenes' own names stay as the devkit has them, whatever a user merges.
+
+    Any other name goes where its class in the user's taxonomy does: by that class's name, or
+    else by the names that map into it, if they agree.
+    """
+    ten, all_names = load_taxonomy("nuscenes10"), load_taxonomy("nuscenes23")
+    members: dict[str, list[str]] = {}
+    for name, target in users.known.items():
+        members.setdefault(target, []).append(name)
+    added = {}
+    for target, names in members.items():
+        official = ten.targets([target]) or ten.targets(names)
+        if len(official) == 1:
+            added |= {name: official[0] for name in names if all_names.target(name) is None}
+    return replace(ten, mapping=ten.mapping | added)
 
 
 def _merged_into_world(inputs: Inputs, taxonomy: Taxonomy) -> pd.DataFrame | None:

@@ -52,7 +52,7 @@ def official_boxes(
         boxes = boxes[boxes["sample_token"].isin(samples)].reset_index(drop=True)
         ego_m = floats(world.ego_positions.loc[boxes["sample_token"]], ["x", "y"])
         boxes = boxes.assign(
-            cls_name=boxes["cls_name"].map(taxonomy.target),
+            cls_name=np.array([*taxonomy.names, None])[taxonomy.class_ids(boxes["cls_name"])],
             range_m=np.linalg.norm(floats(boxes, ["x", "y"]) - ego_m, axis=1),
         )
         in_range = boxes["range_m"] < boxes["cls_name"].map(settings.class_range).astype(float)
