@@ -1,19 +1,42 @@
 """The windows of ROIs, and what each sees of labels and detections. Row order is kept."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
+from perfeval.core.errors import InputError
 from perfeval.core.geometry import Floats, Mask
-from perfeval.core.geometry.windows import clip_to, pixel_windows, scaled_windows
+from perfeval.core.geometry.windows import (
+    area_px,
+    clip_to,
+    pixel_windows,
+    scaled_windows,
+    shifted_windows,
+)
 from perfeval.core.settings.scoring import Roi, RoiSettings
 from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of, floats, image_windows, ints
 
 
+@dataclass(frozen=True)
+class ShiftedRoi(Roi):
+    """Of a run of format 1, which moved a window onto the image, and ran its model on that."""
+
+
 def roi_windows(frames: pd.DataFrame, roi: Roi) -> Floats:
     image_size = floats(frames, IMAGE_SIZE)
-    if roi.window is not None:
-        return pixel_windows(image_size, roi.window)
-    return scaled_windows(image_size, floats(frames, ["cx", "cy"]), roi.scale or 1.0)
+    if roi.window is None:
+        return scaled_windows(image_size, floats(frames, ["cx", "cy"]), roi.scale or 1.0)
+    if isinstance(roi, ShiftedRoi):
+        return shifted_windows(image_size, roi.window)
+    windows = pixel_windows(image_size, roi.window)
+    if (empty := area_px(windows) == 0).any():
+        frame = frames[empty].iloc[0]
+        raise InputError(
+            f"An ROI's window={roi.window} is wholly outside the frame {frame['frame_name']}, of"
+            f" {frame['width']:.0f} x {frame['height']:.0f} pixels. Give one on the image."
+        )
+    return windows
 
 
 def whole_image_roi(frames: pd.DataFrame, settings: RoiSettings) -> str | None:

@@ -3,12 +3,34 @@
 import numpy as np
 import pandas as pd
 
-from perfeval.core.geometry import Floats
+from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.overlap import survivors
-from perfeval.core.settings.scoring import FusionSettings
+from perfeval.core.rois import clipped
+from perfeval.core.settings.scoring import FusionSettings, ScoringSettings
 from perfeval.core.tables import BOX_2D, floats, image_windows, ints, positions
 
 FUSED = "fused"
+
+
+def fused_conf(settings: ScoringSettings) -> float:
+    return min(map(settings.operating_conf, settings.roi))
+
+
+def held_back(
+    detections: pd.DataFrame, windows: dict[str, Floats], settings: ScoringSettings
+) -> Mask:
+    """Those that reach the view's conf, but not that of their own ROI.
+
+    A box that was made on the whole image has the lowest conf of the ROIs that take it.
+    """
+    lowest, needed = fused_conf(settings), np.full(len(detections), np.nan)
+    for name, roi_windows in windows.items():
+        share = clipped(detections, roi_windows)[1]
+        inside = (share >= settings.ignore.min_inside_share) & (share > 0)
+        taken = np.where(detections["roi"].isna(), inside, detections["roi"] == name)
+        needed[taken] = np.fmin(needed[taken], settings.operating_conf(name))
+    confidence = floats(detections, "confidence")
+    return (confidence >= lowest) & (confidence < np.where(np.isnan(needed), settings.conf, needed))
 
 
 def fuse(

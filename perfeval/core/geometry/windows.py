@@ -41,6 +41,12 @@ def scaled_windows(image_size: Floats, principal_point: Floats, scale: float) ->
 
 
 def pixel_windows(image_size: Floats, window: list[int]) -> Floats:
+    """The part of the window that is on each image."""
+    return np.clip(np.array(window, float), 0, np.tile(image_size, 2))
+
+
+def shifted_windows(image_size: Floats, window: list[int]) -> Floats:
+    """The window, moved until it is on each image."""
     corner = np.array(window[:2], float)
     return _inside_image(corner, np.minimum(np.array(window[2:]) - corner, image_size), image_size)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.rois import detections_through, labels_through, roi_windows, serving
 from perfeval.core.tables import image_windows
-from perfeval.evaluation.fusion import FUSED, fuse
+from perfeval.evaluation.fusion import FUSED, fuse, fused_conf, held_back
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.overlaps import covered_shares, overlapping_pairs
 from perfeval.evaluation.pairs import Pairs
@@ -27,7 +27,7 @@ def views(inputs: Inputs) -> Iterator[Protocol]:
     for name in settings.roi:
         yield RoiProtocol(name, settings.operating_conf(name), settings, inputs.taxonomy)
     if settings.fused:
-        yield FusedProtocol(FUSED, settings.conf, settings, inputs.taxonomy)
+        yield FusedProtocol(FUSED, fused_conf(settings), settings, inputs.taxonomy)
 
 
 @dataclass(frozen=True)
@@ -91,5 +91,7 @@ class FusedProtocol(RoiProtocol):
 
     def candidates(self, scenes: Scenes) -> Candidates:
         windows = {name: roi_windows(scenes.frames, roi) for name, roi in self.settings.roi.items()}
-        fused = fuse(scenes.detections, scenes.frames, windows, self.settings.fusion)
+        # Before merging, so that a box that its ROI rejects cannot displace another ROI's.
+        offered = scenes.detections[~held_back(scenes.detections, windows, self.settings)]
+        fused = fuse(offered, scenes.frames, windows, self.settings.fusion)
         return super().candidates(replace(scenes, detections=fused))
