@@ -25,6 +25,10 @@ def figures(scored):
     return scored.measures[0].figures
 
 
+def check(result, name):
+    return next(check for check in result.checks if check.name == name)
+
+
 def sequence(count):
     return {
         "frame_name": [f"f{n}" for n in range(count)],
@@ -125,14 +129,46 @@ def test_ids_that_are_only_ranks_are_noticed():
         for k in range(count)
     ]
     ranks = [box | {"track_id": int(box["track_id"][-1]) + 1} for box in labels]
-    assert (
-        tracked(*write_tables(labels, ranks, sequence(5)), "tracker=given").checks[-1].status
-        == "warn"
-    )
-    assert (
-        tracked(*write_tables(labels, labels, sequence(5)), "tracker=given").checks[-1].status
-        == "pass"
-    )
+    for found, status in ((ranks, "warn"), (labels, "pass")):
+        result = tracked(*write_tables(labels, found, sequence(5)), "tracker=given")
+        assert check(result, "track_resets").status == status
+
+
+def walking(box, cls, track_id):
+    return [flat(box, f"f{n}", cls, track_id=track_id) for n in range(3)]
+
+
+@pytest.mark.parametrize("tracker", ["given", "world"])
+def test_a_track_on_a_label_that_is_not_moving_is_neither_right_nor_wrong(tracker):
+    labels = walking((100, 300, 160, 500), "human.pedestrian.adult", 1)
+    labels += walking((900, 400, 940, 500), "human.pedestrian.child", 2)
+    found = [label | {"cls_name": "pedestrian"} for label in labels]
+    words = write_tables(labels, found, sequence(3))
+    result = tracked(*words, "taxonomy=nuscenes23", f"tracker={tracker}")
+    for measure in result.scored.measures:
+        assert [measure.figures[key] for key in ("mota", "idf1", "num_objects")] == [1, 1, 3]
+    said = check(result, "moving_classes")
+    assert said.status == "warn"
+    assert "human.pedestrian.child (3)" in said.detail
+
+
+def test_a_label_that_is_not_moving_excuses_one_track_and_only_one_that_matches_it():
+    barrier = 800, 400, 1400, 520
+    labels = walking((100, 300, 160, 500), "pedestrian", 1) + walking(barrier, "barrier", 2)
+    found = labels[:3] + walking(barrier, "car", 2) + walking(barrier, "car", 3)
+    found += walking((900, 410, 940, 510), "pedestrian", 4) + walking(barrier, "barrier", 5)
+    words = write_tables(labels, found, sequence(3))
+    result = tracked(*words, "taxonomy=nuscenes10", "tracker=given")
+    assert figures(result.scored)["num_false_positives"] == 6
+    assert "not tracked: barrier (3)" in check(result, "moving_classes").detail
+
+
+def test_class_names_in_lower_case_are_tracked():
+    labels = walking((100, 300, 160, 500), "Pedestrian", 1) + walking((500, 0, 700, 99), "Car", 2)
+    found = [label | {"cls_name": label["cls_name"].lower()} for label in labels]
+    result = tracked(*write_tables(labels, found, sequence(3)), "taxonomy=kitti", "tracker=given")
+    assert figures(result.scored)["mota"] == 1
+    assert check(result, "moving_classes").status == "pass"
 
 
 def test_frames_without_identities_are_refused():

@@ -1,0 +1,104 @@
+"""Which labels and detections take part in tracking: those of moving classes in the first ROI."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.errors import InputError, listing
+from perfeval.core.mapping import ANY_CLASS, in_rank_order
+from perfeval.core.rois import detections_through, labels_through, roi_windows
+from perfeval.core.tables import ints
+from perfeval.evaluation.checks import Check
+from perfeval.evaluation.inputs import Inputs
+
+
+@dataclass(frozen=True)
+class TrackingBoxes:
+    labels: pd.DataFrame  # those that count
+    ignored: pd.DataFrame
+    static_labels: pd.DataFrame  # of classes that are not `moving`
+    detections: pd.DataFrame
+    static_detections: pd.DataFrame
+    conf: float
+
+
+def tracking_boxes(inputs: Inputs, tracker: str) -> TrackingBoxes:
+    settings = inputs.config
+    roi_name, roi = next(iter(settings.roi.items()))
+    windows, min_share = roi_windows(inputs.dataset.frames, roi), settings.ignore.min_inside_share
+    labels, ignored = labels_through(windows, inputs.labels.rows, min_share)
+    ranked = in_rank_order(inputs.detections.rows)
+    detections = detections_through(windows, ranked, roi_name, min_share)
+
+    moving = np.array([traits.moving for traits in inputs.taxonomy.classes.values()])
+    classed = pd.concat([labels, ignored[ignored["cls_id"] != ANY_CLASS]], ignore_index=True)
+    is_tracked = moving[ints(detections, "cls_id")]
+    boxes = TrackingBoxes(
+        labels[moving[ints(labels, "cls_id")]],
+        ignored,
+        classed[~moving[ints(classed, "cls_id")]],
+        detections[is_tracked],
+        detections[~is_tracked],
+        settings.operating_conf(roi_name),
+    )
+    confident = boxes.detections[boxes.detections["confidence"] >= boxes.conf]
+    _refuse_untrackable(inputs, boxes.labels, confident, tracker)
+    return boxes
+
+
+def moving_classes(boxes: TrackingBoxes, class_names: list[str]) -> Check:
+    """Names what tracking does not score, because its class is not `moving`."""
+    labels = boxes.static_labels[~boxes.static_labels["ignored"]]
+    detections = boxes.static_detections[boxes.static_detections["confidence"] >= boxes.conf]
+    findings = []
+    for rows, fate in (
+        (labels, "Labels that are ignored, so that a track on one is neither right nor wrong"),
+        (detections, "Predictions that are not tracked"),
+    ):
+        counts = rows["cls_id"].value_counts().sort_index()
+        named = [f"{class_names[n]} ({count:,})" for n, count in counts.to_dict().items()]
+        if named:
+            findings.append(f"{fate}: {listing(named)}.")
+    if not findings:
+        return Check("moving_classes", "pass", "Every box is of a class that is `moving`.")
+    cure = "To score a class, give it `moving: true` in a taxonomy."
+    return Check(
+        "moving_classes", "warn", " ".join(["Only `moving` classes count.", *findings, cure])
+    )
+
+
+def _refuse_untrackable(
+    inputs: Inputs, labels: pd.DataFrame, detections: pd.DataFrame, tracker: str
+) -> None:
+    frames, source = inputs.dataset.frames, inputs.dataset.source
+    if labels.empty:
+        raise InputError(
+            f"{source} has no labels of a class that is `moving` in"
+            f" taxonomy={inputs.taxonomy.name}. Give those to track `moving: true` in a taxonomy."
+        )
+    if (
+        labels["track_id"].isna().any()
+        or not inputs.dataset.has_scenes
+        or frames["time_s"].isna().any()
+    ):
+        raise InputError(
+            f"track needs scenes, times and track ids, which {source} lacks. Use nuScenes,"
+            " kitti_tracking, or a table with them."
+        )
+    if frames.duplicated(["scene", "camera", "time_s"]).any():
+        raise InputError(
+            f"{source} has two frames of one scene and camera at the same time. Correct them."
+        )
+    if tracker == "given" and detections["track_id"].isna().any():
+        raise InputError("tracker=given needs a track id on every prediction. Use tracker=world.")
+    for name, rows in (
+        (source, labels),
+        ("predictions", detections if tracker == "given" else labels[:0]),
+    ):
+        if (twice := rows[rows.duplicated(["sample_index", "track_id"])]).size:
+            frame = frames["frame_name"].iloc[twice["sample_index"].iloc[0]]
+            raise InputError(
+                f"{name}: frame {frame} has the track id {twice['track_id'].iloc[0]} twice."
+                " Remove one."
+            )
