@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 
 import pandas as pd
 
+from perfeval.comparison.format_1 import with_conditions_of
 from perfeval.core.errors import InputError, listing
 from perfeval.core.rois import roi_windows
 from perfeval.core.settings.keys import measure_keys
@@ -14,17 +15,26 @@ from perfeval.evaluation.inputs import Inputs
 from perfeval.store.scored_run import ScoredRun
 from perfeval.store.settings import as_settings
 
+AGAIN = (
+    "If they were, make {} again: it is from an earlier release, which read its input differently."
+)
+
 
 def aligned(run_a: ScoredRun, run_b: ScoredRun) -> tuple[Inputs, Inputs]:
     """A key that one run is too old to hold is as the other has it."""
     a, b = (
-        replace(run.inputs, config=as_settings(other.keys | run.keys, run.folder))
+        replace(
+            run.inputs, config=as_settings(other.keys | run.keys, run.folder, run.format_version)
+        )
         for run, other in ((run_a, run_b), (run_b, run_a))
     )
+    cure = "Run both with the same settings."
+    if run_a.format_version < 2 <= run_b.format_version:
+        a, cure = with_conditions_of(a, b), f"{cure} {AGAIN.format('a')}"
+    elif run_b.format_version < 2 <= run_a.format_version:
+        b, cure = with_conditions_of(b, a), f"{cure} {AGAIN.format('b')}"
     if difference := next(_differences(a, b), None):
-        raise InputError(
-            f"a and b cannot be compared: {difference}. Run both with the same settings."
-        )
+        raise InputError(f"a and b cannot be compared: {difference}. {cure}")
     if run_a.format_version < 2:
         a = _with_motion_of(a, b)
     elif run_b.format_version < 2:
@@ -64,13 +74,14 @@ def _differences(a: Inputs, b: Inputs) -> Iterator[str]:
     if "none" in (a.config.match, b.config.match):
         keys_b |= {entry.name: keys_a.get(entry.name) for entry in fields(GroundSettings)}
     for name, value in keys_a.items():
-        if keys_b[name] != value:
+        if keys_b[name] != value and str(keys_b[name]) != str(value):  # format 1 took NaN
             yield f"{name} is {value} in a and {keys_b[name]} in b"
     for name in a.config.roi:
         window_a = roi_windows(frames_a, a.config.roi[name])
         window_b = roi_windows(frames_b, b.config.roi[name])
-        if (window_a != window_b).any():
-            yield f"the ROI {name} is {window_a[0].tolist()} in a and {window_b[0].tolist()} in b"
+        if (differs := (window_a != window_b).any(axis=1)).any():
+            in_a, in_b = window_a[differs][0].tolist(), window_b[differs][0].tolist()
+            yield f"the ROI {name} is {in_a} in a and {in_b} in b"
     labels_a, labels_b = (
         inputs.labels.rows.drop(columns=["gt_index", "source_row", *CAMERA_VELOCITY]).round(6)
         for inputs in (a, b)

@@ -1,7 +1,7 @@
 """The comparison of two stored runs, with no new inference."""
 
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from perfeval.comparison.alignment import aligned, slices_of_both
 from perfeval.comparison.deltas import Delta, deltas_of
+from perfeval.comparison.format_1 import tracked_again, with_taxonomy_of
 from perfeval.comparison.gate import Evidence, Rule, Ruling, check_conditions, judge
 from perfeval.comparison.pairing import Pair
 from perfeval.comparison.regressions import regressions
@@ -23,7 +24,7 @@ from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE, pooled_measures
 from perfeval.io.textfiles import read_parquet
 from perfeval.store.matches import read_matches
-from perfeval.store.scored_run import load_run
+from perfeval.store.scored_run import ScoredRun, load_run
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def compare(
     folders: tuple[Path, Path], rules: list[Rule], bootstrap: BootstrapSettings, seed: int
 ) -> Comparison:
     with ThreadPoolExecutor(2) as pool:
-        runs = list(pool.map(load_run, folders))
+        run_a, run_b = pool.map(load_run, folders)
+        runs = with_taxonomy_of(run_a, run_b), with_taxonomy_of(run_b, run_a)
         tracked_a, tracked_b = ((folder / COUNTS_FILE).exists() for folder in folders)
         if tracked_a != tracked_b:
             raise InputError(
@@ -66,12 +68,29 @@ def compare(
         resamples = Resamples.of_scenes(frames["scene"].nunique(), bootstrap.resamples, seed)
         if not tracked_a:
             views_a, views_b = pool.map(_outcomes, folders, (a, b))
-            return _of_views(a, b, views_a, views_b, rules, Evidence(resamples, bootstrap), pool)
+            found = _of_views(a, b, views_a, views_b, rules, Evidence(resamples, bootstrap), pool)
+            return replace(found, notes=[*found.notes, *_notes(runs)])
     first, second = (
-        pooled_measures(read_parquet(folder / COUNTS_FILE), frames, resamples) for folder in folders
+        pooled_measures(counts, frames, resamples) for counts in map(_counts, runs, (a, b))
     )
     evidence = Evidence(resamples, bootstrap, list(deltas_of("", first, second, bootstrap)))
-    return Comparison(a, b, evidence.deltas, [judge(rule, evidence) for rule in rules])
+    rulings = [judge(rule, evidence) for rule in rules]
+    return Comparison(a, b, evidence.deltas, rulings, notes=_notes(runs))
+
+
+def _notes(runs: tuple[ScoredRun, ScoredRun]) -> list[str]:
+    return [
+        f"{side} is from an earlier release. It was scored again from its stored predictions, so"
+        " its figures may differ from its own report."
+        for side, run in zip("ab", runs, strict=True)
+        if run.format_version < 2
+    ]
+
+
+def _counts(run: ScoredRun, inputs: Inputs) -> pd.DataFrame:
+    if run.format_version < 2:
+        return tracked_again(run, inputs)
+    return read_parquet(run.folder / COUNTS_FILE)
 
 
 def _outcomes(folder: Path, inputs: Inputs) -> dict[str, Outcomes]:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfeval.core.dataset import Dataset
-from perfeval.core.errors import InputError
+from perfeval.core.errors import InputError, listing
 from perfeval.core.mapping import map_detections, map_labels
-from perfeval.core.predictions import Predictions
+from perfeval.core.predictions import LABELS_ORIGIN, Predictions
 from perfeval.core.rois import roi_windows
 from perfeval.core.tables import DETECTIONS, conform
+from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
 from perfeval.formats.table.predictions import (
@@ -43,7 +44,8 @@ def store_inputs(out: Path, inputs: Inputs) -> None:
     write_config(out, inputs.config)
 
 
-def load_run(out: Path) -> ScoredRun:
+def load_run(out: Path, taxonomy: Taxonomy | None = None) -> ScoredRun:
+    """With a `taxonomy`, its labels and predictions are mapped by that in place of its own."""
     summary, folder = read_summary(out), out / INPUTS_FOLDER
     if not folder.is_dir():
         raise InputError(
@@ -52,7 +54,8 @@ def load_run(out: Path) -> ScoredRun:
         )
     version = summary.get("format_version", 1)
     keys = read_keys(out, version)
-    settings, taxonomy = as_settings(keys, out), load_taxonomy(folder / "taxonomy.yaml")
+    settings = as_settings(keys, out, version)
+    taxonomy = taxonomy or load_taxonomy(folder / "taxonomy.yaml")
     dataset = Dataset(
         family=summary["data"]["family"],
         source=str(out),
@@ -75,4 +78,11 @@ def load_run(out: Path) -> ScoredRun:
         map_detections(rows, dataset.frames, taxonomy),
         [Check(**check) for check in summary["checks"]],
     )
+    if origin.name == LABELS_ORIGIN and (
+        mapped_since := sorted(summary["unmapped"]["labels"].keys() - inputs.labels.unmapped.keys())
+    ):
+        raise InputError(
+            f"{out} scored the labels against themselves, without {listing(mapped_since)}, which"
+            " had no mapping then. Make that run again."
+        )
     return ScoredRun(out, version, keys, inputs)

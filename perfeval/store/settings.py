@@ -5,14 +5,16 @@ when a key is renamed, or when its default does not give what earlier runs did.
 """
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from perfeval.core.errors import InputError, refuse_newer_format
-from perfeval.core.settings.scoring import ScoringSettings
+from perfeval.core.rois import ShiftedRoi
+from perfeval.core.settings.models import TrackerSettings
+from perfeval.core.settings.scoring import Roi, ScoringSettings
 from perfeval.store.folder import FORMAT_VERSION, INPUTS_FOLDER, read_config, write_config
 
 FILE_NAME = f"{INPUTS_FOLDER}/settings.yaml"
@@ -53,8 +55,17 @@ def read_keys(out: Path, folder_version: int) -> Keys:
     return keys
 
 
-def as_settings(keys: Keys, out: Path) -> ScoringSettings:
-    return _converted(keys, ScoringSettings, out)
+def as_settings(keys: Keys, out: Path, folder_version: int = FORMAT_VERSION) -> ScoringSettings:
+    """They are not held to today's rules: what a run was made with has to open."""
+    settings = _converted(keys, ScoringSettings, out)
+    if folder_version >= 2:
+        return settings
+    rois: dict[str, Roi] = {name: ShiftedRoi(**asdict(roi)) for name, roi in settings.roi.items()}
+    return replace(settings, roi=rois)
+
+
+def read_tracker_settings(out: Path) -> TrackerSettings:
+    return _converted(read_config(out), TrackerSettings, out)
 
 
 def _converted(keys: Keys, kind: type[Converted], out: Path) -> Converted:
