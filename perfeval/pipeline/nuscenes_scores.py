@@ -49,7 +49,7 @@ def official_taxonomy(users: Taxonomy) -> Taxonomy:
     members: dict[str, list[str]] = {}
     for name, target in users.known.items():
         members.setdefault(target, []).append(name)
-    added = {}
+    added: dict[str, str] = {}
     for target, names in members.items():
         official = ten.targets([target]) or ten.targets(names)
         if len(official) == 1:

@@ -15,7 +15,7 @@ from perfeval.comparison.comparing import compare
 from perfeval.comparison.format_1 import with_unknown_conditions
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.formats.taxonomies import load_taxonomy
-from perfeval.store.folder import write_summary
+from perfeval.store.folder import read_summary, write_json, write_summary
 from perfeval.store.scored_run import load_run, store_inputs
 from tests.support import CHECKOUT, perfeval
 
@@ -93,6 +93,14 @@ def test_a_class_that_is_merged_only_now_is_refused():
     with pytest.raises(InputError, match=r"taxonomies differ.*make a again"):
         unchanged("without_3d", today("taxonomy=nuscenes10.yaml"))
     assert "truck" not in load_taxonomy("today/inputs/taxonomy.yaml").classes
+
+
+def test_labels_that_were_scored_against_themselves_without_a_name_are_refused():
+    folder = Path(today("predictions=ground_truth"))
+    summary = read_summary(folder)
+    write_json(folder / "summary.json", summary | {"unmapped": {"labels": {"CAR": 3}}})
+    with pytest.raises(InputError, match=r"without CAR.*Make that run again"):
+        load_run(folder)
 
 
 def test_fused_is_made_anew_with_each_rois_conf():

@@ -56,8 +56,8 @@ def moving_classes(boxes: TrackingBoxes, class_names: list[str]) -> Check:
         (labels, "Labels that are ignored, so that a track on one is neither right nor wrong"),
         (detections, "Predictions that are not tracked"),
     ):
-        counts = rows["cls_id"].value_counts().sort_index()
-        named = [f"{class_names[n]} ({count:,})" for n, count in counts.to_dict().items()]
+        counts = np.bincount(ints(rows, "cls_id"))
+        named = [f"{class_names[n]} ({counts[n]:,})" for n in np.flatnonzero(counts)]
         if named:
             findings.append(f"{fate}: {listing(named)}.")
     if not findings:
