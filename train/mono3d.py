@@ -20,7 +20,12 @@ from perfeval.inference.predicting import predict
 from perfeval.inference.ultralytics.detectors import YoloDetector
 from perfeval.inference.ultralytics.mono3d import Mono3DModel
 from perfeval.inference.ultralytics.runtime import torch_device
-from perfeval.inference.ultralytics.weights import load_network, read_checkpoint, save_plain
+from perfeval.inference.ultralytics.weights import (
+    IMGSZ_ATTRIBUTE,
+    load_network,
+    read_checkpoint,
+    save_plain,
+)
 from perfeval.io.console import progress
 from perfeval.pipeline.analysis import roi_figures
 from perfeval.pipeline.inputs import assemble
@@ -84,6 +89,7 @@ class Trainer:
         network = load_network(last) if start is None else with_3d_heads(start, job.taxonomy.names)
         network.model[-1].log_mean_size_m[:] = torch.tensor(self.samples.log_mean_sizes_m())
         setattr(network, TRAINING_ATTRIBUTE, job.training)
+        setattr(network, IMGSZ_ATTRIBUTE, config.imgsz)
         for name, values in network.named_parameters():
             values.requires_grad = ".dfl." not in name
         self.network: Any = network.to(self.device, memory_format=torch.channels_last)

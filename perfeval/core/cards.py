@@ -26,6 +26,12 @@ class Card(msgspec.Struct, frozen=True):
     hash: str | None
     classes: list[str]
     training: Training | None = None
+    # The width and height that each crop was fitted into. None for a user's own detector, and in
+    # what format 1 stored.
+    input_px: tuple[int, int] | None = None
+    has_nms: bool = False  # an export that suppresses and cuts off its own output
+    score_floor: float | None = None  # where it cuts, if the file tells
+    doubts: list[str] = []  # about how it is run; each follows its name, and has a cure
 
 
 def read_training(stored: dict[str, Any] | None, source: object) -> Training | None:

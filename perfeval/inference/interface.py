@@ -32,6 +32,9 @@ class Detections:
     edge_yaw: ArrayLike | None = None
     edge_length: ArrayLike | None = None
     edge_confident: ArrayLike | None = None
+    # How many more there were, if the detector has dropped some itself.
+    not_finite: int = 0
+    over_cap: int = 0
 
 
 class Detector(Protocol):

@@ -1,5 +1,6 @@
 """How a crop becomes a network's input: scaled to fit, then padded, as Ultralytics does it."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -10,6 +11,10 @@ from perfeval.io.images import Pixels
 
 PADDING_GREY = 114
 STRIDE_PX = 32
+
+
+def whole_strides_px(size_px: int, stride_px: int = STRIDE_PX) -> int:
+    return math.ceil(size_px / stride_px) * stride_px
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,14 @@ from importlib.util import find_spec
 from perfeval.core.errors import InputError
 from perfeval.core.settings.models import EdgeSettings, InferenceSettings, NmsSettings
 
+USUAL_IMGSZ = 640
+
 
 @dataclass(frozen=True)
 class Settings:
     """All that changes a model's output, apart from its weights and its input."""
 
-    imgsz: int
+    imgsz: int | None  # None: the size that the model was trained or exported at
     device: str | None
     half: bool
     nms: NmsSettings

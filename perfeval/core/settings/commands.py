@@ -83,6 +83,7 @@ class TrainConfig(AnalyzeConfig):
     init: str = "yolov8s"  # what mono3d starts from: any of those
     train_split_file: str | None = None  # data.split_file is for validation
     split: str | None = key(None, one_of("val", "test"))  # to validate on
+    imgsz: int = key(640, Rule("32 or more", lambda size: size >= 32))
     epochs: int = key(40, ONE_OR_MORE)
     batch: int = key(16, ONE_OR_MORE)
     patience: int = 15
@@ -111,7 +112,7 @@ class TrackConfig(TrackerSettings, AnalyzeConfig):
 
 @dataclass(frozen=True)
 class LatencyConfig(AnalyzeConfig):
-    imgsz: int = key(640, Rule("a multiple of 32", lambda size: size > 0 and size % 32 == 0))
+    imgsz: int | None = key(None, Rule("a multiple of 32", lambda px: px > 0 and px % 32 == 0))
     engines: list[str] = key(list(ENGINES), KNOWN_ENGINES)
     warmup: int = 20
     runs: int = key(200, ONE_OR_MORE)

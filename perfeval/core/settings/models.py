@@ -41,7 +41,7 @@ class RaySettings:
 
 @dataclass(frozen=True)
 class InferenceSettings(RoiSettings):
-    imgsz: int = key(640, Rule("32 or more", lambda size: size >= 32))
+    imgsz: int | None = key(None, Rule("32 or more", lambda size: size >= 32))  # null: the model's
     device: str | None = None
     batch: int = key(8, ONE_OR_MORE)
     half: bool = False

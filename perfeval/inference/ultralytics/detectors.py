@@ -1,18 +1,18 @@
 """Ultralytics detectors in any of their formats, and mono3d, which is one with more outputs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 import torchvision  # noqa: F401  Ultralytics uses its fast NMS only if it is already imported.
-from ultralytics import RTDETR
 from ultralytics.nn.autobackend import AutoBackend
-from ultralytics.nn.modules.head import RTDETRDecoder
 from ultralytics.utils.nms import non_max_suppression
+from ultralytics.utils.ops import xywh2xyxy, xywhr2xyxyxyxy
 
-from perfeval.core.cards import TRAINING_ATTRIBUTE, read_training
 from perfeval.core.errors import InputError, first_line
 from perfeval.core.geometry import Floats
 from perfeval.core.geometry.cameras import Cameras
@@ -21,54 +21,62 @@ from perfeval.inference.interface import Crop, Detections, Detector
 from perfeval.inference.letterbox import Letterbox
 from perfeval.inference.options import Settings
 from perfeval.inference.ultralytics.runtime import torch_device
-from perfeval.inference.ultralytics.weights import load_network
+from perfeval.inference.ultralytics.traits import EXPORT_AGAIN, network_or_export, traits_of
+from perfeval.io.images import Pixels
+
+BOX, SCORE, CLASS = slice(0, 4), 4, 5  # of a detection's row; what else a model gives follows
+ROW_WIDTH = 6
 
 
 def open_checkpoint(path: Path, settings: Settings) -> Detector:
-    if path.suffix != ".pt":
-        return YoloDetector(path, settings)
-    network = load_network(path)
-    if isinstance(network.model[-1], RTDETRDecoder):
-        return RtDetrDetector(path, settings)
-    return YoloDetector(network, settings)
+    return YoloDetector(network_or_export(path), settings)
 
 
 class YoloDetector:
-    """Its three steps are separate, so that `latency` can time each."""
+    """Also RT-DETR. Its three steps are separate, so that `latency` can time each."""
 
     def __init__(self, model: Path | torch.nn.Module, settings: Settings) -> None:
         self.settings = settings
-        self.training = read_training(getattr(model, TRAINING_ATTRIBUTE, None), "the checkpoint")
+        self.traits = traits_of(model, settings.imgsz)
+        self.class_names = self.traits.card.classes
+        self.source = model if isinstance(model, Path) else "the checkpoint"
         device = torch_device(settings.device)
-        source = str(model) if isinstance(model, Path) else model
         try:
-            self.backend = AutoBackend(source, device, fp16=settings.half, verbose=False).eval()
+            self.backend = AutoBackend(
+                str(model) if isinstance(model, Path) else model,
+                device,
+                fp16=settings.half,
+                verbose=False,
+                end2end=False,  # of a model with two heads, `predict` and `export` take NMS's
+            ).eval()
         except Exception as error:  # each runtime has exceptions of its own
             raise InputError(
-                f"ckpt: {model} cannot be loaded: {first_line(error)} Give a .pt, or an"
+                f"ckpt: {self.source} cannot be loaded: {first_line(error)} Give a .pt, or an"
                 " Ultralytics export whose runtime is installed."
             ) from error
-        if self.backend.task in ("obb", "classify"):
-            raise InputError(f"ckpt: {model} is for the task {self.backend.task}. Give a detector.")
-        self.class_names = list(self.backend.names.values())
-        # An export has the one input size that it was made for.
-        fixed = self.backend.format != "pt" and not self.backend.dynamic
-        size = self.backend.imgsz[::-1] if fixed else [settings.imgsz] * 2
-        self.limit_px = np.array(size, float)
-        self.stride_px = None if fixed else int(self.backend.stride)
+        self.limit_px = np.array(self.traits.card.input_px, float)
+        self.stride_px = None if self.traits.fixed else int(self.backend.stride)
 
     def detect(self, crops: Sequence[Crop]) -> list[Detections]:
         return self.postprocess(self.infer(self.preprocess(crops)), crops)
 
     def letterbox(self, crop: Crop) -> Letterbox:
-        return Letterbox.fitting(np.array(crop.image.shape[1::-1]), self.limit_px, self.stride_px)
+        crop_px = np.array(crop.image.shape[1::-1])
+        if self.traits.is_rtdetr:  # stretched
+            return Letterbox(self.limit_px / crop_px, self.limit_px, self.limit_px)
+        return Letterbox.fitting(crop_px, self.limit_px, self.stride_px)
 
     def preprocess(self, crops: Sequence[Crop]) -> torch.Tensor:
         box = self.letterbox(crops[0])
-        images = torch.from_numpy(np.stack([box.pad(box.resize(crop.image)) for crop in crops]))
-        images = images.to(self.backend.device).permute(0, 3, 1, 2)
+        inputs = [np.atleast_3d(box.pad(box.resize(self._channels(crop)))) for crop in crops]
+        images = torch.from_numpy(np.stack(inputs)).to(self.backend.device).permute(0, 3, 1, 2)
         images = images if self.backend.format == "pt" else images.contiguous()
         return (images.half() if self.backend.fp16 else images.float()).div_(255)
+
+    def _channels(self, crop: Crop) -> Pixels:
+        if self.backend.channels == 1:
+            return np.asarray(cv2.cvtColor(crop.image, cv2.COLOR_RGB2GRAY))
+        return crop.image
 
     @torch.inference_mode()
     def infer(self, images: torch.Tensor) -> Any:
@@ -76,51 +84,64 @@ class YoloDetector:
 
     @torch.inference_mode()
     def postprocess(self, output: Any, crops: Sequence[Crop]) -> list[Detections]:
-        nms = self.settings.nms
+        while isinstance(output, list | tuple):  # masks and features follow the boxes
+            output = output[0]
+        output = output.float()
+        nms, class_count = self.settings.nms, len(self.class_names)
+        gives_rows = self.backend.end2end or self.traits.is_rtdetr
+        self._refuse_other_layout(output.shape, gives_rows)
+        # No NaN is above the floor, so these would vanish.
+        scores = output[..., SCORE] if gives_rows else output[:, SCORE : SCORE + class_count].sum(1)
+        not_finite = scores.isnan().sum(1).tolist()
         kept = non_max_suppression(
-            (output[0] if isinstance(output, list | tuple) else output).float(),
+            output,
             self.settings.score_floor,
             nms.iou,
             multi_label=nms.multi_label,
-            max_det=nms.max_det,
-            nc=len(self.class_names),
+            max_det=None,  # cut below, where the rest is counted
+            nc=class_count,
             max_time_img=np.inf,  # on a timeout, the rest of the batch would come back empty
-            end2end=self.backend.end2end,
+            rotated=self.traits.task == "obb",
+            end2end=gives_rows,
         )
-        found = (rows.cpu().numpy().astype(float) for rows in kept)
-        return [self._detections(rows, crop) for rows, crop in zip(found, crops, strict=True)]
+        return [
+            replace(
+                self._detections(rows[: nms.max_det].cpu().numpy().astype(float), crop),
+                not_finite=lost,
+                over_cap=max(len(rows) - nms.max_det, 0),
+            )
+            for rows, lost, crop in zip(kept, not_finite, crops, strict=True)
+        ]
+
+    def _refuse_other_layout(self, shape: torch.Size, gives_rows: bool) -> None:
+        """Another repository's export, such as yolov5's, would be read as plausible boxes."""
+        if len(shape) == 3:
+            more = shape[2] - ROW_WIDTH if gives_rows else shape[1] - SCORE - len(self.class_names)
+            if more in (0, codec.CHANNELS) or (more > 0 and self.traits.task != "detect"):
+                return
+        raise InputError(
+            f"ckpt: {self.source} gives an output of shape {list(shape[1:])}, which is not"
+            f" Ultralytics' for {len(self.class_names)} classes. {EXPORT_AGAIN}"
+        )
+
+    def _input_boxes(self, rows: Floats) -> Floats:
+        """x1, y1, x2, y2 in the pixels of the network's input."""
+        if self.traits.is_rtdetr:
+            return np.asarray(xywh2xyxy(rows[:, BOX])) * np.tile(self.limit_px, 2)
+        if self.traits.task == "obb":
+            corners = xywhr2xyxyxyxy(np.column_stack([rows[:, BOX], rows[:, -1]]))
+            return np.hstack([corners.min(axis=1), corners.max(axis=1)])
+        return rows[:, BOX]
 
     def _detections(self, rows: Floats, crop: Crop) -> Detections:
         box = self.letterbox(crop)
-        in_content = rows[:, :4] - np.tile(box.margin_px, 2)
-        flat = in_content / np.tile(box.scale, 2), rows[:, 4], rows[:, 5].astype(int)
-        if rows.shape[1] != 6 + codec.CHANNELS or crop.intrinsics is None:
+        in_content = self._input_boxes(rows) - np.tile(box.margin_px, 2)
+        flat = in_content / np.tile(box.scale, 2), rows[:, SCORE], rows[:, CLASS].astype(int)
+        is_mono3d = self.traits.task == "detect" and rows.shape[1] == ROW_WIDTH + codec.CHANNELS
+        if not is_mono3d or crop.intrinsics is None:
             return Detections(*flat)
         camera = Cameras.of_matrix(crop.intrinsics, np.array(crop.image.shape[1::-1]))
         camera = camera.warped(box.scale, np.zeros(2), box.content_px)
-        solids, edges = codec.decode(rows[:, 6:], in_content, camera, self.settings.edge)
+        solids, edges = codec.decode(rows[:, ROW_WIDTH:], in_content, camera, self.settings.edge)
         boxes_3d = np.column_stack([solids.center_m, solids.size_m, solids.yaw_rad])
         return Detections(*flat, boxes_3d, edges.yaw_rad, edges.length_m, edges.confident)
-
-
-class RtDetrDetector:
-    """It stretches its input and has outputs of its own, so Ultralytics' predictor runs it."""
-
-    def __init__(self, path: Path, settings: Settings) -> None:
-        self.model: Any = RTDETR(str(path))
-        self.settings = settings
-        self.class_names = list(self.model.names.values())
-        self.training = read_training(getattr(self.model.model, TRAINING_ATTRIBUTE, None), path)
-
-    def detect(self, crops: Sequence[Crop]) -> list[Detections]:
-        results = self.model.predict(
-            [crop.image[..., ::-1] for crop in crops],
-            conf=self.settings.score_floor,
-            imgsz=self.settings.imgsz,
-            device=torch_device(self.settings.device),
-            quantize=16 if self.settings.half else None,
-            max_det=self.settings.nms.max_det,
-            verbose=False,
-        )
-        found = (result.boxes.cpu().numpy() for result in results)
-        return [Detections(boxes.xyxy, boxes.conf, boxes.cls.astype(int)) for boxes in found]

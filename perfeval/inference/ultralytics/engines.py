@@ -21,6 +21,7 @@ from ultralytics.utils.torch_utils import get_cpu_info
 from perfeval.inference.interface import Crop
 from perfeval.inference.options import Settings
 from perfeval.inference.ultralytics.detectors import YoloDetector
+from perfeval.inference.ultralytics.runtime import same_threads
 from perfeval.inference.ultralytics.weights import load_network
 
 STAGES = ("preprocess", "network", "postprocess")
@@ -55,7 +56,8 @@ class Engine:
         }
         if self.half:
             options |= {"quantize": 16, "device": settings.device or "0"}
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about torch.jit
+        # The warnings are about torch.jit.
+        with same_threads(), warnings.catch_warnings(action="ignore", category=FutureWarning):
             exported = Exporter(overrides=options)(model=network)
         return YoloDetector(Path(exported), settings)
 

@@ -5,15 +5,35 @@ from typing import Any
 
 import torch
 from filelock import FileLock
-from ultralytics.nn.tasks import DetectionModel, OBBModel
-from ultralytics.utils import DEFAULT_CFG_DICT, downloads
+from ultralytics.nn.modules import OBB, Detect, Pose, RTDETRDecoder, Segment
+from ultralytics.nn.tasks import DetectionModel, temporary_modules
+from ultralytics.utils import DEFAULT_CFG_DICT, WINDOWS, downloads
+from ultralytics.utils.torch_utils import restore_qat
 
 from perfeval.core.cards import FORMAT_VERSION, TRAINING_ATTRIBUTE
-from perfeval.core.errors import InputError, refuse_newer_format
+from perfeval.core.errors import InputError, first_line, refuse_newer_format
 from perfeval.inference.ultralytics.mono3d import Mono3DModel
 from perfeval.io.paths import cache_dir, written_atomically
 
 PLAIN_KEY = "perfeval_format_version"
+IMGSZ_ATTRIBUTE = "perfeval_imgsz"  # of a network: what it was trained at, or None
+# What Ultralytics' loader renames. That loader is not called, as it drops the apostrophes of a
+# path, and then asks GitHub for the file.
+MOVED_MODULES = {
+    "ultralytics.yolo.utils": "ultralytics.utils",
+    "ultralytics.yolo.v8": "ultralytics.models.yolo",
+    "ultralytics.yolo.data": "ultralytics.data",
+}
+MOVED_CLASSES = {
+    "ultralytics.nn.modules.block.Silence": "torch.nn.Identity",
+    "ultralytics.nn.tasks.YOLOv10DetectionModel": "ultralytics.nn.tasks.DetectionModel",
+    "ultralytics.utils.loss.v10DetectLoss": "ultralytics.utils.loss.E2EDetectLoss",
+    **dict.fromkeys(
+        ["pathlib.PosixPath", "pathlib.WindowsPath"],
+        "pathlib.WindowsPath" if WINDOWS else "pathlib.PosixPath",
+    ),
+}
+TASK_OF_HEAD = {Segment: "segment", Pose: "pose", OBB: "obb"}
 
 
 def save_plain(path: Path, network: DetectionModel, resume: dict[str, Any] | None = None) -> None:
@@ -25,6 +45,7 @@ def save_plain(path: Path, network: DetectionModel, resume: dict[str, Any] | Non
         "architecture": {key: part for key, part in network.yaml.items() if key != "yaml_file"},
         "names": dict(network.names),
         "training": getattr(network, TRAINING_ATTRIBUTE, None),
+        "imgsz": getattr(network, IMGSZ_ATTRIBUTE, None),
         "weights": {k: v.half() if v.is_floating_point() else v for k, v in state.items()},
         "resume": resume,
     }
@@ -35,7 +56,13 @@ def save_plain(path: Path, network: DetectionModel, resume: dict[str, Any] | Non
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
-        stored = torch.load(path, map_location="cpu", weights_only=False)
+        with temporary_modules(MOVED_MODULES, MOVED_CLASSES):
+            stored = torch.load(path, map_location="cpu", weights_only=False)
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"{path} needs code that is not installed: {first_line(error)} Install what it was"
+            " trained with. A model from another repository, such as yolov5's, runs as detector=."
+        ) from error
     except Exception as error:  # unpickling can raise anything
         raise InputError(
             f"{path} is cut short or is not a checkpoint ({str(error).partition('.')[0]})."
@@ -55,14 +82,39 @@ def load_network(path: Path) -> DetectionModel:
         network.load_state_dict(stored["weights"])
         network.names = stored["names"]
         setattr(network, TRAINING_ATTRIBUTE, stored["training"])
+        imgsz = stored.get("imgsz")
     else:
         network = stored.get("ema") or stored["model"]
-    if not isinstance(network, DetectionModel) or isinstance(network, OBBModel):
+        imgsz = (stored.get("train_args") or {}).get("imgsz")
+    if not isinstance(network, DetectionModel):
         raise InputError(f"{path} holds a {type(network).__name__}. Give a YOLO detector.")
+    if not isinstance(network.model[-1], Detect | RTDETRDecoder):
+        raise InputError(f"{path} holds a model that gives no boxes. Give a YOLO detector.")
+    setattr(network, IMGSZ_ATTRIBUTE, imgsz)
     network.args = dict(DEFAULT_CFG_DICT)
-    network.task = "detect"
+    network.task = task_of(network)
     network.pt_path = str(path)
-    return network.float().eval()
+    network.float()
+    if stored.get("modelopt"):
+        _quantise_as_trained(network, stored["modelopt"], path)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Upsample):  # those of torch 1.10 and before lack it
+            vars(layer).setdefault("recompute_scale_factor", None)
+    return network.eval()
+
+
+def task_of(network: DetectionModel) -> str:
+    head = network.model[-1]
+    return next((task for kind, task in TASK_OF_HEAD.items() if isinstance(head, kind)), "detect")
+
+
+def _quantise_as_trained(network: DetectionModel, state: dict[str, Any], path: Path) -> None:
+    try:
+        restore_qat(network, state)
+    except ImportError as error:
+        raise InputError(
+            f"{path} was trained with quantisation. Install nvidia-modelopt to run it so."
+        ) from error
 
 
 def released_weights(name: str, key: str) -> Path:
