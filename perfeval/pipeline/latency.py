@@ -7,11 +7,12 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
 from perfeval.core.dataset import Dataset
-from perfeval.core.errors import InputError
+from perfeval.core.errors import InputError, first_line
 from perfeval.core.geometry.windows import iou_matrix
 from perfeval.core.predictions import Origin
 from perfeval.core.rois import roi_windows
@@ -21,8 +22,9 @@ from perfeval.core.tables import BOX_2D, floats
 from perfeval.evaluation import checks
 from perfeval.evaluation.inputs import Inputs
 from perfeval.inference.interface import Crop
+from perfeval.inference.letterbox import whole_strides_px
 from perfeval.inference.models import Fetch, Model, model_of_detector
-from perfeval.inference.options import Settings
+from perfeval.inference.options import USUAL_IMGSZ, Settings
 from perfeval.inference.predicting import predict
 from perfeval.inference.shards import Shard, batches
 from perfeval.inference.ultralytics.detectors import YoloDetector
@@ -45,6 +47,7 @@ AGREEING_IOU, AGREEING_CONFIDENCE = 0.9, 0.02
 @dataclass(frozen=True)
 class Latency:
     inputs: Inputs  # of the PyTorch FP32 reference
+    imgsz: int
     engines: dict[str, dict[str, Any]]
     skipped: dict[str, str]
     timings: pd.DataFrame
@@ -56,6 +59,9 @@ def measure_latency(given: LatencyConfig, fetch: Fetch) -> Latency:
     path = _checkpoint(models.values())
     config, dataset, taxonomy, generated = labels_for(given, models)
     card = next(iter(models.values())).card
+    imgsz = whole_strides_px(max(card.input_px or [USUAL_IMGSZ]))
+    card = msgspec.structs.replace(card, input_px=(imgsz, imgsz))
+    config = replace(config, imgsz=imgsz)
     device = torch_device(config.device)
     settings = Settings.of(config)
     dataset = _evenly_spread(dataset, given.accuracy_frames)
@@ -66,6 +72,7 @@ def measure_latency(given: LatencyConfig, fetch: Fetch) -> Latency:
             dataset,
             replace(config, engine="local"),
         )
+        predictions.account.doubts += [f"{card.name} {doubt}" for doubt in card.doubts]
         origin = Origin(card.name, card.classes, [card], predictions.origin.frames)
         return assemble(config, dataset, taxonomy, replace(predictions, origin=origin))
 
@@ -79,10 +86,14 @@ def measure_latency(given: LatencyConfig, fetch: Fetch) -> Latency:
             if reason := ENGINES[name].obstacle(device):
                 skipped[name] = reason
                 continue
-            detector = ENGINES[name].open(path, settings, Path(scratch))
-            with_warmup = stage_times(detector, crops, given.conf, device)
+            try:
+                detector = ENGINES[name].open(path, settings, Path(scratch))
+                with_warmup = stage_times(detector, crops, given.conf, device)
+                inputs = reference if name == REFERENCE else scored(detector)
+            except Exception as error:  # each exporter and runtime has exceptions of its own
+                skipped[name] = f"it failed: {first_line(error).removesuffix('.')}"
+                continue
             timings[name] = with_warmup.iloc[given.warmup :].reset_index(drop=True)
-            inputs = reference if name == REFERENCE else scored(detector)
             engines[name] = {
                 "device": str(detector.backend.device),
                 **_statistics(timings[name], len(config.roi), given.budgets_hz),
@@ -94,7 +105,7 @@ def measure_latency(given: LatencyConfig, fetch: Fetch) -> Latency:
         )
     reference = replace(reference, checks=[*reference.checks, generated])
     table = pd.concat(timings, names=["engine", "run"]).reset_index()
-    return Latency(reference, engines, skipped, table, hardware(device, engines))
+    return Latency(reference, imgsz, engines, skipped, table, hardware(device, engines))
 
 
 def _checkpoint(models: Iterable[Model]) -> Path:

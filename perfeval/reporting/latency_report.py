@@ -39,6 +39,7 @@ def headline_table(latency: Latency) -> Table:
 
 def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: str) -> None:
     inputs = latency.inputs
+    imgsz = latency.imgsz
     table = engines_table(latency)
     hardware = latency.hardware
     content = {
@@ -75,7 +76,7 @@ def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: st
         "One crop": [
             headline_table(latency),
             f"{config.runs} timed runs after {config.warmup} warm-ups, one crop at a time at"
-            f" {config.imgsz} x {config.imgsz}, without decoding the image."
+            f" {imgsz} x {imgsz}, without decoding the image."
             f" mAP50 is the mean over the ROIs on {len(inputs.dataset.frames)} frames, and is lost"
             " against PyTorch FP32."
             " Agreement is the share of its detections at conf that come back with IoU"

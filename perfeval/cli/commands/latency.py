@@ -24,5 +24,5 @@ def run(config: LatencyConfig, run: Run) -> None:
     report.write_latency(latency, config, run.out, run.id)
     run.log_table("latency", report.engines_table(latency))
     print_table(
-        report.headline_table(latency), f"Milliseconds per crop, {config.imgsz} x {config.imgsz}"
+        report.headline_table(latency), f"Milliseconds per crop, {latency.imgsz} x {latency.imgsz}"
     )
