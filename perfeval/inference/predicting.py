@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
+from perfeval.core.account import EXAMPLES
+from perfeval.core.cards import Card
 from perfeval.core.dataset import Dataset
-from perfeval.core.errors import InputError
+from perfeval.core.errors import InputError, listing
 from perfeval.core.hashing import text_hash
 from perfeval.core.predictions import Origin, Predictions
 from perfeval.core.rois import roi_windows
@@ -22,42 +24,103 @@ from perfeval.core.tables import DETECTIONS, IMAGE_SIZE, INTRINSICS, conform, fl
 from perfeval.inference.models import Model
 from perfeval.inference.options import Settings, require_extra
 from perfeval.inference.shards import Shard, detect_shard
+from perfeval.inference.tallies import account_of, cut_at_floor
 from perfeval.io.console import progress
 from perfeval.io.paths import cache_dir, content_hash
 from perfeval.io.table_cache import load_entry, store_entry
 
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 MAX_SHARD_FRAMES = 48
+EXPORT_WHOLE = "Export it without nms=True, or with conf=0.001."
 
 
 def predict(models: dict[str, Model], dataset: Dataset, config: InferenceSettings) -> Predictions:
     """`models` has one for each ROI. Frames without a readable image are left out."""
+    for roi, model in models.items():
+        _refuse_conf_below_floor(model.card, config.operating_conf(roi))
     with ThreadPoolExecutor() as readers:
         hashes = list(readers.map(_image_hash, dataset.frames["image_path"]))
     frames = dataset.frames.assign(image_hash=pd.array(hashes, "str")).dropna(subset="image_hash")
+    if frames.empty:
+        raise _no_images(dataset)
     distinct = list({id(model): model for model in models.values()}.values())
-    parts = []
+    tables, floors, doubts = [], [], []
     for model in distinct:
         rois = {name: config.roi[name] for name in models if models[name] is model}
-        parts += _through_cache(model, list(_shards(frames, rois, dataset.has_scenes)), config)
-    rows = pd.DataFrame(columns=["frame_name", "cls_name"])
-    if parts:
-        rows = pd.concat(parts, ignore_index=True)
-    unreadable = rows["frame_name"][rows["cls_name"].isna()]
-    scored = frames["frame_name"][~frames["frame_name"].isin(unreadable)]
-    if scored.empty:
-        raise InputError(
-            f"coverage: none of the {len(dataset.frames)} frames has a readable image, such as"
-            f" {dataset.frames['image_path'].iloc[0]}. Add the images, or give predictions=FILE."
-        )
-    rows = conform(rows.dropna(subset="cls_name").reset_index(drop=True), DETECTIONS)
+        shards = list(_shards(frames, rois, dataset.has_scenes))
+        table = pd.concat(_through_cache(model, shards, config), ignore_index=True)
+        # The floor is a probability. Scores that go below 0, such as logits, all count.
+        if not (table["confidence"] < 0).any():
+            table = cut_at_floor(table, config.score_floor)
+            floors.append(_score_floor(model.card, config))
+        tables.append(table)
+        lowest = table["confidence"][table["tally"].isna()].min()
+        doubts += _doubts(model.card, config, lowest)
+    table = pd.concat(tables, ignore_index=True)
+    tallies = table[table["tally"].notna()]
+    was_run = dataset.frames["frame_name"].isin(tallies["frame_name"])
+    if not was_run.any():
+        raise _no_images(dataset)
+    rows = conform(table[table["tally"].isna()].reset_index(drop=True), DETECTIONS)
     name = " + ".join(model.name for model in distinct)
+    account = account_of(tallies, config, name)
+    account.doubts += doubts + _unread(dataset.frames[~was_run])
     refuse_bad_boxes(rows, frames, name)
     cards = [model.card for model in distinct]
     classes = list(dict.fromkeys(name for card in cards for name in card.classes))
+    scored = dataset.frames["frame_name"][was_run].tolist()
+    floor = max((floor for floor in floors if floor is not None), default=None)
     return Predictions(
-        rows, Origin(name, classes, cards, scored.tolist(), score_floor=config.score_floor)
+        rows, Origin(name, classes, cards, scored, score_floor=floor), account=account
     )
+
+
+def _no_images(dataset: Dataset) -> InputError:
+    return InputError(
+        f"coverage: none of the {len(dataset.frames)} frames has a readable image, such as"
+        f" {dataset.frames['image_path'].iloc[0]}. Add the images, or give predictions=FILE."
+    )
+
+
+def _unread(frames: pd.DataFrame) -> list[str]:
+    if frames.empty:
+        return []
+    examples = listing(frames["image_path"].fillna(frames["frame_name"]), EXAMPLES)
+    return [
+        f"The model was not run on {len(frames):,} of the frames, because the image is missing or"
+        f" damaged ({examples}). Restore the images."
+    ]
+
+
+def _refuse_conf_below_floor(card: Card, conf: float) -> None:
+    if card.score_floor and conf < card.score_floor:
+        raise InputError(
+            f"conf={conf:g} is below {card.score_floor:g}, where {card.name} cuts off its"
+            f" detections. Raise conf. {EXPORT_WHOLE}"
+        )
+
+
+def _score_floor(card: Card, config: InferenceSettings) -> float | None:
+    if not card.has_nms:
+        return config.score_floor
+    return None if card.score_floor is None else max(card.score_floor, config.score_floor)
+
+
+def _doubts(card: Card, config: InferenceSettings, lowest_score: float) -> list[str]:
+    doubts = list(card.doubts)
+    floor = _score_floor(card, config)
+    if floor is None:
+        seen = "It found nothing" if np.isnan(lowest_score) else f"Its lowest is {lowest_score:.3f}"
+        doubts.append(
+            "was exported with nms=True, and cuts off its detections at a score that it does not"
+            f" tell. {seen}. AP lacks all that lies below. {EXPORT_WHOLE}"
+        )
+    elif floor > config.score_floor:
+        doubts.append(
+            f"was exported with nms=True, and gives no detection below {floor:g}, so its AP is"
+            f" lower than its checkpoint's. {EXPORT_WHOLE}"
+        )
+    return [f"{card.name} {doubt}" for doubt in doubts]
 
 
 def _image_hash(path: object) -> str | None:

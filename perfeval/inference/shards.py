@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from perfeval.core.errors import InputError
-from perfeval.core.geometry import Floats
+from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.geometry.overlap import survivors
+from perfeval.core.settings.models import NmsSettings
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
@@ -23,6 +24,7 @@ from perfeval.core.tables import (
 )
 from perfeval.inference.interface import Crop, Detections, Detector
 from perfeval.inference.options import Settings
+from perfeval.inference.tallies import Kind, Tally, tally_table
 from perfeval.io.images import Pixels, read_rgb
 
 NUMBERS = [*BOX_2D, "confidence", "cls_id", *BOX_3D, "edge_yaw", "edge_length", "edge_confident"]
@@ -36,10 +38,10 @@ class Shard:
 
 
 def detect_shard(detector: Detector, shard: Shard, settings: Settings, batch: int) -> pd.DataFrame:
-    """DETECTIONS. A frame whose image cannot be read has one row per ROI, without a class."""
+    """DETECTIONS, and then their TALLIES. A frame whose image cannot be read has neither."""
     parts = [np.empty((0, len(NUMBERS)))]
     places = []
-    seen = set()
+    tallies = []
     for crops in batches(shard, batch):
         results = detector.detect(crops)
         if len(results) != len(crops):
@@ -47,20 +49,15 @@ def detect_shard(detector: Detector, shard: Shard, settings: Settings, batch: in
                 f"detector: {len(results)} results for {len(crops)} crops. Give one for each."
             )
         for crop, found in zip(crops, results, strict=True):
-            parts.append(_rows(found, crop, len(detector.class_names), settings))
-            places += [(crop.frame_name, crop.roi)] * len(parts[-1])
-            seen.add(crop.frame_name)
+            rows = _rows(found, crop, len(detector.class_names))
+            kept, counted = _sifted(rows, found, crop, settings.nms)
+            parts.append(kept)
+            places += [(crop.frame_name, crop.roi)] * len(kept)
+            tallies += counted
     table = pd.DataFrame(places, columns=["frame_name", "roi"])
     table = table.assign(**columns_of(NUMBERS, np.concatenate(parts)))
     table["cls_name"] = np.array(detector.class_names, str)[table["cls_id"].astype(int)]
-    unread = [
-        (name, roi)
-        for name in shard.frames["frame_name"]
-        if name not in seen
-        for roi in shard.windows
-    ]
-    both = table, pd.DataFrame(unread, columns=["frame_name", "roi"])
-    return pd.concat([conform(part, DETECTIONS) for part in both], ignore_index=True)
+    return pd.concat([conform(table, DETECTIONS), tally_table(tallies)], ignore_index=True)
 
 
 def batches(shard: Shard, batch: int) -> Iterator[list[Crop]]:
@@ -97,8 +94,8 @@ def refuse_resized(image: Pixels, labelled_px: Floats, path: str) -> None:
         )
 
 
-def _rows(found: Detections, crop: Crop, class_count: int, settings: Settings) -> Floats:
-    """(N, NUMBERS) in the full image, after the floor and suppression that all models share."""
+def _rows(found: Detections, crop: Crop, class_count: int) -> Floats:
+    """(N, NUMBERS), with the most confident first."""
     fields = (found.boxes, 4), (found.confidence, 1), (found.class_ids, 1), (found.boxes_3d, 7)
     edges = (found.edge_yaw, 1), (found.edge_length, 1), (found.edge_confident, 1)
     count = np.size(found.confidence)
@@ -118,13 +115,32 @@ def _rows(found: Detections, crop: Crop, class_count: int, settings: Settings) -
         raise InputError(
             f"detector: a class id for {crop.frame_name} is not among its class_names."
         )
-    rows = rows[np.argsort(-rows[:, CONFIDENCE], kind="stable")]
-    rows = rows[~(rows[:, CONFIDENCE] < settings.score_floor)]
-    alive = survivors(
-        rows[:, :4], rows[:, CLS_ID].astype(int), np.arange(len(rows)), settings.nms.iou
-    )
-    rows = rows[alive][: settings.nms.max_det]
+    return rows[np.argsort(-rows[:, CONFIDENCE], kind="stable")]
+
+
+def _sifted(
+    rows: Floats, found: Detections, crop: Crop, nms: NmsSettings
+) -> tuple[Floats, list[Tally]]:
+    """The rows in the full image after the suppression that all models share, and what is lost."""
+    tallies = []
+
+    def tally(kind: Kind, count: int, confidence: float = np.nan) -> None:
+        if count or kind is Kind.GIVEN:
+            tallies.append(Tally(crop.frame_name, crop.roi, kind.value, count, confidence))
+
+    def without(rows: Floats, lost: Mask, kind: Kind) -> Floats:
+        tally(kind, int(lost.sum()), rows[lost, CONFIDENCE].max(initial=-np.inf))
+        return rows[~lost]
+
+    tally(Kind.GIVEN, len(rows) + found.not_finite + found.over_cap)
+    finite = np.isfinite(rows[:, : CONFIDENCE + 1]).all(axis=1)
+    tally(Kind.NOT_FINITE, int((~finite).sum()) + found.not_finite)
+    rows = rows[finite]
+    tally(Kind.OVER_CAP, found.over_cap, rows[:, CONFIDENCE].min(initial=np.inf))
+    alive = survivors(rows[:, :4], rows[:, CLS_ID].astype(int), np.arange(len(rows)), nms.iou)
+    rows = without(rows, ~alive, Kind.SUPPRESSED)
+    rows = without(rows, np.arange(len(rows)) >= nms.max_det, Kind.OVER_CAP)
     low, high = np.tile(crop.window[:2], 2), np.tile(crop.window[2:], 2)
     rows[:, :4] = np.clip(rows[:, :4] + low, low, high)
     # A box in the padding has no area left. Inverted ones stay, for the sanity check to name.
-    return rows[(rows[:, 2:4] != rows[:, :2]).all(axis=1)]
+    return without(rows, (rows[:, 2:4] == rows[:, :2]).any(axis=1), Kind.OUTSIDE_WINDOW), tallies

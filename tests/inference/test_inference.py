@@ -128,7 +128,9 @@ def test_a_transformers_detector_finds_real_objects(mini, real_data):
     Path("two.txt").write_text(
         "\n".join(frames["frame_name"][[Path(path).exists() for path in frames["image_path"]]][:2])
     )
-    result = analyze(*mini, "ckpt=hf:facebook/detr-resnet-50", "data.split_file=two.txt")
+    result = analyze(
+        *mini, "ckpt=hf:facebook/detr-resnet-50", "imgsz=640", "data.split_file=two.txt"
+    )
     assert overall(result)["matched_2d_at_conf"] >= 8
     assert overall(result, "roi1")["matched_2d_at_conf"] >= 4
 
@@ -166,3 +168,13 @@ def test_the_cache_can_be_seen_and_cleared(monkeypatch, tmp_path, capsys):
     perfeval("cache", "clear")
     assert not Path("predictions").exists()
     assert Path("mine.txt").exists()
+
+
+def test_frames_without_a_readable_image_are_a_doubt(copied, detector):
+    first, second, *_ = images()
+    first.unlink()
+    second.write_bytes(b"no image")
+    (doubt,) = prepare(configured(*copied), detector).predictions.account.doubts
+    assert "not run on 2 of the frames" in doubt
+    assert first.name in doubt
+    assert second.name in doubt
