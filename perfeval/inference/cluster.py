@@ -17,6 +17,8 @@ from perfeval.inference.options import Settings
 from perfeval.inference.shards import Shard, detect_shard
 from perfeval.io.paths import cache_dir, written_atomically
 
+log = logging.getLogger(__name__)
+
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 RETRIES_PER_SHARD = 5
 
@@ -40,16 +42,7 @@ def run_on_cluster(
         )
     except (ConnectionError, ValueError) as error:
         raise InputError(f"ray.address={config.address} cannot be reached: {error}") from error
-    resources = ray.cluster_resources()
-    gpus = config.gpus_per_worker
-    if gpus is None:
-        gpus = float("GPU" in resources and settings.device != "cpu")
-    if gpus > resources.get("GPU", 0) or config.cpus_per_worker > resources.get("CPU", 0):
-        raise InputError(
-            f"The cluster has {resources.get('CPU', 0):g} CPUs and"
-            f" {resources.get('GPU', 0):g} GPUs."
-            " Lower ray.cpus_per_worker or ray.gpus_per_worker."
-        )
+    gpus = gpus_per_worker(config, settings.device, ray.cluster_resources())
     task = ray.remote(
         num_cpus=config.cpus_per_worker,
         num_gpus=gpus,
@@ -67,6 +60,32 @@ def run_on_cluster(
             yield pending.pop(finished), ray.get(finished)
         except ray.exceptions.RayTaskError as error:
             raise error.cause from error
+
+
+def gpus_per_worker(config: RaySettings, device: str | None, live: dict[str, float]) -> float:
+    """Ray does not tell whether a cluster scales, so any but our own may still get workers."""
+    may_grow = (config.address or os.environ.get("RAY_ADDRESS") or "local") != "local"
+    live_cpus, live_gpus = live.get("CPU", 0), live.get("GPU", 0)
+    gpus = config.gpus_per_worker
+    if gpus is None and device is not None:
+        gpus = float(device not in ("cpu", "mps"))
+    elif gpus is None:
+        gpus = float(live_gpus > 0)
+        if may_grow and not live_gpus:
+            log.warning(
+                "The cluster has no GPU now, so the model runs on CPUs. To have it start workers"
+                " with GPUs, set device=0. To say that CPUs are meant, set device=cpu."
+            )
+    if gpus > live_gpus or config.cpus_per_worker > live_cpus:
+        shortage = (
+            f"The cluster has {live_cpus:g} CPUs and {live_gpus:g} GPUs, and a worker asks for"
+            f" {config.cpus_per_worker:g} and {gpus:g}."
+        )
+        cure = "ray.cpus_per_worker or ray.gpus_per_worker, or set device=cpu."
+        if not may_grow:
+            raise InputError(f"{shortage} Lower {cure}")
+        log.warning("%s Waiting for it to grow. If it cannot, stop and lower %s", shortage, cure)
+    return gpus
 
 
 def _detect(job: str, parcel: Parcel, shard: Shard, settings: Settings, batch: int) -> pd.DataFrame:

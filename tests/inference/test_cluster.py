@@ -3,7 +3,13 @@ import signal
 import time
 from pathlib import Path
 
-from perfeval import analyze
+import pytest
+
+from perfeval import InputError, analyze
+from perfeval.api import configured
+from perfeval.core.settings.models import RaySettings
+from perfeval.inference import cluster as on_cluster
+from perfeval.pipeline.inputs import open_models
 from tests.support import CHECKOUT, TINY_DEMO, CountingDetector
 
 SCENES = (*TINY_DEMO, "data.demo.val_scenes=4", "cache=false")
@@ -55,3 +61,34 @@ def test_two_nodes_give_the_local_result_though_a_worker_is_killed(tmp_path, mon
     local = analyze(*TINY_DEMO, "ckpt=demo:mono3d").table("records")
     assert len(local) > 10
     assert abs(with_weights.table("records")["pred_z_m"] - local["pred_z_m"]).max() < 1e-3
+
+
+def test_the_driver_needs_no_gpu_to_know_a_model(monkeypatch, tmp_path):
+    monkeypatch.setenv("PERFEVAL_CACHE", str(tmp_path))  # so that the card is really read
+    model = open_models(configured("ckpt=demo:baseline", "engine=ray", "device=63"))["roi0"]
+    assert "car" in model.card.classes
+    with pytest.raises(InputError, match="device=63 is not available"):
+        model.detector.detect([])
+
+
+@pytest.mark.parametrize(
+    ("device", "live", "gpus", "warning"),
+    [
+        ("0", {}, 1, "Waiting for it to grow"),
+        ("0", {"CPU": 4}, 1, "Waiting for it to grow"),
+        ("cpu", {}, 0, "Waiting for it to grow"),
+        (None, {"CPU": 4}, 0, "runs on CPUs"),
+        (None, {"CPU": 4, "GPU": 1}, 1, None),
+        ("cpu", {"CPU": 4, "GPU": 1}, 0, None),
+    ],
+)
+def test_a_cluster_may_still_get_its_workers(device, live, gpus, warning, monkeypatch, caplog):
+    monkeypatch.setattr(on_cluster.log, "handlers", [caplog.handler])
+    assert on_cluster.gpus_per_worker(RaySettings(address="auto"), device, live) == gpus
+    assert warning in caplog.text if warning else not caplog.text
+
+
+def test_a_cluster_started_here_cannot_grow(monkeypatch):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    with pytest.raises(InputError, match="has 4 CPUs and 0 GPUs, and a worker asks for 1 and 1"):
+        on_cluster.gpus_per_worker(RaySettings(), "0", {"CPU": 4})
