@@ -4,21 +4,27 @@ import logging
 import shutil
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import ultralytics.engine.trainer
 from ultralytics import YOLO
 from ultralytics.cfg import get_cfg
-from ultralytics.nn.tasks import DetectionModel
-from ultralytics.utils import LOGGER
+from ultralytics.nn.tasks import DetectionModel, temporary_modules
+from ultralytics.utils import LOGGER, RANK, checks
 
 from perfeval.core.cards import TRAINING_ATTRIBUTE
 from perfeval.core.errors import InputError, first_line
 from perfeval.core.settings.commands import TrainConfig
 from perfeval.formats.yolo.export import MANIFEST, write_yolo
 from perfeval.inference.ultralytics.runtime import torch_device
-from perfeval.inference.ultralytics.weights import load_network, read_checkpoint, save_plain
+from perfeval.inference.ultralytics.weights import (
+    load_network,
+    read_checkpoint,
+    save_plain,
+    task_of,
+)
+from perfeval.io.console import show_log
 from perfeval.io.paths import written_atomically
 
 from .job import Job
@@ -46,6 +52,11 @@ def arguments(config: TrainConfig) -> dict[str, Any]:
 def train_yolo(job: Job, start: DetectionModel | None) -> None:
     """Without a `start` it resumes."""
     settings = arguments(job.config)
+    if start is not None and (task := task_of(start)) != "detect":
+        raise InputError(
+            f"model={job.config.model} is for the task {task}, and the labels are upright boxes."
+            " Start from a detector."
+        )
     torch_device(job.config.device)
     data = job.out / "dataset"
     if not (data / MANIFEST).exists():
@@ -80,8 +91,19 @@ def _fit(job: Job, checkpoint: Path, settings: dict[str, Any]) -> None:
 
 def _prepare(threads: int, _trainer: Any) -> None:
     torch.set_num_threads(threads)
-    # Its check of mixed precision downloads another model.
-    ultralytics.engine.trainer.check_amp = lambda model: next(model.parameters()).is_cuda
+    if RANK == 0:  # the first worker of a multi-GPU training: a new process, which logs the epochs
+        show_log()
+    ultralytics.engine.trainer.check_amp = check_amp_offline
+
+
+def check_amp_offline(model: torch.nn.Module) -> bool:
+    """Ultralytics' check knows the GPUs that give NaN. Its trial run would download a model."""
+    with temporary_modules(attributes={"ultralytics.YOLO": f"{__name__}._no_download"}):
+        return bool(checks.check_amp(model))
+
+
+def _no_download(weights: Path) -> NoReturn:
+    raise ConnectionError(weights)
 
 
 def _sign(training: dict[str, Any], trainer: Any) -> None:

@@ -3,10 +3,13 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from perfeval import InputError, analyze
+from tests.inference.tiny_models import checkpoint
 from tests.support import QUICK, TINY_DEMO, environment, in_new_process, overall, perfeval, store
 
 BRIEFLY = (*TINY_DEMO, *QUICK, "batch=3", "imgsz=320", "device=cpu")
@@ -53,9 +56,9 @@ def test_a_killed_training_resumes_into_its_run_and_its_checkpoint_knows_its_sce
         "weights/best.pt",
         "weights/last.pt",
     }
-    # With no data named, the checkpoint brings its own.
+    # With no data and no imgsz named, the checkpoint brings its own.
     for ckpt in (f"runs:/{run_id}", f"models:/{name}@latest_try"):
-        result = analyze(f"ckpt={ckpt}", "imgsz=320", "roi=whole", "cache=false")
+        result = analyze(f"ckpt={ckpt}", "roi=whole", "cache=false")
         assert overall(result)["map50_2d"] == pytest.approx(
             run.data.metrics["roi0/map50_2d"], abs=1e-3
         )
@@ -100,3 +103,28 @@ def test_a_2d_checkpoint_is_an_ordinary_one_and_scores_as_in_yolo_val():
 def test_a_wrong_ultralytics_argument_is_named(capsys):
     perfeval("train", "model=narrow", *TINY_DEMO, "ultralytics.mosiac=0", status=2)
     assert "mosiac" in capsys.readouterr().err
+
+
+def test_a_segmentation_model_is_not_trained_on_boxes(capsys):
+    perfeval("train", f"model={checkpoint('Segment')}", *TINY_DEMO, status=2)
+    assert "is for the task segment" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("gpu", "mixed"), [("NVIDIA GeForce GTX 1660 Ti", False), ("NVIDIA A100-SXM4-40GB", True)]
+)
+def test_mixed_precision_is_off_on_the_gpus_that_give_nan(gpu, mixed, monkeypatch):
+    from perfeval.train.yolo import check_amp_offline
+
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: gpu)
+    weights = SimpleNamespace(device=torch.device("cuda"))
+    assert check_amp_offline(SimpleNamespace(parameters=lambda: iter([weights]))) is mixed
+
+
+def test_the_first_worker_of_a_multi_gpu_training_prints_its_epochs():
+    code = (
+        "import logging; from perfeval.train.yolo import _prepare; _prepare(1, None);"
+        " logging.getLogger('perfeval.runs').info('epoch 1')"
+    )
+    worker = in_new_process("-c", code, RANK="0", LOCAL_RANK="0", WORLD_SIZE="2")
+    assert "epoch 1" in worker.stderr
