@@ -10,7 +10,7 @@ import pandas as pd
 
 from perfeval.comparison.alignment import aligned, slices_of_both
 from perfeval.comparison.deltas import Delta, deltas_of
-from perfeval.comparison.format_1 import tracked_again, with_taxonomy_of
+from perfeval.comparison.format_1 import check_model_run, tracked_again, with_taxonomy_of
 from perfeval.comparison.gate import Evidence, Rule, Ruling, check_conditions, judge
 from perfeval.comparison.pairing import Pair
 from perfeval.comparison.regressions import regressions
@@ -67,19 +67,20 @@ def compare(
                 "a and b cannot be compared: only one is from `track`. Name two runs of one kind."
             )
         a, b = aligned(*runs)
+        notes = [*_notes(runs), *check_model_run(*runs), *check_model_run(*runs[::-1])]
         check_conditions(rules, b)
         frames = a.dataset.frames
         resamples = Resamples.of_scenes(frames["scene"].nunique(), bootstrap.resamples, seed)
         if not tracked_a:
             views_a, views_b = pool.map(_outcomes, folders, (a, b))
             found = _of_views(a, b, views_a, views_b, rules, Evidence(resamples, bootstrap), pool)
-            return replace(found, notes=[*found.notes, *_notes(runs)])
+            return replace(found, notes=[*found.notes, *notes])
     first, second = (
         pooled_measures(counts, frames, resamples) for counts in map(_counts, runs, (a, b))
     )
     evidence = Evidence(resamples, bootstrap, list(deltas_of("", first, second, bootstrap)))
     rulings = [judge(rule, evidence) for rule in rules]
-    return Comparison(a, b, evidence.deltas, rulings, notes=_notes(runs))
+    return Comparison(a, b, evidence.deltas, rulings, notes=notes)
 
 
 def _notes(runs: tuple[ScoredRun, ScoredRun]) -> list[str]:

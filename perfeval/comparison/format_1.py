@@ -3,15 +3,18 @@
 Its views are always matched anew. This is what that leaves to do.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
 from msgspec import structs
 
+from perfeval.core.errors import InputError
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.tracking.boxes import tracking_boxes
 from perfeval.evaluation.tracking.scoring import score_tracks
 from perfeval.inference.trackers import tracks_of
+from perfeval.store.folder import read_config
 from perfeval.store.scored_run import ScoredRun, load_run
 from perfeval.store.settings import read_tracker_settings
 
@@ -43,6 +46,41 @@ def with_unknown_conditions(stored: pd.DataFrame, newer: pd.DataFrame) -> pd.Dat
 def with_conditions_of(inputs: Inputs, newer: Inputs) -> Inputs:
     frames = with_unknown_conditions(inputs.dataset.frames, newer.dataset.frames)
     return replace(inputs, dataset=replace(inputs.dataset, frames=frames))
+
+
+def check_model_run(stored: ScoredRun, newer: ScoredRun) -> Iterator[str]:
+    """Format 1 ran some models unlike their own library. Where only that differs, it refuses.
+
+    Where the checkpoints differ too, the folder cannot tell, and this gives a note.
+    """
+    before, after = (run.inputs.predictions.origin for run in (stored, newer))
+    if (
+        not before.cards
+        or not after.cards
+        or stored.format_version >= 2
+        or newer.format_version < 2
+    ):
+        return
+    imgsz, asked = (read_config(run.folder).get("imgsz") for run in (stored, newer))
+    resized = asked is None and any(
+        card.input_px not in (None, (imgsz, imgsz)) for card in after.cards
+    )
+    hashes = [[card.hash for card in origin.cards] for origin in (before, after)]
+    if hashes[0] != hashes[1] or None in hashes[0]:
+        if resized or any(card.name.startswith("hf:") for card in before.cards):
+            yield (
+                f"{before.name} was run at imgsz={imgsz} by an earlier release, which may not be its"
+                " own size. If it is not, make that run again: part of the change is the size's."
+            )
+        return
+    renamed = [card.classes for card in before.cards] != [card.classes for card in after.cards]
+    uncut = before.score_floor is not None and after.score_floor is None
+    counts = [len(run.inputs.detections.rows) for run in (stored, newer)]
+    if renamed or ((resized or uncut) and counts[0] != counts[1]):
+        raise InputError(
+            f"a and b cannot be compared: both are of {after.name}, but an earlier release ran it"
+            " at another size, or read its output differently. Make that run again."
+        )
 
 
 def tracked_again(run: ScoredRun, inputs: Inputs) -> pd.DataFrame:

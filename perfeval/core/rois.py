@@ -39,6 +39,11 @@ def roi_windows(frames: pd.DataFrame, roi: Roi) -> Floats:
     return windows
 
 
+def refuse_outside_windows(frames: pd.DataFrame, settings: RoiSettings) -> None:
+    for roi in settings.roi.values():
+        roi_windows(frames, roi)
+
+
 def whole_image_roi(frames: pd.DataFrame, settings: RoiSettings) -> str | None:
     """The first ROI that shows all of every frame."""
     for name, roi in settings.roi.items():

@@ -10,7 +10,7 @@ from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.mapping import map_detections, map_labels
 from perfeval.core.predictions import Origin, Predictions
-from perfeval.core.rois import roi_windows
+from perfeval.core.rois import refuse_outside_windows, roi_windows
 from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.settings.scoring import ScoringSettings
 from perfeval.core.tables import DETECTIONS, conform, positions
@@ -102,6 +102,7 @@ def labels_for(
     training = next((model.card.training for model in models.values() if unnamed), None)
     config = replace(config, data=resolve_data(config.data, training.data if training else None))
     dataset = load_dataset(config)
+    refuse_outside_windows(dataset.frames, config)
     inherited = training if training and training.data["name"] == config.data.name else None
     taxonomy = (
         inherited.taxonomy

@@ -103,7 +103,9 @@ def measure_latency(given: LatencyConfig, fetch: Fetch) -> Latency:
         raise InputError(
             "None of the engines can run: " + "; ".join(f"{k}: {v}" for k, v in skipped.items())
         )
-    reference = replace(reference, checks=[*reference.checks, generated])
+    reference = replace(
+        reference, checks=[*reference.checks, generated, checks.all_input(reference.account)]
+    )
     table = pd.concat(timings, names=["engine", "run"]).reset_index()
     return Latency(reference, imgsz, engines, skipped, table, hardware(device, engines))
 
