@@ -1,6 +1,8 @@
 """Writing a YOLO data set with its 3D labels beside it, and reading those back."""
 
+import logging
 import os
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from perfeval.core.account import Account
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError, listing, refuse_newer_format
 from perfeval.core.geometry.windows import area_px, clip_to, to_center_size
@@ -21,6 +24,8 @@ from perfeval.formats.taxonomies import load_taxonomy, save_taxonomy
 from perfeval.io.images import read_size
 from perfeval.io.paths import content_hash
 from perfeval.io.textfiles import decode_json, read_parquet, read_text, text_files
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MANIFEST = "perfeval.json"
@@ -61,8 +66,21 @@ def write_yolo(
 def _with_images(dataset: Dataset) -> Dataset:
     paths = dataset.frames["image_path"]
     readable = [isinstance(path, str) and read_size(Path(path)) is not None for path in paths]
-    kept = dataset.keep_frames(pd.Series(readable, paths.index))
-    return replace(kept, unreadable_frames=dataset.unreadable_frames + readable.count(False))
+    if all(readable):
+        return dataset
+    lost = dataset.frames["frame_name"][~np.array(readable)]
+    account = dataset.account + Account()
+    why, cure = "they have no readable image", "Add the images."
+    account.leave_out("frames", "rows", "unreadable_image", len(lost), why, lost, cure)
+    label_count = dataset.objects["frame_name"].isin(lost).sum()
+    why = "their frames have no readable image"
+    account.leave_out("labels", "rows", "unreadable_image", label_count, why)
+    return replace(
+        dataset,
+        frames=dataset.frames[readable],
+        unreadable_frames=dataset.unreadable_frames + len(lost),
+        account=account,
+    )
 
 
 def _write_split(
@@ -81,17 +99,49 @@ def _write_split(
 
     for folder in ("images", "labels", TABLES_FOLDER):
         (out / folder / split).mkdir(parents=True)
-    links = []
-    for name, image, frame_lines in zip(
-        frames["frame_name"], frames["image_path"], lines, strict=True
-    ):
-        stem = name.replace("/", "__").replace("\\", "__")
-        links.append(f"images/{split}/{stem}{Path(image).suffix}")
-        # A link for each file: Ultralytics loses the labels of a linked folder.
-        os.symlink(image, out / links[-1])
+    stems = _file_stems(frames["frame_name"], dataset.source)
+    images = frames["image_path"].tolist()
+    links = [
+        f"images/{split}/{stem}{Path(image).suffix}"
+        for stem, image in zip(stems, images, strict=True)
+    ]
+    _link_or_copy(images, [out / link for link in links])
+    for stem, frame_lines in zip(stems, lines, strict=True):
         (out / "labels" / split / f"{stem}.txt").write_text("".join(frame_lines))
     frames.assign(image_path=links).to_parquet(out / TABLES_FOLDER / split / "frames.parquet")
     dataset.objects.to_parquet(out / TABLES_FOLDER / split / "labels.parquet")
+
+
+def _file_stems(frame_names: "pd.Series[str]", source: str) -> list[str]:
+    names: dict[str, str] = {}
+    for name in frame_names:
+        stem = name.replace("/", "__").replace("\\", "__")
+        if names.setdefault(stem, name) != name:
+            raise InputError(
+                f"The frames {names[stem]} and {name} of {source} would both be written as {stem}."
+                " Rename one."
+            )
+    return list(names)
+
+
+def _link_or_copy(images: list[str], links: list[Path]) -> None:
+    """A link for each file: Ultralytics loses the labels of a linked folder."""
+    refusal = None
+    for image, link in zip(images, links, strict=True):
+        try:
+            os.symlink(image, link)
+        except FileExistsError as error:
+            raise InputError(
+                f"This disk takes {link} for another frame's file, as it ignores letter case."
+                " Rename the frame."
+            ) from error
+        except OSError as error:  # FAT, many network shares, and Windows without developer mode
+            shutil.copyfile(image, link)
+            if refusal is None:
+                refusal = error.strerror
+                log.warning(
+                    "%s allows no links (%s), so the images are copied.", link.parent, refusal
+                )
 
 
 def _labels_hash(yaml_path: Path) -> str:
@@ -116,4 +166,11 @@ def read_converted(yaml_path: Path, split: str) -> Dataset | None:
     )
     frames["image_path"] = f"{root}{os.sep}" + frames["image_path"]
     taxonomy = load_taxonomy(root / TABLES_FOLDER / "taxonomy.yaml")
-    return Dataset(manifest.family, str(root), split, frames, objects, taxonomy)
+    account = Account()
+    account.take_in("frames", "files", len(folders))
+    account.take_in("labels", "files", len(folders))
+    account.take_in("frames", "rows", len(frames))
+    account.take_in("labels", "rows", len(objects))
+    account.take_in("frames", "columns", len(frames.columns))
+    account.take_in("labels", "columns", len(objects.columns))
+    return Dataset(manifest.family, str(root), split, frames, objects, taxonomy, account=account)
