@@ -1,23 +1,44 @@
 """The names of class ids in predictions, from whichever file the user has them in."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
 import msgspec
 
 from perfeval.core.errors import InputError
-from perfeval.formats.prediction_source import ClassNames
-from perfeval.formats.yolo.labels import DataYaml
+from perfeval.formats.prediction_source import ClassNames, PredictionSource
+from perfeval.formats.yolo.data_yaml import read_data_yaml
 from perfeval.io.paths import existing_path
-from perfeval.io.textfiles import decode_json, numbered_lines, read_text, read_yaml
+from perfeval.io.textfiles import decode_json, read_text, read_yaml
+
+Id = TypeVar("Id")
 
 
-class _Entry(msgspec.Struct):
+class _Category(msgspec.Struct):
+    id: int
+    name: str
+
+
+class _Image(msgspec.Struct):
     id: int | str
-    name: str = ""
     file_name: str = ""
+    coco_url: str = ""  # LVIS has only this
 
 
 class _Annotations(msgspec.Struct):
-    categories: list[_Entry]
-    images: list[_Entry] = []
+    categories: list[_Category]
+    images: list[_Image] = []
+
+
+@dataclass(frozen=True)
+class YamlNames(ClassNames):
+    keypoint_values: int = 0  # that follow the box in a row of a pose model's results
+
+
+class _TaxonomyNames(ClassNames):
+    """A data set's classes, numbered as they come."""
 
 
 def class_names(location: str | None, numbered_classes: list[str] | None) -> ClassNames:
@@ -28,16 +49,57 @@ def class_names(location: str | None, numbered_classes: list[str] | None) -> Cla
                 "These predictions have class ids. Add prediction_classes=FILE: the model's"
                 " data.yaml, a COCO annotation file, or a YAML map from id to name."
             )
-        return ClassNames(dict(enumerate(numbered_classes)), True)
+        return _TaxonomyNames(dict(enumerate(numbered_classes)), True)
     path = existing_path(location, "prediction_classes")
-    if path.suffix.lower() == ".txt":
-        return ClassNames(dict(enumerate(line for _, line in numbered_lines(path))), True)
+    if path.suffix.lower() in (".txt", ".names"):
+        return _of_lines(path)
     if path.suffix.lower() == ".json":
-        keys = decode_json(read_text(path), dict[str, msgspec.Raw], path)
-        if "categories" in keys:
-            file = decode_json(read_text(path), _Annotations, path)
-            by_id = {int(category.id): category.name for category in file.categories}
-            return ClassNames(by_id, False, {image.id: image.file_name for image in file.images})
-    if "names" in read_yaml(path, dict[str, object]):
-        return ClassNames(read_yaml(path, DataYaml).class_names, True)
+        text = read_text(path)
+        if "categories" in decode_json(text, dict[str, msgspec.Raw], path):
+            return _of_annotations(decode_json(text, _Annotations, path), path)
+    if {"names", "nc"} & read_yaml(path, dict[str, object]).keys():
+        return _of_data_yaml(path)
     return ClassNames(read_yaml(path, dict[int, str]), False)
+
+
+def names_of_ids(source: PredictionSource) -> ClassNames:
+    """A data set's data.yaml may skip ids or repeat a name, which its taxonomy does not show."""
+    names, file = source.class_names(), Path(source.dataset.source)
+    return _of_data_yaml(file) if isinstance(names, _TaxonomyNames) and file.is_file() else names
+
+
+def _of_data_yaml(path: Path) -> YamlNames:
+    spec = read_data_yaml(path)
+    from_zero = list(spec.class_names) == list(range(len(spec.class_names)))
+    return YamlNames(spec.class_names, from_zero, keypoint_values=spec.keypoint_values)
+
+
+def _of_lines(path: Path) -> ClassNames:
+    lines = (line.strip() for line in read_text(path).splitlines())
+    names = "\n".join(line for line in lines if not line.startswith("#")).strip().split("\n")
+    if "" in names:
+        raise InputError(
+            f"{path} has an empty line where class {names.index('')} would be, so the ids of later"
+            " names are unclear. Remove the line, or give it a name."
+        )
+    return ClassNames(dict(enumerate(names)), True)
+
+
+def _of_annotations(file: _Annotations, path: Path) -> ClassNames:
+    categories = ((category.id, category.name) for category in file.categories)
+    images: list[tuple[int | str, str]] = [
+        (str(image.id), name)
+        for image in file.images
+        if (name := image.file_name or image.coco_url)
+    ]
+    return ClassNames(_by_id(categories, "category", path), False, _by_id(images, "image", path))
+
+
+def _by_id(entries: Iterable[tuple[Id, str]], kind: str, path: Path) -> dict[Id, str]:
+    names: dict[Id, str] = {}
+    for key, name in entries:
+        if names.setdefault(key, name) != name:
+            raise InputError(
+                f"{path} gives the {kind} id {key} to {names[key]} and to {name}. Change one."
+            )
+    return names

@@ -6,17 +6,31 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from perfeval.core.account import Account
 from perfeval.core.errors import InputError, listing
+from perfeval.core.geometry import Floats
 from perfeval.core.tables import BOX_2D, columns_of
+from perfeval.formats.class_names import names_of_ids
+from perfeval.formats.coco.image_ids import names_of_image_ids, refuse_shared_names
+from perfeval.formats.inverted_boxes import without_inverted_boxes
 from perfeval.formats.prediction_source import ClassNames, Found, PredictionSource
 from perfeval.io.textfiles import decode_json, read_text
+
+LAYOUT = "bbox as [x, y, width, height]"
+# What detectors' tools write beside a box, and which cannot change its score.
+OTHER_KEYS = {"area", "category_name", "id", "iscrowd", "keypoints", "rbox", "segmentation"}
+# COCO numbers its 80 classes from 1 to 90, and this is the first id that it skips.
+COCO_CLASS_COUNT, FIRST_SKIPPED_COCO_ID = 80, 12
+SKIPPED_COCO_IDS = {FIRST_SKIPPED_COCO_ID, 26, 29, 30, 45, 66, 68, 69, 71, 83}
+MIN_BOXES_FOR_DOUBT = 10
 
 
 class CocoResult(msgspec.Struct, gc=False):
     image_id: int | str
     category_id: int
-    bbox: tuple[float, float, float, float]
     score: float
+    bbox: tuple[float, float, float, float] | None = None
+    poly: tuple[float, float, float, float, float, float, float, float] | None = None  # of an OBB
     file_name: str | None = None  # only Ultralytics writes it
 
 
@@ -25,42 +39,101 @@ def recognises(path: Path) -> bool:
 
 
 def read(source: PredictionSource) -> Found:
-    path = source.path
-    results = decode_json(read_text(path), list[CocoResult], path)
-    names = source.class_names()
-    ids: pd.Series = pd.Series([result.category_id for result in results], dtype=object)
-    if names.ids_are_positions and results:
-        ids -= _first_id(set(ids), names, results[0].file_name is not None, path)
-    if unnamed := set(ids) - names.by_id.keys():
+    path, account = source.path, Account()
+    text = read_text(path)
+    results = decode_json(text, list[CocoResult], path)
+    account.take_in("predictions", "files", 1)
+    account.take_in("predictions", "rows", len(results))
+    _count_keys(text, path, account)
+
+    names = names_of_ids(source)
+    rows = pd.DataFrame(
+        {
+            "frame_name": pd.array(_frame_names(results, names, source, account), "str"),
+            "cls_name": pd.array(_class_names(results, names, path, account), "str"),
+            "confidence": np.array([result.score for result in results]),
+            **columns_of(BOX_2D, _boxes(results, path, account)),
+        }
+    )
+    rows = without_inverted_boxes(rows.rename_axis("entry"), account, path, LAYOUT)
+    return Found(rows, account=account)
+
+
+def _count_keys(text: str, path: Path, account: Account) -> None:
+    keys = set().union(*decode_json(text, list[dict[str, msgspec.Raw]], path))
+    account.take_in("predictions", "columns", len(keys))
+    others, why = sorted(keys & OTHER_KEYS), "only boxes are scored"
+    account.leave_out("predictions", "columns", "not_scored", len(others), why, others)
+    unknown = sorted(keys - OTHER_KEYS - set(CocoResult.__struct_fields__))
+    why = "COCO results have no such key"
+    cure = "To score tracks or 3D boxes, give the predictions as a table."
+    account.leave_out("predictions", "columns", "unknown_column", len(unknown), why, unknown, cure)
+
+
+def _boxes(results: list[CocoResult], path: Path, account: Account) -> Floats:
+    """(N, 4) corners."""
+    given = []
+    for entry, result in enumerate(results):
+        if result.bbox:
+            given.append(result.bbox)
+        elif result.poly:
+            xs, ys = result.poly[::2], result.poly[1::2]
+            given.append((min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)))
+        else:
+            raise InputError(f"{path}, entry {entry} has no box. Give {LAYOUT}.")
+    boxes = np.array(given).reshape(-1, 4)
+    if len(boxes) >= MIN_BOXES_FOR_DOUBT and (boxes[:, 2:] >= boxes[:, :2]).all():
+        account.doubts.append(
+            f"In all {len(boxes):,} boxes of {path}, the width is at least x and the height at"
+            f" least y, as if they were x1, y1, x2, y2. If they are, give {LAYOUT}."
+        )
+    boxes[:, 2:] += boxes[:, :2]
+    return boxes
+
+
+def _frame_names(
+    results: list[CocoResult], names: ClassNames, source: PredictionSource, account: Account
+) -> list[str]:
+    frames, path = source.dataset.frames["frame_name"].tolist(), source.path
+    file_names = dict.fromkeys(result.file_name for result in results if result.file_name)
+    refuse_shared_names(file_names, frames, path)
+    ids = dict.fromkeys(str(result.image_id) for result in results if not result.file_name)
+    by_id = names_of_image_ids(ids, names.image_names, frames, path, account)
+    return [result.file_name or by_id[str(result.image_id)] for result in results]
+
+
+def _class_names(
+    results: list[CocoResult], names: ClassNames, path: Path, account: Account
+) -> list[str]:
+    used = {result.category_id for result in results}
+    by_ultralytics = bool(results) and results[0].file_name is not None
+    first = _first_id(used, names, by_ultralytics, path) if names.ids_are_positions and used else 0
+    if unnamed := {number - first for number in used} - names.by_id.keys():
         raise InputError(
             f"{path}: category_id {listing(sorted(unnamed))} has no name. Add it to"
             " prediction_classes."
         )
-    boxes = np.array([result.bbox for result in results]).reshape(-1, 4)
-    boxes[:, 2:] += boxes[:, :2]
-    frames = [
-        result.file_name or names.image_names.get(result.image_id, str(result.image_id))
-        for result in results
-    ]
-    rows = pd.DataFrame(
-        {
-            "frame_name": pd.array(frames, "str"),
-            "cls_name": ids.map(names.by_id).astype("str"),
-            "confidence": np.array([result.score for result in results]),
-            **columns_of(BOX_2D, boxes),
-        }
-    )
-    return Found(rows.rename_axis("entry"))
+    if by_ultralytics and not names.ids_are_positions and 0 in names.by_id.keys() - used:
+        account.doubts.append(
+            f"{path} looks like Ultralytics', whose category ids count from 1, but"
+            f" prediction_classes counts from 0, so id {min(used)} is read as"
+            f" {names.by_id[min(used)]}. If that is wrong, give it the model's data.yaml."
+        )
+    return [names.by_id[result.category_id - first] for result in results]
 
 
 def _first_id(used: set[int], names: ClassNames, by_ultralytics: bool, path: Path) -> int:
     fitting = [
         first for first in (0, 1) if {number - first for number in used} <= names.by_id.keys()
     ]
-    if len(fitting) == 1:
-        return fitting[0]
-    if fitting and by_ultralytics:
-        return 1
+    may_skip_ids = (
+        len(names.by_id) == COCO_CLASS_COUNT
+        and names.by_id[0] == "person"
+        and max(used) > FIRST_SKIPPED_COCO_ID
+        and not used & {0, *SKIPPED_COCO_IDS}
+    )
+    if not may_skip_ids and (len(fitting) == 1 or (fitting and by_ultralytics)):
+        return fitting[-1]
     raise InputError(
         f"{path} has the category ids {listing(sorted(used))}, and the {len(names.by_id)} class"
         " names do not tell how they are counted. Give prediction_classes a YAML map from id to"

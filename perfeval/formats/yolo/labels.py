@@ -1,141 +1,178 @@
-"""Any Ultralytics detection data set. One that `convert` wrote keeps its 3D labels."""
+"""Any Ultralytics data set, as boxes. One that `convert` wrote keeps its 3D labels."""
 
-import logging
 import os
 from collections import Counter
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pandas as pd
 
+from perfeval.core.account import EXAMPLES, Account
 from perfeval.core.dataset import Dataset
-from perfeval.core.errors import EmptySplitError, InputError
+from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.geometry.windows import from_center_size
 from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.labels import SourceSettings
-from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of, floats, positions
+from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of
 from perfeval.formats.taxonomies import taxonomy_of_names
+from perfeval.formats.yolo.data_yaml import DataYaml, find_data_yaml, read_data_yaml, yaml_doubts
 from perfeval.formats.yolo.export import MANIFEST, read_converted
-from perfeval.io.images import is_image, read_size
-from perfeval.io.textfiles import numbered_lines, parse_numbers, read_yaml, refuse_first
+from perfeval.formats.yolo.label_file import Label, read_label_file
+from perfeval.formats.yolo.rows import BOX_VALUES, into_pixels
+from perfeval.formats.yolo.split_files import SplitFiles, split_files
+from perfeval.io.images import is_sound, read_size
 
-log = logging.getLogger(__name__)
-
-
-class DataYaml(msgspec.Struct):
-    names: list[str] | dict[int, str]
-    path: str = ""
-    train: str | list[str] = ""
-    val: str | list[str] = ""
-    test: str | list[str] = ""
-
-    @property
-    def class_names(self) -> dict[int, str]:
-        return self.names if isinstance(self.names, dict) else dict(enumerate(self.names))
+MIN_SIDE_PX = 10  # Ultralytics takes a smaller image for corrupt
+CORNERS = 4
 
 
 def read_yolo(root: Path, config: SourceSettings, split: str) -> Dataset:
-    yaml_path = root if root.is_file() else root / "data.yaml"
-    if not yaml_path.is_file():
-        raise InputError(f"data.root: {root} has no data.yaml. Name the data set's YAML file.")
+    yaml_path = find_data_yaml(root)
+    account = Account()
     if (yaml_path.parent / MANIFEST).is_file():
         if converted := read_converted(yaml_path, split):
             return converted
-        log.warning("%s changed after `convert` wrote it, so only its 2D labels are used.", root)
+        account.doubts.append(
+            f"{root} changed after `convert` wrote it, so only its 2D labels are used. Convert it"
+            " again to get back its 3D labels, scenes and conditions."
+        )
 
-    spec = read_yaml(yaml_path, DataYaml)
-    images = _split_images(spec, yaml_path, split)
-    stems = Counter(image.stem for image in images)
-    common = os.path.commonpath([image.parent for image in images])
-    frames, label_files = [], {}
-    for image in images:
-        if size := read_size(image):
-            relative = image.relative_to(common).with_suffix("").as_posix()
-            name = image.stem if stems[image.stem] == 1 else relative
-            if name in label_files:
-                raise InputError(f"{image} has a twin with another extension. Remove one.")
-            # train/0001.jpg and val/0001.jpg are different scenes.
-            scene = "/".join([*image.parts[-3:-1], image.stem])
-            frames.append((name, str(image), *size, scene))
-            label_files[name] = _label_file(image)
-    table = pd.DataFrame(frames, columns=["frame_name", "image_path", *IMAGE_SIZE, "scene"])
-    present = {name: path for name, path in label_files.items() if path.is_file()}
-    objects = into_pixels(read_yolo_rows(present, spec.class_names, scored=False), table)
-    refuse_bad_boxes(objects, table, str(yaml_path))
+    spec = read_data_yaml(yaml_path)
+    account.doubts += yaml_doubts(spec)
+    files = split_files(spec, split, account)
+    if not files.label_files:
+        raise EmptySplitError(f"split={split} has no images in {yaml_path}. Choose another split.")
+    names = _frame_names(sorted(files.label_files))
+    sizes = _image_sizes(list(names), spec, account)
+    labels = _read_labels(files, list(sizes), spec, account)
+
+    frames = pd.DataFrame(
+        # train/0001.jpg and val/0001.jpg are different scenes.
+        [
+            (names[image], str(image), *sizes[image], "/".join([*image.parts[-3:-1], image.stem]))
+            for image in labels
+        ],
+        columns=["frame_name", "image_path", *IMAGE_SIZE, "scene"],
+    )
+    objects = into_pixels(_objects(labels, names), frames)
+    refuse_bad_boxes(objects, frames, str(yaml_path))
     return Dataset(
         family="yolo",
         source=str(yaml_path),
         split=split,
-        frames=table,
+        frames=frames,
         objects=objects,
-        taxonomy=taxonomy_of_names([name for _, name in sorted(spec.class_names.items())]),
-        unreadable_frames=len(images) - len(frames),
+        taxonomy=taxonomy_of_names(list(spec.class_names.values())),
+        unreadable_frames=len(names) - len(frames),
+        account=account,
     )
 
 
-def _split_images(spec: DataYaml, yaml_path: Path, split: str) -> list[Path]:
-    entries: list[str] = []
-    for name in ("train", "val", "test") if split == "all" else (split,):
-        given = getattr(spec, name)
-        entries += given if isinstance(given, list) else [given]
-    bases = [yaml_path.parent / spec.path, Path(spec.path), yaml_path.parent]
-    images: list[Path] = []
-    for entry in (entry for entry in entries if entry not in ("", "null", "~")):
-        # Roboflow writes ../valid/images for a folder that lies beside data.yaml.
-        places = [base / entry for base in bases] + [yaml_path.parent / entry.removeprefix("../")]
-        place = next((place for place in places if place.exists()), None)
-        if place is None:
-            raise InputError(f"{yaml_path} names {places[0]}, which does not exist. Correct it.")
-        if place.is_dir():
-            images += place.rglob("*")
+def _frame_names(images: list[Path]) -> dict[Path, str]:
+    """An image's stem. Where that is shared, its folders and then its extension are added."""
+    depth = len(Path(os.path.commonpath([image.parent for image in images])).parts)
+    stems = Counter(image.stem for image in images)
+    twins = Counter(image.with_suffix("") for image in images)
+    names = {}
+    for image in images:
+        folders = image.parts[depth:-1] if stems[image.stem] > 1 else ()
+        last = image.name if twins[image.with_suffix("")] > 1 else image.stem
+        names[image] = "/".join([*folders, last])
+    return names
+
+
+def _image_sizes(
+    images: list[Path], spec: DataYaml, account: Account
+) -> dict[Path, tuple[int, int]]:
+    """Of those that can be scored."""
+    sizes, missing, corrupt = {}, [], []
+    for image in images:
+        if not os.path.exists(image):
+            missing.append(image)
+        elif (size := read_size(image)) and min(size) >= MIN_SIDE_PX and is_sound(image):
+            sizes[image] = size
         else:
-            images += [place.parent / line for _, line in numbered_lines(place)]
-    if not (found := sorted({Path(os.path.abspath(path)) for path in images if is_image(path)})):
-        raise EmptySplitError(f"split={split} has no images in {yaml_path}. Choose another split.")
-    return found
+            corrupt.append(image)
+    damaged = f"damaged, of an unknown format or under {MIN_SIDE_PX} px"
+    if not sizes:
+        cause = f"{missing[0]} does not exist" if missing else f"{corrupt[0]} is {damaged}"
+        raise InputError(f"No image of {spec.file} can be read: {cause}. Correct or replace it.")
+    why, cure = "their image does not exist", "Correct the list or the link that names it."
+    account.leave_out("frames", "rows", "missing_image", len(missing), why, missing, cure)
+    why, cure = f"their image is {damaged}", "Replace or remove it."
+    account.leave_out("frames", "rows", "corrupt_image", len(corrupt), why, corrupt, cure)
+    return sizes
 
 
-def _label_file(image: Path) -> Path:
-    parts = image.as_posix().rsplit("/images/", 1)
-    return Path("/labels/".join(parts)).with_suffix(".txt")
+def _read_labels(
+    files: SplitFiles, images: list[Path], spec: DataYaml, account: Account
+) -> dict[Path, list[Label]]:
+    """By image, without the images whose label file is corrupt."""
+    labels: dict[Path, list[Label]] = {}
+    flaws, repeats, flawed_rows = [], [], 0
+    for image in images:
+        if (path := files.label_files[image]) is None:
+            labels[image] = []
+            continue
+        file = read_label_file(path, spec)
+        account.take_in("labels", "rows", file.row_count)
+        if file.flaw:
+            flaws.append(file.flaw)
+            flawed_rows += file.row_count
+        else:
+            labels[image] = file.labels
+            repeats += [f"{path}:{line}" for line in file.repeated_lines]
+    if flaws and not any(labels.values()):
+        raise InputError(flaws[0])
+
+    why, cure = "their label file is corrupt", "Ultralytics drops them too. Correct the files."
+    account.leave_out("frames", "rows", "corrupt_labels", len(flaws), why, flaws, cure)
+    account.leave_out("labels", "rows", "corrupt_labels", flawed_rows, "their file is corrupt")
+    why, cure = "they repeat a row of their file", "Ultralytics drops them too. Remove them."
+    account.leave_out("labels", "rows", "repeated_row", len(repeats), why, repeats, cure)
+    account.take_in("labels", "columns", 1 + BOX_VALUES + spec.keypoint_values)
+    why = "keypoints are not scored"
+    account.leave_out("labels", "columns", "keypoints", spec.keypoint_values, why)
+    _count_label_files(files, images, set(labels), account)
+    account.doubts += _keypoint_doubts(labels, spec)
+    return labels
 
 
-def read_yolo_rows(files: dict[str, Path], names: dict[int, str], *, scored: bool) -> pd.DataFrame:
-    """Lines of `class cx cy w h`, or a polygon in a label, with boxes as shares of the image."""
-    if scored:  # `yolo track` adds an id after the confidence
-        counts, wanted = [5, 6], "class cx cy w h confidence (use save_conf=True)"
-    else:
-        counts, wanted = [4], "class cx cy w h"
-    places, identities, numbers = [], [], []
-    for frame_name, path in files.items():
-        for number, line in numbered_lines(path):
-            class_id, *values = parse_numbers(line.split(), path, number)
-            if not scored and len(values) >= 6 and len(values) % 2 == 0:
-                polygon = np.reshape(values, (-1, 2))
-                low, high = polygon.min(axis=0), polygon.max(axis=0)
-                values = [*(low + high) / 2, *(high - low)]
-            if len(values) not in counts:
-                raise InputError(
-                    f"{path}, line {number}: {len(values) + 1} fields. Write {wanted}."
-                )
-            if not class_id.is_integer() or int(class_id) not in names:
-                raise InputError(f"{path}, line {number}: class {class_id:g} has no name. Add it.")
-            places.append(f"{path.name}:{number}")
-            track_id = f"{values[5]:.0f}" if len(values) == 6 else None
-            identities.append((frame_name, names[int(class_id)], track_id))
-            numbers.append(values[: counts[0]])
-    index = pd.Index(places, name="line")
-    rows = pd.DataFrame(identities, index, ["frame_name", "cls_name", "track_id"], "str")
-    array = np.reshape(numbers, (-1, counts[0]))
-    if files:
-        in_pixels = pd.Series((array[:, :4] > 2).any(axis=1), index)
-        folder = next(iter(files.values())).parent
-        refuse_first(in_pixels, folder, "YOLO boxes are shares of the image. Divide by its size")
-    rows = rows.assign(**columns_of(BOX_2D, from_center_size(array[:, :4])))
-    return rows.assign(confidence=array[:, 4]) if scored else rows
+def _count_label_files(
+    files: SplitFiles, readable: list[Path], kept: set[Path], account: Account
+) -> None:
+    of_images = {path for path in files.label_files.values() if path}
+    used = {files.label_files[image] for image in kept}
+    stray = sorted(files.text_files - of_images)
+    account.take_in("labels", "files", len(of_images) + len(stray))
+    unused, why = sorted(of_images - used), "their frame is left out"
+    account.leave_out("labels", "files", "frame_left_out", len(unused), why, unused)
+    where = "The labels of images/a/b.jpg belong in labels/a/b.txt."
+    why, cure = "no image of the split leads to them", f"{where} Move, rename or remove them."
+    account.leave_out("labels", "files", "without_image", len(stray), why, stray, cure)
+    if bare := [image for image in readable if files.label_files[image] is None]:
+        account.doubts.append(
+            f"{len(bare):,} of {len(kept):,} images have no label file ({listing(bare, EXAMPLES)}),"
+            f" so every detection in them is false. {where} An empty file marks a background."
+        )
 
 
-def into_pixels(rows: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
-    size = floats(frames, IMAGE_SIZE)[positions(rows["frame_name"], frames["frame_name"])]
-    return rows.assign(**columns_of(BOX_2D, floats(rows, BOX_2D) * np.tile(size, 2)))
+def _keypoint_doubts(labels: dict[Path, list[Label]], spec: DataYaml) -> list[str]:
+    """Outlines differ in length, and oriented boxes have four corners."""
+    points = [label.polygon_points for rows in labels.values() for label in rows]
+    if len(points) < 2 or len(set(points)) > 1 or points[0] in (0, CORNERS):
+        return []
+    return [
+        f"Every label has {2 * points[0] + 1} fields, and is read as a polygon, as Ultralytics"
+        f" does. If they are boxes with keypoints, give {spec.file} their kpt_shape. If they are"
+        " boxes with other columns, remove those."
+    ]
+
+
+def _objects(labels: dict[Path, list[Label]], names: dict[Path, str]) -> pd.DataFrame:
+    rows = [(image, label) for image, of_image in labels.items() for label in of_image]
+    index = pd.Index([f"{image.stem}.txt:{label.line}" for image, label in rows], name="line")
+    identities = [(names[image], label.cls_name) for image, label in rows]
+    boxes = from_center_size(np.reshape([label.box for _, label in rows], (-1, BOX_VALUES)))
+    table = pd.DataFrame(identities, index, ["frame_name", "cls_name"], "str")
+    return table.assign(**columns_of(BOX_2D, boxes))
