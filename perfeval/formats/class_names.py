@@ -86,7 +86,7 @@ def _of_lines(path: Path) -> ClassNames:
 
 
 def _of_annotations(file: _Annotations, path: Path) -> ClassNames:
-    categories = ((category.id, category.name) for category in file.categories)
+    categories = ((category.id, category.name.strip()) for category in file.categories)
     images: list[tuple[int | str, str]] = [
         (str(image.id), name)
         for image in file.images

@@ -19,6 +19,6 @@ def without_inverted_boxes(
             f"box_sanity: {path}, {places[0]}: the width or height is negative, as in"
             f" {len(places):,} of its {len(rows):,} boxes. Give {layout}."
         )
-    why, cure = "their width or height is negative", "Clip sizes at zero when you export them."
+    why, cure = "the width or height is negative", "Clip sizes at zero when you export them."
     account.leave_out("predictions", "rows", "inverted_box", len(places), why, places, cure)
     return rows[~inverted]

@@ -70,10 +70,10 @@ def _with_images(dataset: Dataset) -> Dataset:
         return dataset
     lost = dataset.frames["frame_name"][~np.array(readable)]
     account = dataset.account + Account()
-    why, cure = "they have no readable image", "Add the images."
+    why, cure = "the image cannot be read", "Add the images."
     account.leave_out("frames", "rows", "unreadable_image", len(lost), why, lost, cure)
     label_count = dataset.objects["frame_name"].isin(lost).sum()
-    why = "their frames have no readable image"
+    why = "the frame has no readable image"
     account.leave_out("labels", "rows", "unreadable_image", label_count, why)
     return replace(
         dataset,

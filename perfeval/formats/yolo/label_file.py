@@ -45,7 +45,7 @@ def read_label_file(path: Path, spec: DataYaml) -> LabelFile:
             if problem := _problem(row, has_polygons, spec):
                 raise InputError(f"{path}, line {number}: {problem}.")
             # Ultralytics compares rows in single precision.
-            key = tuple(np.float32(row).tolist())
+            key = tuple(np.array(row, np.float32).tolist())
             if key in seen:
                 file.repeated_lines.append(number)
             else:

@@ -97,9 +97,9 @@ def _image_sizes(
     if not sizes:
         cause = f"{missing[0]} does not exist" if missing else f"{corrupt[0]} is {damaged}"
         raise InputError(f"No image of {spec.file} can be read: {cause}. Correct or replace it.")
-    why, cure = "their image does not exist", "Correct the list or the link that names it."
+    why, cure = "the image does not exist", "Correct the list or the link that names it."
     account.leave_out("frames", "rows", "missing_image", len(missing), why, missing, cure)
-    why, cure = f"their image is {damaged}", "Replace or remove it."
+    why, cure = f"the image is {damaged}", "Replace or remove it."
     account.leave_out("frames", "rows", "corrupt_image", len(corrupt), why, corrupt, cure)
     return sizes
 
@@ -125,10 +125,10 @@ def _read_labels(
     if flaws and not any(labels.values()):
         raise InputError(flaws[0])
 
-    why, cure = "their label file is corrupt", "Ultralytics drops them too. Correct the files."
+    why, cure = "the label file is corrupt", "Ultralytics drops them too. Correct the files."
     account.leave_out("frames", "rows", "corrupt_labels", len(flaws), why, flaws, cure)
-    account.leave_out("labels", "rows", "corrupt_labels", flawed_rows, "their file is corrupt")
-    why, cure = "they repeat a row of their file", "Ultralytics drops them too. Remove them."
+    account.leave_out("labels", "rows", "corrupt_labels", flawed_rows, "the file is corrupt")
+    why, cure = "the file has the same row already", "Ultralytics drops them too. Remove them."
     account.leave_out("labels", "rows", "repeated_row", len(repeats), why, repeats, cure)
     account.take_in("labels", "columns", 1 + BOX_VALUES + spec.keypoint_values)
     why = "keypoints are not scored"
@@ -145,10 +145,10 @@ def _count_label_files(
     used = {files.label_files[image] for image in kept}
     stray = sorted(files.text_files - of_images)
     account.take_in("labels", "files", len(of_images) + len(stray))
-    unused, why = sorted(of_images - used), "their frame is left out"
+    unused, why = sorted(of_images - used), "the frame is left out"
     account.leave_out("labels", "files", "frame_left_out", len(unused), why, unused)
     where = "The labels of images/a/b.jpg belong in labels/a/b.txt."
-    why, cure = "no image of the split leads to them", f"{where} Move, rename or remove them."
+    why, cure = "no image of the split has that label file", f"{where} Move, rename or remove them."
     account.leave_out("labels", "files", "without_image", len(stray), why, stray, cure)
     if bare := [image for image in readable if files.label_files[image] is None]:
         account.doubts.append(

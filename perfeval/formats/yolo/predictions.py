@@ -64,7 +64,7 @@ def _files(folder: Path, account: Account) -> list[Path]:
     text_files = {path for path in folder.rglob("[!.]*.[tT][xX][tT]") if path.name != NAMES_FILE}
     elsewhere = sorted(text_files - set(files))
     account.take_in("predictions", "files", len(files) + len(elsewhere))
-    why = "they do not lie beside the other results"
+    why = "the file is not among the other results"
     cure = "Put all results into one folder, with names that end in .txt."
     account.leave_out("predictions", "files", "elsewhere", len(elsewhere), why, elsewhere, cure)
     return files

@@ -54,7 +54,7 @@ def split_files(spec: DataYaml, split: str, account: Account) -> SplitFiles:
 
     lists = {Path(entry).name for entries in spec.entries.values() for entry in entries}
     found.text_files = {path for path in found.text_files if path.name not in (*lists, NAMES_FILE)}
-    why, cure = "the split names their image again", f"Name each image once in {spec.file}."
+    why, cure = "the split names the image again", f"Name each image once in {spec.file}."
     account.leave_out("frames", "rows", "repeated_image", len(repeated), why, repeated, cure)
     why = "an earlier split has the same image"
     account.leave_out("frames", "rows", "in_two_splits", len(shared), why, shared)
@@ -104,8 +104,10 @@ def _in_folder(folder: Path, account: Account) -> list[tuple[Path, Path]]:
             hidden.append(path)
         else:
             images.append(path)
-    account.leave_out("frames", "files", "not_an_image", len(others), "they are no images", others)
-    why = "they or their folders are hidden"
+    account.leave_out(
+        "frames", "files", "not_an_image", len(others), "the file is no image", others
+    )
+    why = "the file or its folder is hidden"
     cure = "Ultralytics skips them too. Remove them, or the dot that begins the name."
     account.leave_out("frames", "files", "hidden", len(hidden), why, hidden, cure)
     real = folder.resolve()
@@ -134,7 +136,7 @@ def _in_list(file: Path, account: Account) -> list[tuple[Path, Path]]:
         image = image or Path(os.path.abspath(places[0]))
         images.append((image, written if os.path.exists(written) else image))
     account.take_in("frames", "rows", len(others))
-    why, cure = f"those lines of {file} name no image", "Give each the image's extension."
+    why, cure = f"the line of {file} names no image", "Give each the image's extension."
     account.leave_out("frames", "rows", "not_an_image", len(others), why, others, cure)
     return images
 
