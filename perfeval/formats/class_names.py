@@ -8,8 +8,8 @@ from typing import TypeVar
 import msgspec
 
 from perfeval.core.errors import InputError
+from perfeval.formats.data_yaml import read_data_yaml
 from perfeval.formats.prediction_source import ClassNames, PredictionSource
-from perfeval.formats.yolo.data_yaml import read_data_yaml
 from perfeval.io.paths import existing_path
 from perfeval.io.textfiles import decode_json, read_text, read_yaml
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from perfeval.core.errors import InputError
-from perfeval.formats.yolo.data_yaml import DataYaml
+from perfeval.formats.data_yaml import DataYaml
 from perfeval.formats.yolo.rows import BOX_VALUES, polygon_bounds
 from perfeval.io.textfiles import numbered_lines, parse_numbers
 

@@ -14,8 +14,8 @@ from perfeval.core.geometry.windows import from_center_size
 from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.labels import SourceSettings
 from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of
+from perfeval.formats.data_yaml import DataYaml, find_data_yaml, read_data_yaml, yaml_doubts
 from perfeval.formats.taxonomies import taxonomy_of_names
-from perfeval.formats.yolo.data_yaml import DataYaml, find_data_yaml, read_data_yaml, yaml_doubts
 from perfeval.formats.yolo.export import MANIFEST, read_converted
 from perfeval.formats.yolo.label_file import Label, read_label_file
 from perfeval.formats.yolo.rows import BOX_VALUES, into_pixels

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from perfeval.core.account import EXAMPLES, Account
 from perfeval.core.errors import InputError, listing
-from perfeval.formats.yolo.data_yaml import SPLITS, DataYaml, locate, only_place
+from perfeval.formats.data_yaml import SPLITS, DataYaml, locate, only_place
 from perfeval.io.images import IMAGE_SUFFIXES, is_image
 from perfeval.io.textfiles import numbered_lines
 

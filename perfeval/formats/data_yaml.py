@@ -1,4 +1,4 @@
-"""A data set's YAML file: its class names, and where its splits are."""
+"""Ultralytics' data.yaml: its class names, and where its splits are."""
 
 import os
 from collections import defaultdict
