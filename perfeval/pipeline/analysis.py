@@ -7,6 +7,7 @@ from typing import Any
 from perfeval.core.messages import Message
 from perfeval.evaluation.analysis import ViewAnalysis, analyse_view
 from perfeval.evaluation.checks import Check, sample_size
+from perfeval.evaluation.conventions.check import Finding, check_conventions
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import reduce
@@ -26,6 +27,7 @@ class Analysis:
     absent: list[Absent]
     official: dict[str, Any]
     checks: list[Check]
+    conventions: list[Finding]
 
     @property
     def notes(self) -> list[Message]:
@@ -48,6 +50,7 @@ class Analysis:
         views = self.views.values()
         return {
             "checks": [asdict(check) for check in self.checks],
+            "conventions": [asdict(finding) for finding in self.conventions],
             **describe(self.inputs),
             **{view.name: view.summary for view in views if not view.protocol.is_roi},
             "rois": {view.name: view.summary for view in views if view.protocol.is_roi},
@@ -87,7 +90,9 @@ def analyse(inputs: Prepared) -> Analysis:
         views = {view.name: view for view in pool.map(analysed, protocols)}
     size = sample_size(dataset, [view.tables for view in views.values()], config.indicative)
     official = nuscenes_scores(inputs) if config.official else {}
-    return Analysis(inputs, views, absent, official, [*inputs.checks, size])
+    conventions = check_conventions(inputs)
+    checks = [*inputs.checks, size, conventions.check]
+    return Analysis(inputs, views, absent, official, checks, conventions.findings)
 
 
 def roi_figures(inputs: Inputs) -> dict[str, dict[str, float]]:

@@ -1,9 +1,11 @@
 """`track`: track, and score the identities."""
 
 import logging
+from dataclasses import replace
 
 from perfeval.cli.commands.analyze import describe, log_checks, log_followed, users_detector
 from perfeval.core.settings.commands import TrackConfig
+from perfeval.pipeline.conventions import tracking_conventions
 from perfeval.pipeline.inputs import prepare
 from perfeval.pipeline.tracking import track
 from perfeval.reporting import tracking_report as report
@@ -18,6 +20,8 @@ def run(config: TrackConfig, run: Run) -> None:
     inputs = prepare(config, users_detector(config), fetch_checkpoint)
     describe(run, inputs)
     tracking = track(inputs, config)
+    conventions = tracking_conventions(tracking)
+    tracking = replace(tracking, checks=[*tracking.checks, conventions.check])
     log_checks(tracking.checks, run)
     if tracking.space == "camera":
         log.warning(report.SPACES["camera"])

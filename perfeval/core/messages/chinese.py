@@ -109,6 +109,7 @@ _CHECKS = {
     "scene_leakage": "评估场景是否未参与训练",
     "coverage": "每一帧是否都有图像和预测",
     "sample_size": "各类别和切片的样本是否充足",
+    "conventions": "坐标、单位和编号的约定是否一致",
     "generated_data": "是否误用了生成数据",
 }
 WORDS = {
