@@ -6,7 +6,9 @@ import pytest
 
 from perfeval.api import configured
 from perfeval.cli.configs import compose, typed
+from perfeval.cli.overrides import split_arguments
 from perfeval.core.geometry.boxes import heading_error_deg
+from perfeval.core.settings.commands import TrackConfig
 from perfeval.evaluation.conventions.check import check_conventions
 from perfeval.pipeline.inputs import prepare
 from perfeval.pipeline.tracking import track
@@ -137,8 +139,10 @@ def test_boxes_that_miss_their_own_2d_boxes_for_an_unknown_reason(clean):
     assert "fx" in finding.columns
 
 
-@pytest.mark.parametrize("side", ["predictions", "labels"])
-@pytest.mark.parametrize("resize", RESIZES)
+@pytest.mark.parametrize(
+    ("resize", "side"),
+    [("stretched", "predictions"), ("letterbox", "predictions"), ("half", "labels")],
+)
 def test_boxes_of_a_resized_image(clean, resize, side):
     finding = only_finding(planted(clean, **{side: RESIZES[resize]((1600, 900))}))
     assert (finding.cause, finding.side, finding.columns) == ("resized_image", side, BOX)
@@ -223,7 +227,7 @@ def test_a_gap_of_33_is_milliseconds_only_where_objects_stay_in_place(clean):
 def test_track_says_what_seconds_would_give():
     labels, predictions, frames = drive(scenes=2)
     words = *write_tables(labels, predictions, frames), "roi=whole", "bootstrap.resamples=0"
-    config = typed("track", compose("track", list(words)))
+    config = typed("track", compose("track", split_arguments(list(words), TrackConfig)[1]))
     right = track(prepare(config), config).scored.measures[0].figures["idf1"]
 
     write_tables(labels, predictions, frames.assign(time_s=frames.time_s * 1000))

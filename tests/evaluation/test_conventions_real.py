@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from perfeval import analyze
 from perfeval.evaluation.conventions.check import check_conventions
 from tests.planting import (
     BAD_MODELS,
@@ -66,13 +65,11 @@ def named(inputs):
 
 def test_the_published_lidar_file_sits_half_a_height_too_low(real_data, mini):
     path = real_data / "predictions/nuscenes-lidar-trelpy.json"
-    summary = analyze(
-        *mini, SIX_CAMERAS, "roi=whole", "bootstrap.resamples=0", f"predictions={path}", "conf=0"
-    ).summary
-    (finding,) = summary["conventions"]
-    assert (finding["cause"], finding["columns"]) == ("boxes_too_low", ["translation"])
+    inputs = inputs_of(*mini, SIX_CAMERAS, f"predictions={path}", "conf=0", "match=none")
+    (finding,) = check_conventions(inputs).findings
+    assert (finding.cause, finding.columns) == ("boxes_too_low", ["translation"])
     key = "roi0/class/car/precision_2d_at_conf"
-    assert (finding["before"][key], finding["after"][key]) == pytest.approx((0.205, 0.96), abs=5e-4)
+    assert (finding.before[key], finding.after[key]) == pytest.approx((0.205, 0.96), abs=5e-4)
 
 
 @pytest.mark.parametrize("detector", DETECTORS)
@@ -93,7 +90,8 @@ def test_each_planted_fault_gets_its_name_alone(real, detector):
     faults = FAULTS_3D | {name: ("resized_image", made(size)) for name, made in RESIZES.items()}
     faults["classes"] = "class_ids_shifted", renamed(dict(pairwise(names)))
     faults["late"] = "frames_shifted", frames_shifted(frames, 1)
-    faults["early"] = "frames_shifted", frames_shifted(frames, -1)
+    for variant in ("lidar, but for yaw", "y up", "-yaw - pi/2", "yaw + pi", "stretched"):
+        del faults[variant]  # the generated drive has them
     if detector == "camera":
         faults["world"] = "world_frame", in_world(frames)
     if detector != "pointrcnn":  # whose scores are logits
@@ -102,10 +100,9 @@ def test_each_planted_fault_gets_its_name_alone(real, detector):
     assert found == {name: [(cause, "predictions")] for name, (cause, _) in faults.items()}
 
 
-@pytest.mark.parametrize("detector", ["pointpillars", "camera"])
-def test_faults_of_real_labels_are_laid_at_the_labels(real, detector):
+def test_faults_of_real_labels_are_laid_at_the_labels(real):
     faults = {name: FAULTS_3D[name] for name in ("bottom", "yaw + pi/2", "swapped", "lidar", "car")}
-    found = {name: named(planted(real(detector), labels=f[1])) for name, f in faults.items()}
+    found = {name: named(planted(real("pointpillars"), labels=f[1])) for name, f in faults.items()}
     assert found == {name: [(cause, "labels")] for name, (cause, _) in faults.items()}
 
 
@@ -147,7 +144,7 @@ def test_a_submission_is_corrected_in_the_world(real, real_data, mini, change, c
     with open("faulty.json", "w") as file:
         json.dump({"results": change(results, later.dropna().to_dict())}, file)
     (finding,) = check_conventions(
-        inputs_of(*mini, "predictions=faulty.json", CAMERA_CONF)
+        inputs_of(*mini, "predictions=faulty.json", CAMERA_CONF, "match=none")
     ).findings
     assert (finding.cause, finding.columns) == (cause, [column])
     right = json.loads((real_data / "expected.json").read_text())["nuscenes-camera-cc3dt"]

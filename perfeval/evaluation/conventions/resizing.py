@@ -120,8 +120,8 @@ def fitted_resize(resized: Boxes, original: Boxes, image_px: Floats) -> Resize |
         return float(best_overlaps(resize.undone(boxes), original)[1].mean())
 
     def proposals(method: _Method, first: Boxes, second: Boxes) -> Floats:
-        centers = (to_center_size(boxes.pixels)[:, :2] for boxes in (first, second))
-        numbers = method.numbers(*centers, image_px[first.frame])
+        given_px, meant_px = (to_center_size(boxes.pixels)[:, :2] for boxes in (first, second))
+        numbers = method.numbers(given_px, meant_px, image_px[first.frame])
         undone = Resize(method, numbers, image_px).undone(first)
         return numbers[row_iou(undone.pixels, second.pixels) >= MIN_SHAPE_IOU]
 

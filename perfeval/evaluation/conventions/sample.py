@@ -21,6 +21,7 @@ SIDES: tuple[Side, Side] = "predictions", "labels"
 SEED = 0  # not the run's, so that the same files always get the same findings
 MAX_FRAMES, MAX_LABELS, MAX_DETECTIONS, MAX_PER_FRAME = 250, 2000, 1000, 50
 MAX_RANKED = 40_000  # detections of any confidence in the drawn frames
+SHORTLIST = 4  # times the boxes wanted, since crowded frames give only some of theirs
 PAIR_IOU = 0.5
 MIN_PAIRS = 20  # fewer boxes than this show no convention
 MIN_PAIRED_SHARE = 0.2  # a model with fewer of its confident boxes on a label finds nothing
@@ -110,6 +111,7 @@ def _most_confident(inputs: Inputs, frames: Ints, count: int) -> Boxes:
     settings, all_frames, rows = inputs.config, inputs.dataset.frames, inputs.detections.rows
     rows = rows.reset_index(drop=True)[_in_frames(rows, frames, inputs)]
     rows = rows[serving(rows, whole_image_roi(all_frames, settings) or next(iter(settings.roi)))]
+    rows = rows.nlargest(SHORTLIST * count, "confidence", keep="all")
     # Ties go by geometry and a seeded draw, so that neither row order nor frame order decides.
     rows = rows.iloc[ints(in_rank_order(rows.assign(cls_id=0)), "detection_id")]
     draw = np.random.default_rng(SEED).random(len(rows))
