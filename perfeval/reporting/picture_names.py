@@ -7,7 +7,9 @@ from perfeval.evaluation.selections import range_slices
 
 
 def file_safe(name: str) -> str:
-    return re.sub(r"[^\w.-]|^\.", "_", name)[-60:]
+    """The end of the name, short enough in bytes for two of them to fit into a file's name."""
+    ending = re.sub(r"[^\w.-]|^\.", "_", name)[-60:]
+    return ending.encode()[-100:].decode(errors="ignore")
 
 
 def range_name(distance_m: float, bins: BinSettings) -> str:
