@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from typing import Any, get_args, get_origin
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
 
 from perfeval.core.errors import InputError
 
@@ -25,6 +27,8 @@ def split_arguments(words: list[str], schema: type) -> tuple[list[str], list[str
             options.append(word)
         elif word in HYDRA_OPTIONS:
             options += [word, next(remaining, "")]
+        elif word.partition("=")[0] in HYDRA_OPTIONS:
+            options += word.split("=", 1)
         elif word.startswith("--") and "=" not in word:  # from `mlflow run -P key=value`
             pairs.append(f"{word[2:]}={next(remaining, '')}")
         else:
@@ -56,7 +60,19 @@ def _override(word: str, schema: type, sweeping: bool) -> str:
         lists = re.findall(r"\[(.*?)\]", value) or (value.split(",") if sweeping else [value])
         items = ([item.strip(" '\"") for item in text.split(",") if item.strip()] for text in lists)
         return f"{key}=" + ",".join(f"[{','.join(map(quoted, texts))}]" for texts in items)
+    if kind is Any and in_open_section and value[:1] not in "[{" and not _is_hydras(value):
+        texts = value.split(",") if sweeping and not os.path.exists(value) else [value]
+        return f"{key}={','.join(text if _is_hydras(text) else quoted(text) for text in texts)}"
     return f"{key}={value}"
+
+
+def _is_hydras(value: str) -> bool:
+    """For a key of no declared type: what Hydra's grammar cannot read is text."""
+    try:
+        OverridesParser.create().parse_overrides([f"key={value}"])
+    except HydraException:
+        return False
+    return True
 
 
 def quoted(text: str) -> str:

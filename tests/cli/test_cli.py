@@ -11,6 +11,7 @@ from perfeval.api import configured
 from perfeval.cli.catalogue import COMMANDS
 from perfeval.cli.configs import compose, typed
 from perfeval.formats.registry import LABEL_FORMATS
+from perfeval.reporting.picture_names import file_safe
 from tests.support import CHECKOUT, TINY_DEMO, environment, in_new_process, perfeval, store
 
 
@@ -48,6 +49,25 @@ def test_every_group_composes():
 )
 def test_text_stays_as_typed(text):
     assert configured(f"ckpt={text}").ckpt == configured("--ckpt", text).ckpt == text
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("epoch=9 (best).pt", "epoch=9 (best).pt"),
+        ("模型.pt", "模型.pt"),
+        ("0.5", 0.5),
+        ("[1,2]", [1, 2]),
+    ],
+)
+def test_a_detectors_own_keys_take_awkward_text_and_typed_values(text, value):
+    assert configured(f"detector.weights={text}").detector == {"weights": value}
+
+
+def test_two_long_chinese_names_fit_into_one_file_name():
+    scene, camera = file_safe("车" * 70 + "07"), file_safe("前" * 70)
+    Path(f"0001_{scene}_{camera}.txt").touch()
+    assert scene == "车" * 32 + "07"
 
 
 def test_lists_and_new_keys():
