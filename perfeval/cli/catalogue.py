@@ -29,5 +29,5 @@ COMMANDS = {
 }
 HOUSEKEEPING = {
     "cache [clear]": "show or empty the cache",
-    "upload FOLDER": "send an output folder to MLflow",
+    "upload FOLDER": "send an output folder to its MLflow run, or with to=URI to another store",
 }

@@ -12,6 +12,7 @@ from typing import Any, get_args, get_origin
 
 import hydra
 import msgspec
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
@@ -67,16 +68,22 @@ def register_schema(command: str) -> None:
             store.store(name, {"name": name}, group="data")
 
 
-def compose(command: str, overrides: list[str]) -> DictConfig:
+@contextmanager
+def composing(command: str) -> Iterator[ConfigLoader]:
     """Also from inside another Hydra app, whose own state it leaves as it was."""
     register_schema(command)
     shared = GlobalHydra.instance()
     outer, shared.hydra = shared.hydra, None
     try:
         with explained(command), hydra.initialize_config_dir(str(conf_dir()), version_base="1.3"):
-            return hydra.compose(command, overrides)
+            yield GlobalHydra.instance().config_loader()
     finally:
         GlobalHydra.instance().hydra = outer
+
+
+def compose(command: str, overrides: list[str]) -> DictConfig:
+    with composing(command):
+        return hydra.compose(command, overrides)
 
 
 def typed(command: str, config: DictConfig) -> Any:

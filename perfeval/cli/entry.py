@@ -42,12 +42,20 @@ def main(arguments: list[str] | None = None) -> int:
     except (InputError, StorageError) as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else STORAGE_FAILED
+    except OSError as error:
+        from perfeval.io.paths import disk_failure
+
+        print(f"error: {disk_failure(error)}", file=sys.stderr)
+        return STORAGE_FAILED
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
 
 
 def _dispatch(command: str, words: list[str]) -> int:
+    from perfeval.io.console import show_log
+
+    show_log()
     if command in ("cache", "upload"):
         from perfeval.cli.commands import housekeeping
 
@@ -56,7 +64,5 @@ def _dispatch(command: str, words: list[str]) -> int:
     if command not in COMMANDS:
         raise InputError(f"There is no command {command}. Choose from {listing(COMMANDS)}.")
     from perfeval.cli.launch import launch
-    from perfeval.io.console import show_log
 
-    show_log()
     return launch(command, words)

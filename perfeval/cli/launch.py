@@ -1,47 +1,67 @@
 """Running a command: as one run, or as a sweep with a parent run and a child for each job."""
 
-import json
-import logging
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from perfeval.cli.catalogue import COMMANDS
 from perfeval.cli.configs import explained, register_schema
-from perfeval.cli.execution import GATE_FAILED, JOB_TAG, execute, say_where
+from perfeval.cli.execution import GATE_FAILED, execute, say_where
 from perfeval.cli.overrides import quoted, split_arguments
-from perfeval.core.errors import InputError, StorageError
-from perfeval.io.console import show_log
+from perfeval.cli.sweep_plan import plan_sweep, preset_sweeps
+from perfeval.core.errors import InputError
 from perfeval.io.paths import conf_dir
 
-log = logging.getLogger(__name__)
+MULTIRUN = {"-m", "--multirun"}
+ONLY_SHOWN = {"-h", "--help", "--hydra-help", "-i", "--info", "-c", "--cfg"}
 
 
 def launch(command: str, words: list[str]) -> int:
     """The exit status."""
-    options, overrides = split_arguments(words, COMMANDS[command].schema)
-    if not {"-m", "--multirun"} & set(options):
-        # Hydra only composes here, because it would add a line of its own to any error.
-        configs: list[DictConfig] = []
-        _hydra_main(command, [*options, *overrides], lambda config: configs.append(config))
-        return GATE_FAILED if configs and execute(command, configs[0]).gate_failed else 0
+    schema = COMMANDS[command].schema
+    options, overrides = split_arguments(words, schema)
+    if not ONLY_SHOWN & set(options):
+        if MULTIRUN & set(options):
+            return _sweep(command, options, overrides)
+        if preset_sweeps(command, options, overrides):
+            return _sweep(command, *split_arguments(["-m", *words], schema))
+    # Hydra only composes here, because it would add a line of its own to any error.
+    configs: list[DictConfig] = []
+    options = [option for option in options if option not in MULTIRUN]
+    _hydra_main(command, [*options, *overrides], lambda config: configs.append(config))
+    return GATE_FAILED if configs and execute(command, configs[0]).gate_failed else 0
 
-    from perfeval.cli.sweep import summarise_sweep, sweep_parent
 
-    with sweep_parent(command, overrides) as parent:
+def _sweep(command: str, options: list[str], overrides: list[str]) -> int:
+    plan = plan_sweep(command, options, overrides)
+
+    from perfeval.cli.sweep import HYDRA_FOLDER, run_job, summarise_sweep
+    from perfeval.runs.run import start_run
+
+    with start_run("sweep", plan.of_parent) as parent:
+        parent.describe(command, plan.given)
+        parent.journal.local_only = [HYDRA_FOLDER, *(f"job{n}" for n in range(plan.jobs))]
         nesting = [f"parent_run={quoted(parent.id)}", f"out={quoted(str(parent.out))}"]
-        nesting.append(f"hydra.sweep.dir={quoted(str(parent.out / 'hydra'))}")
+        nesting.append(f"hydra.sweep.dir={quoted(str(parent.out / HYDRA_FOLDER))}")
         jobs = [
             word for word in overrides if not word.startswith(("out=", "run_name=", "parent_run="))
         ]
-        _hydra_main(command, [*options, *jobs, *nesting], lambda config: _job(command, config))
-        status = summarise_sweep(parent)
+        swept, store = plan.swept, parent.store  # a launcher pickles what the task names
+        _hydra_main(
+            command,
+            [*options, *jobs, *nesting],
+            lambda config: run_job(command, config, swept, store),
+        )
+        summarise_sweep(parent, swept)
+    if failed := parent.journal.metrics["failed_jobs"]:
+        raise InputError(
+            f"{failed:.0f} of {plan.jobs} jobs failed. {parent.out / 'report.html'} lists them, and"
+            " the others' results."
+        )
     say_where(parent)
-    return status
+    return GATE_FAILED if parent.journal.metrics.get("failed_gates") else 0
 
 
 def _hydra_main(command: str, arguments: list[str], task: Callable[[DictConfig], None]) -> None:
@@ -49,17 +69,3 @@ def _hydra_main(command: str, arguments: list[str], task: Callable[[DictConfig],
     register_schema(command)
     with explained(command):
         hydra.main(str(conf_dir()), command, version_base="1.3")(task)()
-
-
-def _job(command: str, config: DictConfig) -> None:
-    """One job of a sweep, in whichever process the launcher chose. Its failure is its own."""
-    show_log()
-    hydra_config = HydraConfig.get()
-    number = int(hydra_config.job.num)
-    config.out = str(Path(config.out, f"job{number}"))
-    try:
-        execute(command, config, {JOB_TAG: json.dumps([number, *hydra_config.overrides.task])})
-    except (InputError, StorageError) as error:
-        log.warning("Job %d failed: %s", number, error)
-    except Exception:
-        log.warning("Job %d failed", number, exc_info=True)

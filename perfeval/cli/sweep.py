@@ -1,74 +1,107 @@
-"""The parent run of a multirun."""
+"""The jobs of a multirun, and their parent run. They meet in files, so they need no store."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+from pathlib import Path
 
+import msgspec
 import pandas as pd
-from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
 
-from perfeval.cli.configs import explained
-from perfeval.cli.execution import GATE_FAILED, JOB_TAG
-from perfeval.core.errors import InputError
+from perfeval.cli.configs import typed
+from perfeval.cli.execution import module_of, say_where, started
+from perfeval.cli.sweep_plan import values_of
+from perfeval.core.errors import InputError, StorageError
 from perfeval.evaluation.registry import all_metrics
+from perfeval.io.console import show_log
+from perfeval.io.paths import written_atomically
 from perfeval.reporting.sweep_report import write_sweep
-from perfeval.runs.artifacts import children_of
-from perfeval.runs.run import ERROR_TAG, Run, start_run
+from perfeval.runs.journal import SWEPT_TAG
+from perfeval.runs.run import Run
+from perfeval.runs.store import Store
 from perfeval.store.folder import write_summary
 
+log = logging.getLogger(__name__)
 
-def _values(overrides: list[str]) -> dict[str, str]:
-    values = {}
-    for override in OverridesParser.create().parse_overrides(overrides):
-        if override.is_sweep_override():
-            values[override.key_or_group] = override.get_value_string()
-        elif not isinstance(override.value(), dict):
-            values[override.key_or_group] = str(override.value())
-    return values
+JOB_TAG = "perfeval.job"
+HYDRA_FOLDER = "hydra"
 
 
-@contextmanager
-def sweep_parent(command: str, overrides: list[str]) -> Iterator[Run]:
-    with explained(command):
-        given = {key: value for key, value in _values(overrides).items() if value != "None"}
-    of_parent = {key: given.get(key) for key in ("out", "run_name", "parent_run")}
-    with start_run("sweep", of_parent) as parent:
-        parent.describe(command, given)
-        yield parent
-    if failed := parent.journal.metrics["failed_jobs"]:
-        raise InputError(
-            f"{failed:.0f} jobs failed. {parent.out / 'report.html'} lists them, and the others'"
-            " results."
-        )
+class Outcome(msgspec.Struct):
+    number: int
+    values: dict[str, str]  # of the swept keys
+    run_id: str | None = None
+    error: str | None = None
+    metrics: dict[str, float] = {}
+    unsent_folder: str | None = None
 
 
-def summarise_sweep(parent: Run) -> int:
-    """The exit status."""
-    children = sorted(children_of(parent), key=lambda child: json.loads(child.tags[JOB_TAG])[0])
-    values = pd.DataFrame(_values(json.loads(child.tags[JOB_TAG])[1:]) for child in children)
-    swept = [str(key) for key in values if values[key].nunique() > 1]
-    logged = sorted({key for child in children for key in child.metrics if key.count("/") <= 1})
+def run_job(command: str, config: DictConfig, swept: list[str], store: Store) -> None:
+    """One job of a sweep, in whichever process the launcher chose. Its failure is its own."""
+    show_log()
+    hydra_config = HydraConfig.get()
+    number, overrides = int(hydra_config.job.num), list(hydra_config.overrides.task)
+    values = values_of(overrides)
+    outcome = Outcome(number, {key: values.get(key, "") for key in swept})
+    tags = {JOB_TAG: json.dumps([number, *overrides])}
+    if swept:
+        tags[SWEPT_TAG] = " ".join(f"{key}={value}" for key, value in outcome.values.items())
+    shared = Path(config.out, HYDRA_FOLDER)
+    config.out = str(Path(config.out, f"job{number}"))
+    store.outage = store.outage or _outage_in(shared)
+    try:
+        with started(command, config, store, tags) as (run, settings):
+            outcome.run_id = run.id
+            _share_outage(store, shared)
+            module_of(command).run(typed(command, settings), run)
+            store.outage = store.outage or _outage_in(shared)
+        outcome.metrics = run.journal.metrics
+        outcome.unsent_folder = None if run.is_sent else str(run.out)
+        say_where(run)
+    except Exception as error:
+        outcome.error = str(error) or type(error).__name__
+        is_bug = not isinstance(error, InputError | StorageError)
+        log.warning("Job %d failed: %s", number, outcome.error, exc_info=is_bug)
+    _share_outage(store, shared)
+    (shared / f"job{number}.json").write_bytes(msgspec.json.encode(outcome))
+
+
+def _share_outage(store: Store, shared: Path) -> None:
+    """So that the jobs of other processes do not each wait for the store."""
+    if store.outage:
+        with written_atomically(shared / "outage.txt") as scratch:
+            scratch.write_text(store.outage, encoding="utf-8")
+
+
+def _outage_in(shared: Path) -> str | None:
+    path = shared / "outage.txt"
+    return path.read_text(encoding="utf-8") if path.exists() else None
+
+
+def summarise_sweep(parent: Run, swept: list[str]) -> None:
+    shared = parent.out / HYDRA_FOLDER
+    found = (msgspec.json.decode(p.read_bytes(), type=Outcome) for p in shared.glob("job*.json"))
+    outcomes = sorted(found, key=lambda outcome: outcome.number)
+    logged = sorted({key for job in outcomes for key in job.metrics if key.count("/") <= 1})
     shown = dict.fromkeys(
         metric.key for metric in all_metrics() if metric.is_headline or metric.swept
     )
     keys = [key for name in shown for key in logged if key.rpartition("/")[2] == name]
+    values = pd.DataFrame([job.values for job in outcomes], columns=swept)
     states = pd.DataFrame(
-        [(child.run_id, child.status, child.tags.get(ERROR_TAG)) for child in children],
+        [(job.run_id, "FAILED" if job.error else "FINISHED", job.error) for job in outcomes],
         columns=["run_id", "status", "error"],
     )
-    figures = pd.DataFrame([child.metrics for child in children], columns=keys)
-    jobs = pd.concat([values[swept], states, figures], axis=1)
+    figures = pd.DataFrame([job.metrics for job in outcomes], columns=keys)
+    jobs = pd.concat([values, states, figures], axis=1)
 
-    for child, (_, chosen) in zip(children, values[swept].iterrows(), strict=True):
-        if swept:
-            parent.client.update_run(
-                child.run_id, name=" ".join(f"{key}={value}" for key, value in chosen.items())[:240]
-            )
-    failed = int((jobs["status"] != "FINISHED").sum())
     write_summary(parent.out, "sweep", parent.id, {"swept": swept, "jobs": jobs.to_dict("records")})
     write_sweep(jobs, swept, keys, parent.out, parent.id)
-    parent.describe(f"of {', '.join(swept) or 'one job'}", {})
     parent.log_table("sweep", jobs)
-    parent.log_metrics({"jobs": len(jobs), "failed_jobs": failed})
-    parent.journal.local_only = ["hydra", *(f"job{number}" for number in range(len(jobs)))]
-    return GATE_FAILED if any(child.metrics.get("gate/failed_rules") for child in children) else 0
+    parent.log_metrics({"jobs": len(jobs), "failed_jobs": sum(bool(job.error) for job in outcomes)})
+    if failed_gates := sum(bool(job.metrics.get("gate/failed_rules")) for job in outcomes):
+        parent.log_metrics({"failed_gates": failed_gates})
+    parent.unsent_steps = [Path(job.unsent_folder) for job in outcomes if job.unsent_folder]
+    parent.store.outage = parent.store.outage or _outage_in(shared)
+    parent.describe(f"of {', '.join(swept) or 'one job'}", {})

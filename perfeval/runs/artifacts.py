@@ -1,19 +1,24 @@
-"""Reading from the store: checkpoints, output folders and a sweep's children. And the registry."""
+"""Reading from the store: checkpoints and output folders."""
 
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
 from pathlib import Path
 
-from perfeval.core.errors import InputError, first_line
-from perfeval.io.paths import cache_dir, existing_path
-from perfeval.runs.run import OUT_TAG, PARENT_TAG, Run
-from perfeval.runs.store import STORE_ERRORS, MlflowException, connect
+from mlflow import MlflowClient
+from mlflow.artifacts import download_artifacts
+
+from perfeval.core.errors import InputError, StorageError, listing
+from perfeval.io.paths import cache_dir, content_hash, existing_path
+from perfeval.runs.journal import OUT_TAG
+from perfeval.runs.registry import source_of
+from perfeval.runs.store import RefusedError, Store, UnreachableError
+from perfeval.runs.stored_runs import require_run
 from perfeval.store.matches import FOLDER as MATCHES_FOLDER
 
 BEST_WEIGHTS = "weights/best.pt"
+CHECKPOINT_SUFFIXES = (".pt", ".onnx", ".engine", ".torchscript")
 COMPARED_ARTIFACTS = {
     "summary.json",
     "config.yaml",
@@ -28,28 +33,49 @@ COMPARED_ARTIFACTS = {
 def _reading(what: str, cure: str) -> Iterator[None]:
     try:
         yield
-    except STORE_ERRORS as error:
-        raise InputError(f"{what}: {first_line(error)} {cure}") from error
+    except RefusedError as error:
+        raise InputError(f"{what}: {error} {cure}") from error
+    except UnreachableError as error:
+        raise StorageError(f"{what}: {error} Start it, or name a local path instead.") from error
 
 
 def fetch_checkpoint(uri: str) -> Path:
-    """`runs:/<id>[/<path>]`, `models:/<name>@<alias>` or `models:/<name>/<version>`."""
-    client, (scheme, _, rest) = connect(), uri.partition(":/")
-    with _reading(uri, "Name a finished `train` run, in the store of MLFLOW_TRACKING_URI."):
-        run_id, _, artifact = rest.strip("/").partition("/")
-        if scheme == "models":
-            name, _, alias = rest.partition("@")
-            version = (
-                client.get_model_version_by_alias(name, alias)
-                if alias
-                else client.get_model_version(run_id, artifact)
-            )
-            run_id, artifact = str(version.run_id), ""
-        artifact = BEST_WEIGHTS if artifact in ("", "weights") else artifact
-        folder = cache_dir("runs", client.get_run(run_id).info.run_id)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            fetched = Path(client.download_artifacts(run_id, artifact, scratch))
-            return fetched.replace(folder / fetched.name)
+    """`runs:/<id>[/<path>]`, or a version in the registry: `models:/<name>...`."""
+    store = Store()
+    cure = "Name a `train` run in MLFLOW_TRACKING_URI, or a version in the registry."
+    with (
+        _reading(uri, cure),
+        tempfile.TemporaryDirectory(dir=cache_dir("runs"), ignore_cleanup_errors=True) as scratch,
+    ):
+        source = uri
+        if uri.startswith("models:"):
+            source = store.ask(lambda client: source_of(client, uri))
+        fetched = store.transfer(lambda client: _download(client, source, scratch))
+        checkpoint = _checkpoint_in(fetched, uri) if fetched.is_dir() else fetched
+        # By content, because commands that run together may fetch other files of the same name.
+        kept = cache_dir("runs", content_hash(checkpoint)[:32]) / checkpoint.name
+        return kept if kept.is_dir() else checkpoint.replace(kept)
+
+
+def _download(client: MlflowClient, source: str, folder: str) -> Path:
+    if not source.startswith("runs:"):
+        return Path(download_artifacts(source, dst_path=folder, tracking_uri=client.tracking_uri))
+    run_id, _, artifact = source.removeprefix("runs:").strip("/").partition("/")
+    artifact = BEST_WEIGHTS if artifact in ("", "weights") else artifact
+    stored_id = require_run(client, run_id).info.run_id
+    return Path(client.download_artifacts(stored_id, artifact, folder))
+
+
+def _checkpoint_in(folder: Path, uri: str) -> Path:
+    """Its best weights, its only checkpoint, or itself: some exports are folders."""
+    for best in (folder / "best.pt", folder / BEST_WEIGHTS):
+        if best.is_file():
+            return best
+    found = sorted(path for path in folder.rglob("*") if path.suffix in CHECKPOINT_SUFFIXES)
+    if len(found) > 1:
+        names = [path.relative_to(folder) for path in found]
+        raise InputError(f"{uri} holds {listing(names)}. Name one, as in {uri}/{names[0]}.")
+    return found[0] if found else folder
 
 
 def run_id_of(reference: str) -> str | None:
@@ -63,50 +89,33 @@ def results_of(reference: str, key: str) -> Iterator[Path]:
     if (run_id := run_id_of(reference)) is None:
         yield existing_path(reference, key)
         return
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, client = Path(scratch, run_id), connect()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        folder = Path(scratch, run_id)
         folder.mkdir()
         with _reading(f"{key}={reference}", "Name a run in the store of MLFLOW_TRACKING_URI."):
-            entries = client.list_artifacts(run_id)
-            wanted = [entry.path for entry in entries if entry.path in COMPARED_ARTIFACTS]
-            for view in (entry.path for entry in entries if entry.is_dir):
-                inside = (entry.path for entry in client.list_artifacts(run_id, view))
-                wanted += [path for path in inside if path == f"{view}/{MATCHES_FOLDER}"]
-            for path in wanted:
-                client.download_artifacts(run_id, path, str(folder))
+            Store().transfer(lambda client: _download_compared(client, run_id, folder))
+        if not (folder / "summary.json").exists():
+            raise InputError(
+                f"{key}={reference}: MLflow has no results of that run. If its output folder has"
+                " them, name that, or send it with `perfeval upload`."
+            )
         yield folder
+
+
+def _download_compared(client: MlflowClient, run_id: str, folder: Path) -> None:
+    stored_id = require_run(client, run_id).info.run_id
+    entries = client.list_artifacts(stored_id)
+    wanted = [entry.path for entry in entries if entry.path in COMPARED_ARTIFACTS]
+    for view in (entry.path for entry in entries if entry.is_dir):
+        inside = (entry.path for entry in client.list_artifacts(stored_id, view))
+        wanted += [path for path in inside if path == f"{view}/{MATCHES_FOLDER}"]
+    for path in wanted:
+        client.download_artifacts(stored_id, path, str(folder))
 
 
 def local_folder_of(reference: str, key: str) -> Path:
     if (run_id := run_id_of(reference)) is None:
         return existing_path(reference, key)
     with _reading(f"{key}={reference}", "Name the run's output folder."):
-        return existing_path(connect().get_run(run_id).data.tags.get(OUT_TAG, reference), key)
-
-
-def register(run: Run, name: str, alias: str | None) -> str:
-    with _reading(f"register={name}", f"The checkpoint itself is safe, as runs:/{run.id}."):
-        with suppress(MlflowException):  # it exists; any other cause comes up again below
-            run.client.create_registered_model(name)
-        source = f"{run.client.get_run(run.id).info.artifact_uri}/weights"
-        version = run.client.create_model_version(name, source, run.id).version
-        if alias:
-            run.client.set_registered_model_alias(name, alias, version)
-    return f"models:/{name}@{alias}" if alias else f"models:/{name}/{version}"
-
-
-@dataclass(frozen=True)
-class Child:
-    run_id: str
-    status: str
-    tags: dict[str, str]
-    metrics: dict[str, float]
-
-
-def children_of(run: Run) -> list[Child]:
-    experiment = run.client.get_run(run.id).info.experiment_id
-    query = f"tags.`{PARENT_TAG}` = '{run.id}'"
-    found = run.client.search_runs([experiment], query, max_results=50_000)
-    return [
-        Child(job.info.run_id, job.info.status, job.data.tags, job.data.metrics) for job in found
-    ]
+        tags = Store().ask(lambda client: require_run(client, run_id)).data.tags
+    return existing_path(tags.get(OUT_TAG, reference), key)

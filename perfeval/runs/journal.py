@@ -1,23 +1,28 @@
-"""All that a run tells MLflow is first written to run.json, so that it can be sent again."""
+"""All that a run tells MLflow is first written to its folder, so that it can be sent again."""
 
-import json
-import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
-from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT, MLFLOW_LOGGED_ARTIFACTS
 
-from perfeval.core.errors import refuse_newer_format
+from perfeval.core.errors import InputError, refuse_newer_format
+from perfeval.io.paths import written_atomically
 from perfeval.io.textfiles import decode_json, read_text
 
 FORMAT_VERSION = 1
 FILE_NAME = "run.json"
+EPOCHS_FILE = "epochs.jsonl"
 TABLES_FOLDER = "tables"
-MAX_PARAMETER_CHARS = 6000
+MAX_NAME_CHARS = 250
+
+OUT_TAG, COMMAND_TAG, ERROR_TAG = "perfeval.out", "perfeval.command", "perfeval.error"
+HOST_TAG, PROCESS_TAG, SWEPT_TAG = "perfeval.host", "perfeval.pid", "perfeval.swept"
+
+
+def now_ms() -> int:
+    return int(time.time() * 1000)
 
 
 class DataInput(msgspec.Struct):
@@ -27,58 +32,73 @@ class DataInput(msgspec.Struct):
     context: str
 
 
+class Registration(msgspec.Struct):
+    name: str
+    alias: str | None
+
+
 class Journal(msgspec.Struct):
-    run_id: str
+    run_id: str  # as the folder's files have it. The store gives another to a run that comes late
     name: str
     params: dict[str, str] = {}
     metrics: dict[str, float] = {}
     tags: dict[str, str] = {}
     inputs: list[DataInput] = []
     local_only: list[str] = []  # entries of the output folder that are no artifacts
-    timestamp_ms: int = msgspec.field(default_factory=lambda: int(time.time() * 1000))
+    timestamp_ms: int = msgspec.field(default_factory=now_ms)
     format_version: int = FORMAT_VERSION
+    # The first release wrote none of these.
+    store: str | None = None
+    experiment_name: str | None = None
+    experiment_id: str | None = None
+    parent_id: str | None = None
+    registration: Registration | None = None
+    ending: str | None = None  # how the work ended: FINISHED, FAILED or KILLED
+    end_ms: int | None = None
+
+    @property
+    def failure(self) -> str | None:
+        """Why a run whose results are whole is no success."""
+        if self.metrics.get("gate/failed_rules"):
+            return "GATE FAILED"
+        for key, what in (("failed_jobs", "JOBS"), ("failed_gates", "GATES")):
+            if count := self.metrics.get(key):
+                return f"{count:.0f} OF {self.metrics['jobs']:.0f} {what} FAILED"
+        return None
+
+    @property
+    def title(self) -> str:
+        """What MLflow's list of runs shows."""
+        name = self.tags.get(SWEPT_TAG, self.name)
+        return (f"{self.failure}: {name}" if self.failure else name)[:MAX_NAME_CHARS]
 
     def save(self, out: Path) -> None:
-        (out / FILE_NAME).write_bytes(msgspec.json.format(msgspec.json.encode(self)))
+        with written_atomically(out / FILE_NAME) as scratch:
+            scratch.write_bytes(msgspec.json.format(msgspec.json.encode(self)))
 
     @classmethod
     def load(cls, out: Path) -> "Journal":
+        if not (out / FILE_NAME).is_file():
+            raise InputError(
+                f"{out} has no {FILE_NAME}. Name the output folder of a command that has ended."
+            )
         journal = decode_json(read_text(out / FILE_NAME), cls, out / FILE_NAME)
         refuse_newer_format(out, journal.format_version, FORMAT_VERSION)
         return journal
 
-    def send_header(self, client: MlflowClient) -> None:
-        """`mlflow run` has logged its own parameters already, and a second value would raise."""
-        logged = client.get_run(self.run_id).data.params
-        params = [
-            Param(k, v[:MAX_PARAMETER_CHARS]) for k, v in self.params.items() if k not in logged
-        ]
-        client.log_batch(
-            self.run_id, params=params, tags=[RunTag(*tag) for tag in self.tags.items()]
-        )
-        client.update_run(self.run_id, name=self.name)
 
-    def send(self, client: MlflowClient, out: Path) -> None:
-        """Sending it twice changes nothing."""
-        tables = sorted((out / TABLES_FOLDER).glob("*.json"))
-        listed = [{"path": f"{TABLES_FOLDER}/{path.name}", "type": "table"} for path in tables]
-        self.tags[MLFLOW_LOGGED_ARTIFACTS] = json.dumps(listed)  # as `log_table`, which appends
-        self.send_header(client)
-        client.log_batch(self.run_id, as_metrics(self.metrics, 0, self.timestamp_ms))
-        for data in self.inputs:
-            dataset = Dataset(data.name, data.digest, "local", json.dumps({"uri": data.source}))
-            context = [InputTag(MLFLOW_DATASET_CONTEXT, data.context)]
-            client.log_inputs(self.run_id, [DatasetInput(dataset, context)])
-        for path in sorted(out.iterdir()):
-            if path.name not in self.local_only and path.is_dir():
-                client.log_artifacts(self.run_id, str(path), path.name)
-            elif path.name not in self.local_only:
-                client.log_artifact(self.run_id, str(path))
+class Epoch(msgspec.Struct):
+    step: int
+    figures: dict[str, float]
+    timestamp_ms: int = msgspec.field(default_factory=now_ms)
+
+    def append_to(self, out: Path) -> None:
+        with (out / EPOCHS_FILE).open("ab") as lines:
+            lines.write(msgspec.json.encode(self) + b"\n")
 
 
-def as_metrics(values: Mapping[str, float], step: int, timestamp_ms: int) -> list[Metric]:
-    return [
-        Metric(key, value, timestamp_ms, step)
-        for key, value in values.items()
-        if math.isfinite(value)
-    ]
+def epochs_in(out: Path) -> Iterator[Epoch]:
+    if (out / EPOCHS_FILE).exists():
+        for line in (out / EPOCHS_FILE).read_bytes().splitlines():
+            with suppress(msgspec.DecodeError):  # cut off by a kill; results.csv has the epoch too
+                yield msgspec.json.decode(line, type=Epoch)

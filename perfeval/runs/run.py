@@ -1,60 +1,71 @@
 """One command's MLflow run and output folder, from its start to whatever end it meets."""
 
 import logging
+import math
 import os
 import socket
-import time
+import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import psutil
+from mlflow import MlflowClient
 
 from perfeval import __version__
 from perfeval.core.dataset import Dataset
-from perfeval.core.errors import InputError, StorageError, first_line
+from perfeval.core.errors import InputError, StorageError
 from perfeval.evaluation.keys import flattened, metric_key
-from perfeval.io.paths import empty_folder
+from perfeval.io.paths import claimed_folder, disk_failure
 from perfeval.runs.journal import (
+    COMMAND_TAG,
+    ERROR_TAG,
+    HOST_TAG,
+    OUT_TAG,
+    PROCESS_TAG,
     TABLES_FOLDER,
     DataInput,
+    Epoch,
     Journal,
-    as_metrics,
+    now_ms,
 )
-from perfeval.runs.store import (
-    STORE_ERRORS,
-    MlflowClient,
-    MlflowException,
-    connect,
-    experiment_id,
-    tracking_uri,
+from perfeval.runs.sending import as_metrics, run_for, send, send_header
+from perfeval.runs.sqlite_file import require_writable_store, sqlite_path
+from perfeval.runs.store import STORE_ERRORS, RefusedError, Store, UnreachableError
+from perfeval.runs.stored_runs import (
+    StoredRun,
+    chosen_name,
+    create_run,
+    end_abandoned_runs,
+    require_run,
 )
+from perfeval.runs.upload import send_steps, store_of, upload_command
 
 log = logging.getLogger(__name__)
-
-PARENT_TAG, OUT_TAG, COMMAND_TAG = "mlflow.parentRunId", "perfeval.out", "perfeval.command"
-HOST_TAG, PROCESS_TAG, ERROR_TAG = "perfeval.host", "perfeval.pid", "perfeval.error"
 
 
 @dataclass(frozen=True)
 class Curves:
-    """Logs figures by step as they come. Losing one must not end a training."""
+    """Logs figures by step as they come. What the store misses is sent with the results."""
 
-    uri: str
-    run_id: str
+    store: Store
+    run_id: str | None
+    out: Path
 
     def __call__(self, figures: dict[str, float], step: int) -> None:
+        finite = {key: float(value) for key, value in figures.items() if math.isfinite(value)}
+        epoch = Epoch(step, finite)
+        epoch.append_to(self.out)
+        metrics = as_metrics(finite, step, epoch.timestamp_ms)
         try:
-            connect(self.uri).log_batch(
-                self.run_id, as_metrics(figures, step, int(time.time() * 1000))
-            )
-        except (InputError, *STORE_ERRORS):
-            log.warning("Epoch %d did not reach MLflow. It is in training/results.csv.", step)
+            if self.run_id and not self.store.outage:
+                self.store.ask(lambda client: client.log_batch(self.run_id, metrics))
+        except STORE_ERRORS as error:
+            log.warning("%s The epochs are sent when the training ends.", error)
         shown = (f"{k} {v:.3f}" for k, v in figures.items() if "50" in k or k.endswith("box_loss"))
         log.info("epoch %d: %s", step, ", ".join(shown))
 
@@ -64,32 +75,42 @@ class Run:
     command: str
     out: Path
     journal: Journal
-    client: MlflowClient
+    store: Store
+    stored_id: str | None  # None while the store does not have the run
     named: bool  # by the user
-    gate_failed: bool = False
+    is_sent: bool = False
+    unsent_steps: list[Path] = field(default_factory=list)
 
     @property
     def id(self) -> str:
         return self.journal.run_id
 
     @property
+    def gate_failed(self) -> bool:
+        return bool(self.journal.metrics.get("gate/failed_rules"))
+
+    @property
     def curves(self) -> Curves:
-        return Curves(tracking_uri(), self.id)
+        return Curves(self.store, self.stored_id, self.out)
 
     def describe(self, subject: str, config: Any, **tags: str) -> None:
-        """Names the run, and logs its config once `data=auto` is resolved."""
+        """Names the run, and logs its config once `data=auto` is resolved.
+
+        As in MLflow, a parameter keeps its first value.
+        """
         if not self.named:
             self.journal.name = f"{self.command} {subject}"
-        flat = flattened(config if isinstance(config, Mapping) else asdict(config))
-        self.journal.params |= {".".join(map(metric_key, path)): str(value) for path, value in flat}
+        for path, value in flattened(config if isinstance(config, Mapping) else asdict(config)):
+            self.journal.params.setdefault(".".join(map(metric_key, path)), str(value))
         self.journal.tags |= {f"perfeval.{key}": value for key, value in tags.items()}
-        with suppress(*STORE_ERRORS):  # it is sent again at the end
-            self.journal.send_header(self.client)
+        if stored_id := self.stored_id:
+            with suppress(*STORE_ERRORS):  # it is sent again at the end
+                self.store.ask(lambda client: send_header(client, self.journal, stored_id))
 
     def log_metrics(self, tree: Mapping[str, Any]) -> None:
-        """The numbers of a nested mapping, keyed by their path."""
+        """The finite numbers of a nested mapping, keyed by their path."""
         for path, value in flattened(tree):
-            if isinstance(value, Real) and value == value:
+            if isinstance(value, Real) and math.isfinite(value):
                 self.journal.metrics[metric_key(*path)] = float(value)
 
     def log_table(self, name: str, table: pd.DataFrame) -> None:
@@ -99,16 +120,6 @@ class Run:
     def log_dataset(self, dataset: Dataset, context: str) -> None:
         self.journal.inputs.append(DataInput(dataset.name, dataset.digest, dataset.source, context))
 
-    def upload(self) -> None:
-        self.journal.save(self.out)
-        try:
-            self.journal.send(self.client, self.out)
-        except STORE_ERRORS as error:
-            raise StorageError(
-                f"The results are whole in {self.out}, but MLflow did not take them:"
-                f" {first_line(error)} Send them later with: perfeval upload '{self.out}'"
-            ) from error
-
 
 @contextmanager
 def start_run(
@@ -116,88 +127,148 @@ def start_run(
     config: Mapping[str, Any],
     resumed: Path | None = None,
     tags: dict[str, str] | None = None,
+    parent_store: Store | None = None,
 ) -> Iterator[Run]:
-    """Joins the run that `mlflow run` has started, or that of the `resumed` folder."""
-    client = connect()
-    parent = config.get("parent_run")
-    # Popped, because a sweep's jobs and the demo's steps must not join it too.
-    outer_id = os.environ.pop("MLFLOW_RUN_ID", None)
-    name = config.get("run_name") or command
-    try:
-        if resumed:
-            journal = Journal.load(resumed)
-        else:
-            journal = Journal(outer_id or _create(client, name, parent), name)
-        journal.tags |= {COMMAND_TAG: command, "perfeval.version": __version__, **(tags or {})}
-        journal.tags |= {HOST_TAG: socket.gethostname(), PROCESS_TAG: str(os.getpid())}
-        _end_abandoned_runs(client, journal.run_id)
-        client.update_run(journal.run_id, "RUNNING")
-        journal.send_header(client)
-    except MlflowException as error:
-        raise InputError(f"The run cannot be started: {first_line(error)}") from error
+    """Joins the run that `mlflow run` has started, or that of the `resumed` folder.
 
-    out = None
-    try:
-        out = resumed or _new_folder(config.get("out"), command, journal.run_id, config)
-        journal.tags[OUT_TAG] = str(out)
-        run = Run(command, out, journal, client, named=bool(config.get("run_name") or resumed))
-        yield run
-        run.upload()
-        client.set_terminated(run.id, "FINISHED")
-    except BaseException as error:
-        with suppress(*STORE_ERRORS):
-            client.set_tag(journal.run_id, ERROR_TAG, f"{error}"[:2000] or type(error).__name__)
-            client.set_terminated(
-                journal.run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
-            )
-        if out and not any(out.iterdir()):
-            out.rmdir()
-        elif out and isinstance(error, OSError):
-            with suppress(OSError):
-                journal.save(out)
-            raise StorageError(
-                f"Writing failed: {error.strerror or error}. What was written stays in {out}, and"
-                " finished inference is cached. Free some space, and run the command again."
-            ) from error
-        raise
+    A job or step gets its `parent_store`, and leaves to its parent what that does not take.
+    """
+    journal = Journal.load(resumed) if resumed else _new_journal(command, config)
+    store = parent_store or (store_of(journal, resumed) if resumed else Store())
+    journal.store, journal.ending, journal.end_ms = store.address, None, None
+    journal.tags.pop(ERROR_TAG, None)
+    journal.tags |= {COMMAND_TAG: command, "perfeval.version": __version__, **(tags or {})}
+    journal.tags |= {HOST_TAG: socket.gethostname(), PROCESS_TAG: str(os.getpid())}
+    if path := sqlite_path(store.uri):
+        require_writable_store(path)
+
+    with ExitStack() as folders:
+        out = resumed
+        if not out and config.get("out"):
+            out = folders.enter_context(claimed_folder(_given_folder(config)))
+        stored_id, outer_name = _open(store, journal, is_resumed=bool(resumed))
+        named = bool(config.get("run_name") or resumed or outer_name)
+        journal.name = journal.name if config.get("run_name") else outer_name or journal.name
+        default = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{command}_{journal.run_id[:8]}"
+        run = Run(
+            command, out or Path("outputs", default).absolute(), journal, store, stored_id, named
+        )
+        journal.tags[OUT_TAG] = str(run.out)
+        try:
+            if not out:
+                folders.enter_context(claimed_folder(run.out))
+            yield run
+            journal.ending, journal.end_ms = "FINISHED", now_ms()
+            journal.save(run.out)
+        except BaseException as error:
+            _end_badly(run, error)
+            if isinstance(error, OSError):
+                raise StorageError(_what_survived(error, run.out)) from error
+            raise
+    _send_results(run, is_step=parent_store is not None)
 
 
-def _create(client: MlflowClient, name: str, parent: str | None) -> str:
-    experiment = client.get_run(parent).info.experiment_id if parent else experiment_id(client)
-    tags = {PARENT_TAG: parent} if parent else {}
-    return str(client.create_run(experiment, tags=tags, run_name=name).info.run_id)
+def _new_journal(command: str, config: Mapping[str, Any]) -> Journal:
+    return Journal(
+        uuid.uuid4().hex,  # until the store gives one
+        config.get("run_name") or command,
+        parent_id=config.get("parent_run"),
+        experiment_name=os.environ.get("MLFLOW_EXPERIMENT_NAME"),
+        experiment_id=os.environ.get("MLFLOW_EXPERIMENT_ID"),
+    )
 
 
-def _new_folder(given: str | None, command: str, run_id: str, config: Mapping[str, Any]) -> Path:
-    default = Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{command}_{run_id[:8]}")
-    out = Path(given or default).expanduser().absolute()
-    root = config.get("data", {}).get("root")
-    if given and root and out.resolve().is_relative_to(Path(root).expanduser().resolve()):
+def _given_folder(config: Mapping[str, Any]) -> Path:
+    out, root = Path(config["out"]).expanduser().absolute(), config.get("data", {}).get("root")
+    if root and out.resolve().is_relative_to(Path(root).expanduser().resolve()):
         raise InputError(
             f"out={out} is inside data.root, which is never written to. Name another folder."
         )
-    return empty_folder(out)
+    return out
 
 
-def _end_abandoned_runs(client: MlflowClient, current_id: str) -> None:
-    """A process that is killed outright cannot end its run, so the next one on its machine does."""
-    query = f"attributes.status = 'RUNNING' and tags.`{HOST_TAG}` = '{socket.gethostname()}'"
-    for run in client.search_runs([client.get_run(current_id).info.experiment_id], query):
-        if run.info.run_id != current_id and not psutil.pid_exists(int(run.data.tags[PROCESS_TAG])):
-            client.set_terminated(run.info.run_id, "KILLED")
+def _open(store: Store, journal: Journal, *, is_resumed: bool) -> tuple[str | None, str | None]:
+    """The run's id in the store, if that answers, and the name that `mlflow run` was given."""
+    # Popped, because a sweep's jobs and the demo's steps must not join it too.
+    outer_id = os.environ.pop("MLFLOW_RUN_ID", None)
+    is_joined = bool(outer_id) and not is_resumed
+    if outer_id and is_joined:
+        journal.run_id = outer_id
 
+    def running(client: MlflowClient) -> StoredRun:
+        if is_joined or is_resumed:
+            run = client.get_run(journal.run_id if is_joined else run_for(client, journal))
+            client.update_run(run.info.run_id, "RUNNING")
+            for key in (HOST_TAG, PROCESS_TAG):
+                client.set_tag(run.info.run_id, key, journal.tags[key])
+        else:
+            parent = require_run(client, journal.parent_id) if journal.parent_id else None
+            run = create_run(client, journal, parent)
+        end_abandoned_runs(client, run.info.experiment_id)
+        return run
 
-def upload_folder(out: Path) -> str:
-    """Into the folder's own run, or into a new one if this store does not have that."""
-    client = connect()
-    journal = Journal.load(out)
+    if store.outage:
+        return None, None
     try:
-        client.get_run(journal.run_id)
-    except MlflowException:
-        journal.tags["perfeval.first_run_id"] = journal.run_id
-        journal.run_id = _create(client, journal.name, None)
-    Run("upload", out, journal, client, named=True).upload()
-    client.set_terminated(
-        journal.run_id, "FINISHED" if (out / "report.html").exists() else "FAILED"
+        run = store.ask(running)
+    except UnreachableError as error:
+        log.warning("%s The results are written locally, and can be sent later.", error)
+        return None, None
+    except RefusedError as error:
+        raise InputError(
+            f"The run cannot be started in {store.address}: {error} Check MLFLOW_TRACKING_URI, the"
+            " experiment and parent_run."
+        ) from error
+    if not is_resumed:
+        journal.run_id = run.info.run_id
+    return run.info.run_id, chosen_name(run) if is_joined else None
+
+
+def _send_results(run: Run, *, is_step: bool) -> None:
+    store, journal = run.store, run.journal
+    if store.outage and not is_step:
+        store.try_again()
+    try:
+        run.stored_id = run.stored_id or store.ask(lambda client: run_for(client, journal))
+        send(store, journal, run.out, run.stored_id)
+        send_steps(store, run.unsent_steps)
+        run.is_sent = True
+    except KeyboardInterrupt:
+        log.warning("The results are whole. Send them with: %s", upload_command(run.out))
+        _tell_ending(run, "KILLED", "Interrupted while the results were sent.")
+        raise
+    except STORE_ERRORS as error:
+        _tell_ending(run, "FAILED", str(error))
+        if not is_step:
+            raise StorageError(
+                f"The results are whole in {run.out}, but MLflow did not take them: {error} Send"
+                f" them later with: {upload_command(run.out)}"
+            ) from error
+
+
+def _end_badly(run: Run, error: BaseException) -> None:
+    journal = run.journal
+    journal.ending = "FAILED" if isinstance(error, Exception) else "KILLED"
+    journal.end_ms, journal.tags[ERROR_TAG] = now_ms(), str(error)[:2000] or type(error).__name__
+    with suppress(OSError):
+        if any(run.out.iterdir()):
+            journal.save(run.out)
+    _tell_ending(run, journal.ending, journal.tags[ERROR_TAG])
+
+
+def _tell_ending(run: Run, status: str, reason: str) -> None:
+    def end(client: MlflowClient) -> None:
+        client.set_tag(run.stored_id, ERROR_TAG, reason)
+        client.set_terminated(run.stored_id, status, run.journal.end_ms)
+
+    if run.stored_id:
+        with suppress(*STORE_ERRORS):
+            run.store.ask(end)
+
+
+def _what_survived(error: OSError, out: Path) -> str:
+    if not (out.is_dir() and any(out.iterdir())):
+        return disk_failure(error)
+    return (
+        f"{disk_failure(error)} What was written stays in {out}, and finished inference is cached."
     )
-    return journal.run_id

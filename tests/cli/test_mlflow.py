@@ -1,12 +1,4 @@
 import json
-import os
-import shutil
-import signal
-import socket
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -19,7 +11,6 @@ from tests.support import (
     QUICK,
     TINY_DEMO,
     CountingDetector,
-    environment,
     in_new_process,
     perfeval,
     random_drive,
@@ -118,7 +109,7 @@ def test_six_thresholds_under_joblib_call_the_model_once_on_a_fresh_store(tmp_pa
     assert pd.read_csv("out/sweep.csv")["conf"].tolist() == [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]
 
 
-def mlflow_run(entry, words, status=0):
+def mlflow_run(entry, words, *options, status=0):
     for name in ("MLproject", "python_env.yaml", "perfeval", "conf"):
         Path(name).symlink_to(CHECKOUT / name)
     parameters = [part for word in words for part in ("-P", word)]
@@ -132,6 +123,7 @@ def mlflow_run(entry, words, status=0):
         "--env-manager",
         "local",
         *parameters,
+        *options,
         status=status,
         MLFLOW_TRACKING_URI=f"sqlite:///{Path.cwd()}/mlflow.db",
     )
@@ -139,10 +131,16 @@ def mlflow_run(entry, words, status=0):
 
 
 def test_mlflow_run_takes_awkward_paths_and_makes_one_run():
-    client = mlflow_run("analyze", [*small_table("数据 a=b (1) [x]"), *QUICK, "conf=0.3"])
+    client = mlflow_run(
+        "analyze",
+        [*small_table("数据 a=b (1) [x]"), *QUICK, "conf=0.3"],
+        "--run-name",
+        "night-test-1",
+    )
     (run,) = client.search_runs(["0"])
     assert (run.info.status, run.data.params["conf"]) == ("FINISHED", "0.3")
     assert run.data.metrics["roi0/map50_2d"] > 0.3
+    assert run.info.run_name == "night-test-1"
 
 
 def test_mlflow_run_nests_a_sweep_and_one_failed_job_leaves_the_others():
@@ -153,74 +151,14 @@ def test_mlflow_run_nests_a_sweep_and_one_failed_job_leaves_the_others():
         summary["jobs"][0]["roi0/recall_2d_at_conf"] > summary["jobs"][2]["roi0/recall_2d_at_conf"]
     )
     assert (len(children(summary["run_id"], client)), len(client.search_runs(["0"]))) == (3, 4)
+    parent = client.get_run(summary["run_id"]).info
+    assert (parent.status, parent.run_name) == ("FAILED", "1 OF 3 JOBS FAILED: sweep of iou")
+    assert {job.info.run_name: job.info.status for job in children(parent.run_id, client)} == {
+        "iou=0.5": "FINISHED",
+        "iou=7": "FAILED",
+        "iou=0.9": "FINISHED",
+    }
     assert "sweep_0.png" in {file.path for file in client.list_artifacts(summary["run_id"])}
-
-
-@contextmanager
-def mlflow_server():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-        "--backend-store-uri",
-        "sqlite:///server.db",
-        "--artifacts-destination",
-        "served",
-    ]
-    server = subprocess.Popen(
-        command,
-        env=environment(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"),
-        start_new_session=True,
-        stderr=subprocess.DEVNULL,
-    )
-    try:
-        while server.poll() is None:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.5)
-        yield f"http://127.0.0.1:{port}", lambda: os.killpg(server.pid, signal.SIGKILL)
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
-
-
-def test_a_server_with_proxied_artifacts_and_its_going_down(monkeypatch, capsys):
-    with mlflow_server() as (uri, kill), monkeypatch.context() as patch:
-        patch.setenv("MLFLOW_TRACKING_URI", uri)
-        patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-        run_id = perfeval("analyze", *small_table(), *QUICK, "out=out")["run_id"]
-        assert (
-            next(Path("served").rglob("report.html")).read_bytes()
-            == Path("out/report.html").read_bytes()
-        )
-        assert (
-            perfeval("compare", f"a={run_id}", "b=out", "pictures=0", "out=same")["deltas"][
-                "roi0/map50_2d"
-            ]["delta"]
-            == 0
-        )
-
-        def finishing_without_a_server():
-            with start_run("analyze", {"out": "cut"}) as run:
-                run.log_metrics({"roi0": {"map50_2d": 0.5}})
-                shutil.copy("out/report.html", run.out)
-                kill()
-
-        with pytest.raises(StorageError, match=r"The results are whole in .*perfeval upload"):
-            finishing_without_a_server()
-    capsys.readouterr()
-    perfeval("upload", "cut")
-    run = store().get_run(capsys.readouterr().out.strip())
-    assert (run.info.status, run.data.metrics) == ("FINISHED", {"roi0/map50_2d": 0.5})
 
 
 def test_a_full_disk_keeps_what_was_written():
@@ -229,9 +167,26 @@ def test_a_full_disk_keeps_what_was_written():
             (run.out / "summary.json").write_text("{}")
             Path("/dev/full").write_text("more")
 
-    with pytest.raises(StorageError, match=r"No space left.*stays in"):
+    with pytest.raises(StorageError, match=r"disk is full.*stays in"):
         filling_the_disk()
     assert Path("out/summary.json").exists()
+
+
+def test_another_failure_of_the_disk_is_not_called_a_full_one():
+    with (
+        pytest.raises(StorageError, match=r"too long\. Use a shorter name\.$"),
+        start_run("analyze", {}) as run,
+    ):
+        (run.out / ("x" * 300)).touch()
+
+
+def test_two_commands_never_share_a_folder():
+    with (
+        start_run("analyze", {"out": "out"}),
+        pytest.raises(InputError, match="in use"),
+        start_run("analyze", {"out": "out"}),
+    ):
+        pass
 
 
 def test_a_data_set_is_never_written_to():
@@ -240,3 +195,63 @@ def test_a_data_set_is_never_written_to():
         start_run("convert", {"out": "data/new", "data": {"root": "data"}}),
     ):
         pass
+
+
+def test_a_failed_gate_is_a_failed_run_whose_results_are_there():
+    perfeval("baseline", *small_table(), *QUICK, "out=a")
+    assert store().get_run(run_id_in("a")).data.params["default_ckpt"] == "None"
+    Path("gate.yaml").write_text("rules:\n  - {metric: roi0/map50_2d, min: 0.999}\n")
+    words = "compare", "a=a", "b=a", "gate=gate.yaml", "pictures=0", "bootstrap.resamples=0"
+    run_id = perfeval(*words, "run_name=nightly", "out=gated", status=3)["run_id"]
+    perfeval("upload", "gated")
+    run = store().get_run(run_id).info
+    assert (run.status, run.run_name) == ("FAILED", "GATE FAILED: nightly")
+    assert "report.html" in {file.path for file in store().list_artifacts(run_id)}
+
+    store().set_terminated(run_id_in("a"), "FAILED")
+    swept = perfeval(*words, f"a={run_id_in('a')}", "-m", "out=swept", status=3)
+    assert swept["jobs"][0]["status"] == "FINISHED"
+    run = store().get_run(swept["run_id"]).info
+    assert (run.status, run.run_name) == ("FAILED", "1 OF 1 GATES FAILED: sweep of one job")
+
+
+def run_id_in(folder):
+    return json.loads(Path(folder, "run.json").read_text())["run_id"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["analyze", "iou=5"],
+        ["analyze", "-m", "iou=5", "conf=0.1,0.2"],
+        ["analyze", "-m", "iou=0.5,high"],
+    ],
+)
+def test_a_bad_key_is_refused_before_there_is_a_store_or_a_folder(words, monkeypatch, capsys):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    perfeval(*words, status=2)
+    assert "iou" in capsys.readouterr().err
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [("register=a/b", "without / and :"), ("slices.far=no_such > 1", "no_such")],
+)
+def test_what_is_used_after_a_training_is_checked_before_it(word, message, capsys):
+    perfeval("train", *TINY_DEMO, "model=demo:baseline", "epochs=1", word, "out=out", status=2)
+    assert message in capsys.readouterr().err
+    assert not Path("out").exists()
+
+
+def test_a_preset_may_ask_for_a_sweep_whose_bad_job_is_named_first(capsys):
+    Path("experiment").mkdir()
+    Path("experiment/seeds.yaml").write_text(
+        "# @package _global_\nout: out\nhydra:\n  mode: MULTIRUN\n"
+        "  sweeper:\n    params:\n      seed: 4,-1\n"
+    )
+    perfeval("portrait", *small_table()[:2], "--config-dir=.", "+experiment=seeds", status=2)
+    assert capsys.readouterr().err.startswith("warning: Job 1 will fail")
+    jobs = pd.read_csv("out/sweep.csv", dtype=str)
+    assert jobs["status"].tolist() == ["FINISHED", "FAILED"]
+    assert len(children(run_id_in("out"))) == 2

@@ -9,4 +9,8 @@ from perfeval.runs.run import Run
 
 def run(config: BaselineConfig, run: Run) -> None:
     given = config.ckpt or config.predictions or config.detector
-    analyze.run(config if given else replace(config, ckpt=config.default_ckpt), run)
+    if given or all(roi.ckpt for roi in config.roi.values()):
+        run.journal.params["default_ckpt"] = "None"  # so that no list of runs credits it
+        analyze.run(config, run)
+    else:
+        analyze.run(replace(config, ckpt=config.default_ckpt), run)

@@ -2,9 +2,12 @@
 
 import logging
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
-from perfeval.cli.configs import compose
+from omegaconf import DictConfig
+
+from perfeval.cli.configs import compose, typed
 from perfeval.cli.execution import execute
 from perfeval.cli.overrides import quoted
 from perfeval.core.settings.commands import DemoConfig
@@ -16,33 +19,24 @@ log = logging.getLogger(__name__)
 
 def run(config: DemoConfig, run: Run) -> None:
     run.describe("on generated scenes", config)
+    models = {"device": config.device}
+    plan = {
+        "baseline": ("baseline", models | {"ckpt": config.baseline}),
+        "fine_tuned": ("analyze", models | {"ckpt": config.fine_tuned}),
+        "tracking": ("track", models | {"ckpt": config.fine_tuned}),
+        "comparison": (
+            "compare",
+            {"a": str(run.out / "baseline"), "b": str(run.out / "fine_tuned")},
+        ),
+    }
+    configs = {name: _step_config(name, *step, config, run) for name, step in plan.items()}
+    run.journal.local_only = list(plan)
     steps: dict[str, Run] = {}
-
-    def step(name: str, command: str, **keys: object) -> None:
+    for name, (command, _) in plan.items():
         log.info("\n%s", name.replace("_", "-"))
-        keys |= {
-            "out": run.out / name,
-            "parent_run": run.id,
-            "run_name": f"demo {name}",
-            "seed": config.seed,
-        }
-        words = [
-            f"{key}={quoted(str(value)) if isinstance(value, str | Path) else value}"
-            for key, value in keys.items()
-            if value is not None
-        ]
-        if command != "compare":
-            words += [
-                "data=demo",
-                f"data.demo.val_scenes={config.scenes}",
-                f"data.demo.frames_per_scene={config.frames_per_scene}",
-            ]
-        steps[name] = execute(command, compose(command, words))
-
-    step("baseline", "baseline", ckpt=config.baseline, device=config.device)
-    step("fine_tuned", "analyze", ckpt=config.fine_tuned, device=config.device)
-    step("tracking", "track", ckpt=config.fine_tuned, device=config.device)
-    step("comparison", "compare", a=steps["baseline"].id, b=steps["fine_tuned"].id)
+        steps[name] = execute(command, configs[name], run.store)
+        if not steps[name].is_sent:
+            run.unsent_steps.append(steps[name].out)
 
     write_config(run.out, config)
     write_summary(
@@ -50,8 +44,25 @@ def run(config: DemoConfig, run: Run) -> None:
     )
     (run.out / "report.html").write_bytes((steps["comparison"].out / "report.html").read_bytes())
     run.journal.metrics |= steps["comparison"].journal.metrics
-    run.journal.local_only = list(steps)
     print(
         f"\nTo see the four runs, start `{Path(sys.executable).with_name('mlflow')} ui` here and"
         " open http://127.0.0.1:5000"
     )
+
+
+def _step_config(
+    name: str, command: str, keys: Mapping[str, str | None], config: DemoConfig, run: Run
+) -> DictConfig:
+    """Checked, so that no step is refused after another has run."""
+    nesting = {"out": str(run.out / name), "parent_run": run.id, "run_name": f"demo {name}"}
+    words = [f"{key}={quoted(text)}" for key, text in {**keys, **nesting}.items() if text]
+    words.append(f"seed={config.seed}")
+    if command != "compare":
+        words += [
+            "data=demo",
+            f"data.demo.val_scenes={config.scenes}",
+            f"data.demo.frames_per_scene={config.frames_per_scene}",
+        ]
+    composed = compose(command, words)
+    typed(command, composed)
+    return composed

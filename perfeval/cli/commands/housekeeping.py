@@ -32,8 +32,10 @@ def cache(words: list[str]) -> None:
 
 
 def upload(words: list[str]) -> None:
-    if len(words) != 1:
-        raise InputError("Name one output folder: perfeval upload FOLDER")
-    from perfeval.runs.run import upload_folder
+    stores = [word.removeprefix("to=") for word in words if word.startswith("to=")]
+    folders = [word.removeprefix("out=") for word in words if not word.startswith("to=")]
+    if len(folders) != 1 or len(stores) > 1:
+        raise InputError("Name one output folder: perfeval upload FOLDER [to=URI]")
+    from perfeval.runs.upload import upload_folder
 
-    print(upload_folder(existing_path(words[0].removeprefix("out="), "upload")))
+    print(upload_folder(existing_path(folders[0], "upload"), *stores))

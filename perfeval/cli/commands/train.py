@@ -19,9 +19,11 @@ from perfeval.evaluation.checks import generated_data, scene_leakage
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
 from perfeval.io.textfiles import decode_json, read_text
 from perfeval.pipeline.analysis import analyse
-from perfeval.pipeline.inputs import prepare
+from perfeval.pipeline.inputs import check_slices, prepare
 from perfeval.reporting.training_report import training_section
-from perfeval.runs.artifacts import fetch_checkpoint, local_folder_of, register
+from perfeval.runs.artifacts import fetch_checkpoint, local_folder_of
+from perfeval.runs.journal import Registration
+from perfeval.runs.registry import check_name
 from perfeval.runs.run import Run
 from perfeval.store.folder import read_config, write_config, write_json
 
@@ -46,6 +48,9 @@ def run(config: TrainConfig, run: Run) -> None:
     from perfeval.train.starting_points import starting_network
     from perfeval.train.yolo import arguments, train_yolo
 
+    if config.register:
+        check_name(run.store, config.register)
+        run.journal.registration = Registration(config.register, config.alias)
     unnamed = config.data.name == "auto"
     is_3d = config.model == "mono3d"
     data = resolve_data(config.data)
@@ -60,6 +65,7 @@ def run(config: TrainConfig, run: Run) -> None:
     train = load_dataset(replace(config, data=for_training), "train")
     val = load_dataset(config)
     taxonomy = chosen_taxonomy(config, train)
+    check_slices(config, val, taxonomy)
     analyze.log_checks([generated_data(train, unnamed)], run)
 
     card_path = run.out / CARD_FILE
@@ -91,7 +97,7 @@ def run(config: TrainConfig, run: Run) -> None:
     write_config(run.out, config)
     write_json(card_path, training)
     run.journal.save(run.out)
-    log.info("Training. If it is cut off: perfeval train resume=%s", run.id)
+    log.info("Training. If it is cut off: perfeval train resume=%s", run.stored_id or run.out)
     if trainer:
         trainer.fit()
     elif not job.weights.exists():
@@ -105,9 +111,6 @@ def run(config: TrainConfig, run: Run) -> None:
     run.log_dataset(inputs.dataset, "evaluation")
     analyze.report(analyse(inputs), run, {"Training": training_section(job.folder)})
     write_config(run.out, config)
-    if config.register:
-        run.upload()
-        log.info("Registered as %s", register(run, config.register, config.alias))
     log.info("The checkpoint is runs:/%s", run.id)
 
 

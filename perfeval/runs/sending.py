@@ -1,0 +1,101 @@
+"""From an output folder to its run. Sending anything twice changes nothing."""
+
+import json
+import logging
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT, MLFLOW_LOGGED_ARTIFACTS
+
+from perfeval.core.errors import listing
+from perfeval.runs.journal import ERROR_TAG, TABLES_FOLDER, DataInput, Journal, epochs_in
+from perfeval.runs.registry import register
+from perfeval.runs.store import Store
+from perfeval.runs.stored_runs import FIRST_ID_TAG, create_run, find_run, is_deleted
+
+log = logging.getLogger(__name__)
+
+MAX_PARAMETER_CHARS, MAX_KEY_CHARS = 6000, 250
+
+
+def send_header(client: MlflowClient, journal: Journal, stored_id: str) -> None:
+    """`mlflow run` has logged its own parameters already, and a second value would raise."""
+    logged = client.get_run(stored_id).data
+    params = [
+        Param(key, value[:MAX_PARAMETER_CHARS])
+        for key, value in journal.params.items()
+        if key not in logged.params and len(key) <= MAX_KEY_CHARS
+    ]
+    tags = {FIRST_ID_TAG: journal.run_id} | journal.tags
+    client.log_batch(stored_id, params=params, tags=[RunTag(*tag) for tag in tags.items()])
+    if ERROR_TAG in logged.tags and ERROR_TAG not in tags:  # of an earlier try
+        client.delete_tag(stored_id, ERROR_TAG)
+    client.update_run(stored_id, name=journal.title)
+
+
+def as_metrics(values: Mapping[str, float], step: int, timestamp_ms: int) -> list[Metric]:
+    return [
+        Metric(key, value, timestamp_ms, step)
+        for key, value in values.items()
+        if math.isfinite(value) and len(key) <= MAX_KEY_CHARS
+    ]
+
+
+def run_for(client: MlflowClient, journal: Journal) -> str:
+    """The id of the folder's run in this store, which is made if there is none."""
+    found = find_run(client, journal.run_id)
+    if found is None or is_deleted(found):
+        parent = find_run(client, journal.parent_id) if journal.parent_id else None
+        found = create_run(client, journal, parent)
+    return str(found.info.run_id)
+
+
+def send(store: Store, journal: Journal, out: Path, stored_id: str) -> None:
+    """Everything, and then the run's end."""
+    if too_long := [key for key in journal.metrics | journal.params if len(key) > MAX_KEY_CHARS]:
+        log.warning(
+            "%d keys are too long for MLflow, and only in %s: %s. Use shorter names.",
+            len(too_long),
+            out,
+            listing(too_long, 1),
+        )
+    store.transfer(lambda client: _send_content(client, journal, out, stored_id))
+    ending = journal.ending or ("FINISHED" if (out / "report.html").exists() else "FAILED")
+    if journal.registration and ending == "FINISHED":
+        log.info("Registered as %s", register(store, stored_id, journal.registration))
+    status = "FAILED" if journal.failure else ending
+    store.transfer(lambda client: client.set_terminated(stored_id, status, journal.end_ms))
+
+
+def _send_content(client: MlflowClient, journal: Journal, out: Path, stored_id: str) -> None:
+    send_header(client, journal, stored_id)
+    metrics = as_metrics(journal.metrics, 0, journal.timestamp_ms)
+    for epoch in epochs_in(out):
+        metrics += as_metrics(epoch.figures, epoch.step, epoch.timestamp_ms)
+    tables = sorted((out / TABLES_FOLDER).glob("*.json"))
+    listed = [{"path": f"{TABLES_FOLDER}/{path.name}", "type": "table"} for path in tables]
+    listing_tag = RunTag(MLFLOW_LOGGED_ARTIFACTS, json.dumps(listed))  # `log_table` would append
+    client.log_batch(stored_id, metrics, tags=[listing_tag])
+    for data in journal.inputs:
+        _send_input(client, data, stored_id)
+    # summary.json goes last: `compare` takes it as the sign that a run is whole.
+    for path in sorted(out.iterdir(), key=lambda path: (path.name == "summary.json", path)):
+        if path.name in journal.local_only:
+            continue
+        if path.is_dir():
+            client.log_artifacts(stored_id, str(path), path.name)
+        else:
+            client.log_artifact(stored_id, str(path))
+
+
+def _send_input(client: MlflowClient, data: DataInput, stored_id: str) -> None:
+    dataset = Dataset(data.name, data.digest, "local", json.dumps({"uri": data.source}))
+    inputs = [DatasetInput(dataset, [InputTag(MLFLOW_DATASET_CONTEXT, data.context)])]
+    try:
+        client.log_inputs(stored_id, inputs)
+    except MlflowException:  # another command added this data set in the same instant
+        client.log_inputs(stored_id, inputs)
