@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import MISSING, field, fields, is_dataclass, make_dataclass
 from difflib import get_close_matches
-from functools import partial
+from functools import cache, partial
 from types import GenericAlias
 from typing import Any, get_args, get_origin
 
@@ -26,6 +26,7 @@ from perfeval.formats.registry import LABEL_FORMATS
 from perfeval.io.paths import conf_dir
 
 
+@cache  # one twin of each, or a launcher could not pickle it by its name
 def _writable(kind: Any) -> Any:
     """A twin of frozen settings. Hydra could not override a key of the settings themselves."""
     if get_origin(kind) is dict:

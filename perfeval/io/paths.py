@@ -46,7 +46,8 @@ def disk_failure(error: OSError) -> str:
     }
     if not error.strerror:
         return first_line(error)
-    place = f"{error.filename}: " if error.filename else ""
+    path = error.filename2 or error.filename  # of a copy, its target
+    place = f"{path}: " if path else ""
     return f"{place}{error.strerror}. {cures.get(error.errno or 0, '')}".rstrip()
 
 

@@ -250,7 +250,7 @@ def test_a_preset_may_ask_for_a_sweep_whose_bad_job_is_named_first(capsys):
         "# @package _global_\nout: out\nhydra:\n  mode: MULTIRUN\n"
         "  sweeper:\n    params:\n      seed: 4,-1\n"
     )
-    perfeval("portrait", *small_table()[:2], "--config-dir=.", "+experiment=seeds", status=2)
+    perfeval("analyze", *small_table(), *QUICK, "--config-dir=.", "experiment=seeds", status=2)
     assert capsys.readouterr().err.startswith("warning: Job 1 will fail")
     jobs = pd.read_csv("out/sweep.csv", dtype=str)
     assert jobs["status"].tolist() == ["FINISHED", "FAILED"]
