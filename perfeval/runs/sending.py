@@ -64,11 +64,17 @@ def send(store: Store, journal: Journal, out: Path, stored_id: str) -> None:
             listing(too_long, 1),
         )
     store.transfer(lambda client: _send_content(client, journal, out, stored_id))
-    ending = journal.ending or ("FINISHED" if (out / "report.html").exists() else "FAILED")
+    ending = _ending(journal, out)
     if journal.registration and ending == "FINISHED":
         log.info("Registered as %s", register(store, stored_id, journal.registration))
     status = "FAILED" if journal.failure else ending
     store.transfer(lambda client: client.set_terminated(stored_id, status, journal.end_ms))
+
+
+def _ending(journal: Journal, out: Path) -> str:
+    if journal.store is None:  # the first release did not write it down
+        return "FINISHED" if (out / "report.html").exists() else "FAILED"
+    return journal.ending or "KILLED"
 
 
 def _send_content(client: MlflowClient, journal: Journal, out: Path, stored_id: str) -> None:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def run(config: DemoConfig, run: Run) -> None:
     run.describe("on generated scenes", config)
     models = {"device": config.device}
-    plan = {
+    plan: dict[str, tuple[str, Mapping[str, str | None]]] = {
         "baseline": ("baseline", models | {"ckpt": config.baseline}),
         "fine_tuned": ("analyze", models | {"ckpt": config.fine_tuned}),
         "tracking": ("track", models | {"ckpt": config.fine_tuned}),
