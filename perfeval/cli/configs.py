@@ -114,6 +114,11 @@ def _reason(command: str, error: Exception) -> str:
     lines = str(error).strip().splitlines()
     if unknown := re.match(r"Could not override '(.*)'", lines[0]):
         similar = get_close_matches(unknown[1], list(_keys(compose(command, []))), 1)
+        if similar == [unknown[1]]:  # Hydra takes the folder for a config group
+            return (
+                f"A folder named {unknown[1]} in --config-dir hides the key {unknown[1]}. Keep the"
+                " presets in a folder of their own."
+            )
         cure = f"Did you mean {similar[0]}?" if similar else f"See: perfeval {command} --help"
         return f"{command} has no key {unknown[1]}. {cure}"
     if lines[0].startswith("Ambiguous value"):

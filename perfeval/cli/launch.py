@@ -37,24 +37,19 @@ def launch(command: str, words: list[str]) -> int:
 def _sweep(command: str, options: list[str], overrides: list[str]) -> int:
     plan = plan_sweep(command, options, overrides)
 
-    from perfeval.cli.sweep import HYDRA_FOLDER, run_job, summarise_sweep
+    from perfeval.cli.sweep import HYDRA_FOLDER, Sweep, run_job, summarise_sweep
     from perfeval.runs.run import start_run
 
     with start_run("sweep", plan.of_parent) as parent:
         parent.describe(command, plan.given)
         parent.journal.local_only = [HYDRA_FOLDER, *(f"job{n}" for n in range(plan.jobs))]
-        nesting = [f"parent_run={quoted(parent.id)}", f"out={quoted(str(parent.out))}"]
-        nesting.append(f"hydra.sweep.dir={quoted(str(parent.out / HYDRA_FOLDER))}")
+        sweep_dir = f"hydra.sweep.dir={quoted(str(parent.out / HYDRA_FOLDER))}"
         jobs = [
             word for word in overrides if not word.startswith(("out=", "run_name=", "parent_run="))
         ]
-        swept, store = plan.swept, parent.store  # a launcher pickles what the task names
-        _hydra_main(
-            command,
-            [*options, *jobs, *nesting],
-            lambda config: run_job(command, config, swept, store),
-        )
-        summarise_sweep(parent, swept)
+        sweep = Sweep(command, parent.id, parent.out, plan.swept, parent.store)
+        _hydra_main(command, [*options, *jobs, sweep_dir], lambda config: run_job(config, sweep))
+        summarise_sweep(parent, plan.swept)
     if failed := parent.journal.metrics["failed_jobs"]:
         raise InputError(
             f"{failed:.0f} of {plan.jobs} jobs failed. {parent.out / 'report.html'} lists them, and"

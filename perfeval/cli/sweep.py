@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -28,6 +29,17 @@ JOB_TAG = "perfeval.job"
 HYDRA_FOLDER = "hydra"
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """What each job knows of its parent. A launcher pickles it."""
+
+    command: str
+    run_id: str
+    out: Path
+    swept: list[str]
+    store: Store
+
+
 class Outcome(msgspec.Struct):
     number: int
     values: dict[str, str]  # of the swept keys
@@ -37,9 +49,10 @@ class Outcome(msgspec.Struct):
     unsent_folder: str | None = None
 
 
-def run_job(command: str, config: DictConfig, swept: list[str], store: Store) -> None:
+def run_job(config: DictConfig, sweep: Sweep) -> None:
     """One job of a sweep, in whichever process the launcher chose. Its failure is its own."""
     show_log()
+    command, swept, store = sweep.command, sweep.swept, sweep.store
     hydra_config = HydraConfig.get()
     number, overrides = int(hydra_config.job.num), list(hydra_config.overrides.task)
     values = values_of(overrides)
@@ -47,8 +60,8 @@ def run_job(command: str, config: DictConfig, swept: list[str], store: Store) ->
     tags = {JOB_TAG: json.dumps([number, *overrides])}
     if swept:
         tags[SWEPT_TAG] = " ".join(f"{key}={value}" for key, value in outcome.values.items())
-    shared = Path(config.out, HYDRA_FOLDER)
-    config.out = str(Path(config.out, f"job{number}"))
+    shared = sweep.out / HYDRA_FOLDER
+    config.out, config.parent_run = str(sweep.out / f"job{number}"), sweep.run_id
     store.outage = store.outage or _outage_in(shared)
     try:
         with started(command, config, store, tags) as (run, settings):

@@ -251,7 +251,11 @@ def test_a_preset_may_ask_for_a_sweep_whose_bad_job_is_named_first(capsys):
         "  sweeper:\n    params:\n      seed: 4,-1\n"
     )
     perfeval("analyze", *small_table(), *QUICK, "--config-dir=.", "experiment=seeds", status=2)
-    assert capsys.readouterr().err.startswith("warning: Job 1 will fail")
+    said = capsys.readouterr().err.splitlines()
+    assert said[0].startswith("warning: Job 1 will fail")
+    assert said[-1].startswith("error: 1 of 2 jobs failed")
     jobs = pd.read_csv("out/sweep.csv", dtype=str)
     assert jobs["status"].tolist() == ["FINISHED", "FAILED"]
     assert len(children(run_id_in("out"))) == 2
+    perfeval("analyze", "--config-dir=.", "out=again", status=2)
+    assert "A folder named out in --config-dir hides the key" in capsys.readouterr().err
