@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import MISSING, field, fields, is_dataclass, make_dataclass
 from difflib import get_close_matches
-from functools import partial
+from functools import cache, partial
 from types import GenericAlias
 from typing import Any, get_args, get_origin
 
 import hydra
 import msgspec
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
@@ -25,6 +26,7 @@ from perfeval.formats.registry import LABEL_FORMATS
 from perfeval.io.paths import conf_dir
 
 
+@cache  # one twin of each, or a launcher could not pickle it by its name
 def _writable(kind: Any) -> Any:
     """A twin of frozen settings. Hydra could not override a key of the settings themselves."""
     if get_origin(kind) is dict:
@@ -67,16 +69,22 @@ def register_schema(command: str) -> None:
             store.store(name, {"name": name}, group="data")
 
 
-def compose(command: str, overrides: list[str]) -> DictConfig:
+@contextmanager
+def composing(command: str) -> Iterator[ConfigLoader]:
     """Also from inside another Hydra app, whose own state it leaves as it was."""
     register_schema(command)
     shared = GlobalHydra.instance()
     outer, shared.hydra = shared.hydra, None
     try:
         with explained(command), hydra.initialize_config_dir(str(conf_dir()), version_base="1.3"):
-            return hydra.compose(command, overrides)
+            yield GlobalHydra.instance().config_loader()
     finally:
         GlobalHydra.instance().hydra = outer
+
+
+def compose(command: str, overrides: list[str]) -> DictConfig:
+    with composing(command):
+        return hydra.compose(command, overrides)
 
 
 def typed(command: str, config: DictConfig) -> Any:
@@ -106,6 +114,11 @@ def _reason(command: str, error: Exception) -> str:
     lines = str(error).strip().splitlines()
     if unknown := re.match(r"Could not override '(.*)'", lines[0]):
         similar = get_close_matches(unknown[1], list(_keys(compose(command, []))), 1)
+        if similar == [unknown[1]]:  # Hydra takes the folder for a config group
+            return (
+                f"A folder named {unknown[1]} in --config-dir hides the key {unknown[1]}. Keep the"
+                " presets in a folder of their own."
+            )
         cure = f"Did you mean {similar[0]}?" if similar else f"See: perfeval {command} --help"
         return f"{command} has no key {unknown[1]}. {cure}"
     if lines[0].startswith("Ambiguous value"):
