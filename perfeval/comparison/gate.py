@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from perfeval.comparison.deltas import Change, Delta, change_between
+from perfeval.comparison.deltas import ROUNDING, Change, Delta, change_between
 from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.conditions import Condition
@@ -22,8 +22,6 @@ from perfeval.evaluation.selections import Filter, class_mask, frame_slices
 from perfeval.evaluation.slices import selected_by
 from perfeval.evaluation.subsets import Resampled, Selection, Subset
 from perfeval.io.textfiles import read_yaml
-
-ROUNDING = 1e-9  # a drop of exactly the limit is within it
 
 
 class Where(msgspec.Struct, forbid_unknown_fields=True):
@@ -122,7 +120,10 @@ def _breach(rule: Rule, key: str, change: Change, b: float | None) -> str | None
     if value is None:
         return f"{rule.metric} is absent from a, or from the objects that both found"
     if (-value if key == "max_drop" else value) - limit > ROUNDING:
-        return f"it changed by {change.delta:+.4g}, and {key} is {limit:g}"
+        breach = f"it changed by {change.delta:+.4g}, and {key} is {limit:g}"
+        if rule.only_if_clear and change.no_verdict:
+            breach += f"; the change decides, as it has no verdict ({change.no_verdict})"
+        return breach
     return None
 
 
@@ -159,7 +160,8 @@ def _on_subset(rule: Rule, where: Where | str, evidence: Evidence) -> tuple[Chan
     a, b, whole_b = (measured(side) if side else None for side in sides)
     if not any(side and side.scene_count for side in (a, b)):
         raise InputError(f"{rule.metric} is absent, because no labelled object fits `where`")
-    change = change_between(a, b, metric, evidence.bootstrap)
+    scene_count = max(side.labels["scene_id"].nunique() for side in sides if side)
+    change = change_between(a, b, metric, scene_count, evidence.bootstrap)
     return change, observed(whole_b.draws[key]) if whole_b else None
 
 

@@ -14,13 +14,14 @@ from perfeval.evaluation.bad_cases import bad_case_kinds
 from perfeval.evaluation.binned import interval_tables, large_vehicle_compare
 from perfeval.evaluation.confusion import classification_summary, focused_classification_summary
 from perfeval.evaluation.error_costs import error_costs, mean_costs
+from perfeval.evaluation.intervals import change_interval
 from perfeval.evaluation.measures import Figures, Measure, reduce
 from perfeval.evaluation.metric import NEITHER, Level
 from perfeval.evaluation.objects import objects_table
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.protocol import Protocol
-from perfeval.evaluation.registry import shown_at
-from perfeval.evaluation.resampling import Resamples, interval
+from perfeval.evaluation.registry import metric_of, shown_at
+from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.selections import BREAKDOWNS
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.subsets import Resampled
@@ -69,6 +70,7 @@ def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
         "conf": protocol.conf,
         "overall": measures[0].figures,
         "intervals": _intervals(measures[0], level),
+        "support": _supports(measures[0]),
         "error_costs": mean_costs(costs, protocol),
         f"classification_summary{protocol.suffix}": confusion,
     }
@@ -123,20 +125,33 @@ def _at(level: Level, measures: Iterable[Measure]) -> list[Measure]:
     return [measure for measure in measures if measure.level is level]
 
 
-def _intervals(measure: Measure, level: float) -> dict[str, dict[str, float | None]]:
+def _bounded_keys(measure: Measure) -> list[str]:
     """Of the figures that the report shows, and that can be better or worse."""
-    bounds = {
-        metric.key: interval(measure.draws[metric.key], measure.scene_count, level)
-        for metric in shown_at(measure.space, measure.level)
-        if metric.direction != NEITHER
-    }
+    shown = shown_at(measure.space, measure.level)
+    return [metric.key for metric in shown if metric.direction != NEITHER]
+
+
+def _intervals(measure: Measure, level: float) -> dict[str, dict[str, float | None]]:
+    bounds = {key: measure.interval(key, level) for key in _bounded_keys(measure)}
     return {key: {"low": low, "high": high} for key, (low, high) in bounds.items()}
 
 
+def _supports(measure: Measure) -> dict[str, dict[str, float]]:
+    supports = {key: measure.support_of(key) for key in _bounded_keys(measure)}
+    return {
+        key: {"scenes": support.scenes, "effective_scenes": support.effective_scenes}
+        for key, support in supports.items()
+    }
+
+
 def _with_bounds(measure: Measure, outcomes: Outcomes) -> dict[str, Any]:
-    intervals = _intervals(measure, outcomes.settings.bootstrap.level).items()
-    bounds = {f"{key}_{end}": at for key, ends in intervals for end, at in ends.items()}
-    return {**measure.figures, **bounds}
+    parts = _intervals(measure, outcomes.settings.bootstrap.level), _supports(measure)
+    return measure.figures | {
+        f"{key}_{name}": value
+        for part in parts
+        for key, values in part.items()
+        for name, value in values.items()
+    }
 
 
 def _is_indicative(measure: Measure, outcomes: Outcomes) -> bool:
@@ -176,16 +191,19 @@ def _slice_table(measures: list[Measure], outcomes: Outcomes) -> pd.DataFrame:
 def _weakest(measures: list[Measure], outcomes: Outcomes) -> pd.DataFrame:
     """Where recall is below the overall one, most clearly so first: by the gap's upper bound."""
     rows, recall_key = [], f"recall{outcomes.protocol.suffix}_at_conf"
+    metric = metric_of("recall_gap", outcomes.protocol.space)
     for measure in measures[1:]:
-        recall = measure.draws["recall" if measure.level is Level.SLICE else recall_key]
+        key = "recall" if measure.level is Level.SLICE else recall_key
+        recall, support = measure.draws[key], measure.support_of(key)
         gap = recall - measures[0].draws[recall_key]
         if gap[0] < 0 and measure.kind != "range":  # distance_bin says the same, more finely
-            bounds = interval(gap, measure.scene_count, outcomes.settings.bootstrap.level)
+            bounds = change_interval(gap, metric, support, outcomes.settings.bootstrap.level)
             size = int(measure.draws["gt_total"][0]), measure.scene_count
-            indicative = _is_indicative(measure, outcomes)
-            rows.append((measure.kind, measure.name, *size, indicative, recall[0], gap[0], *bounds))
+            row = measure.kind, measure.name, *size, _is_indicative(measure, outcomes), recall[0]
+            rows.append((*row, gap[0], *bounds, support.scenes, support.effective_scenes))
     gaps = ["recall_gap", "recall_gap_low", "recall_gap_high"]
     columns = ["kind", "slice", "gt_total", "scenes", "indicative", "recall", *gaps]
+    columns += ["recall_gap_scenes", "recall_gap_effective_scenes"]
     table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(gaps, float))
     return table.sort_values(["indicative", "recall_gap_high", "recall_gap"], ignore_index=True)
 

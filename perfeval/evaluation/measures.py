@@ -1,9 +1,12 @@
 """`reduce`: every figure of one view with its resamples: overall, per class, bucket and slice."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from perfeval.core.settings.scoring import SliceSettings
+from perfeval.evaluation.intervals import Bounds, figure_interval
 from perfeval.evaluation.metric import Level, Metric, Unit
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.registry import metric_of, metrics_at
@@ -12,6 +15,7 @@ from perfeval.evaluation.selections import Filter, breakdowns, class_mask, slice
 from perfeval.evaluation.slices import users_slices
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.subsets import Resampled, Selection, Subset, sister_subsets
+from perfeval.evaluation.support import SceneSupport
 
 Figures = dict[str, float | int | None]
 OVERALL = "overall"
@@ -27,7 +31,7 @@ class Measure:
     name: str
     scene_count: int  # of the scenes that hold any of its labels
     draws: dict[str, Draws]
-    support: dict[str, int]  # by figure: the scenes that hold any of the rows behind it
+    support: Mapping[str, SceneSupport | int]  # by figure. A number is so many equal scenes
 
     @property
     def identity(self) -> tuple[Level, str, str]:
@@ -46,16 +50,26 @@ class Measure:
             figures[key] = round(value) if is_count and value is not None else value
         return figures
 
+    def support_of(self, key: str) -> SceneSupport:
+        support = self.support[key]
+        return SceneSupport.of_sizes(np.ones(support)) if isinstance(support, int) else support
+
+    def interval(self, key: str, level: float) -> Bounds:
+        metric = metric_of(key, self.space)
+        return figure_interval(self.draws[key], metric, self.support_of(key), level)
+
 
 def measure(
     subset: Subset, level: Level, kind: str, name: str, metrics: Iterable[Metric] | None = None
 ) -> Measure:
     space = subset.outcomes.protocol.space
-    draws, support = {}, {}
+    draws, support, counted = {}, {}, {}
     for metric in metrics_at(space, level) if metrics is None else metrics:
         if metric.statistic:
             draws[metric.key] = metric.statistic.compute(subset)
-            support[metric.key] = getattr(subset, metric.statistic.support).scene_count
+            if metric.statistic.support not in counted:
+                counted[metric.statistic.support] = metric.statistic.support_in(subset)
+            support[metric.key] = counted[metric.statistic.support]
     return Measure(space, level, kind, name, subset.labels.scene_count, draws, support)
 
 

@@ -7,6 +7,7 @@ from enum import Enum, Flag, auto
 from perfeval.evaluation.resampling import Draws
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.subsets import Rows, Subset, Support
+from perfeval.evaluation.support import SceneSupport
 
 HIGHER, LOWER, NEITHER = 1, -1, 0  # which way is better
 
@@ -45,7 +46,13 @@ VIEWS = IMAGE + GROUND
 @dataclass(frozen=True)
 class Statistic:
     compute: Callable[[Subset], Draws]
-    support: Support = "labels"  # a verdict takes enough scenes that hold such rows
+    # An interval takes enough scenes that hold such rows. A function may count them instead.
+    support: Support | Callable[[Subset], SceneSupport] = "labels"
+
+    def support_in(self, subset: Subset) -> SceneSupport:
+        if callable(self.support):
+            return self.support(subset)
+        return SceneSupport.of_rows(getattr(subset, self.support).scenes)
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,7 @@ class Metric:
     followed: Level = NOWHERE  # below overall: where MLflow gets it, and `compare` lists it
     swept: bool = False  # a sweep shows it beside the headline metrics
     part_of: str | None = None  # `compare` shows it under that headline metric
+    has_interval: bool = True  # a count of labels says nothing of a model, and has none
 
     @property
     def is_headline(self) -> bool:

@@ -1,7 +1,8 @@
 """Statistics of the observed scenes and of bootstrap resamples of them, all at once.
 
-A statistic is an array of *draws*: the observed value first, then one per resample. The figure
-and its interval therefore come from the same code. NaN means "cannot be computed".
+A statistic is an array of *draws*: the observed value first, then those of some scenes alone,
+then one per resample. The figure and its interval therefore come from the same code. NaN means
+"cannot be computed".
 """
 
 from dataclasses import dataclass
@@ -9,13 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
-from scipy.special import ndtr, stdtrit
 
 from perfeval.core.geometry import Floats, Ints
 
 Draws = Floats
 Weights = NDArray[np.uint8]
 ROWS_PER_BLOCK = 64
+SCENES_ALONE = 50  # a sample of them if there are more, and empty draws if there are fewer
+ALONE, RESAMPLED = slice(1, 1 + SCENES_ALONE), slice(1 + SCENES_ALONE, None)
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,16 @@ class Resamples:
 
     @classmethod
     def of_scenes(cls, scene_count: int, resample_count: int = 0, seed: int = 0) -> "Resamples":
-        if scene_count < 2:
-            resample_count = 0
+        if scene_count < 2 or not resample_count:
+            return cls(np.ones((scene_count, 1), np.uint8))
         rng = np.random.default_rng(seed)
-        weights = np.ones((scene_count, 1 + resample_count), np.uint8)
-        for draw in range(1, 1 + resample_count):
+        weights = np.zeros((scene_count, RESAMPLED.start + resample_count), np.uint8)
+        weights[:, 0] = 1
+        for draw in range(RESAMPLED.start, weights.shape[1]):
             chosen = rng.integers(scene_count, size=scene_count)
             weights[:, draw] = np.bincount(chosen, minlength=scene_count)
+        alone = rng.permutation(scene_count)[:SCENES_ALONE]
+        weights[alone, ALONE.start + np.arange(len(alone))] = 1
         return cls(weights)
 
     @property
@@ -64,29 +69,20 @@ def ratio(above: Draws, below: Draws) -> Draws:
 def mean_of_classes(per_class: Floats) -> Draws:
     """The mean of (classes, draws) over the classes that have a value in the observed scenes.
 
-    Where a resample lacks a class, its observed value stands in, so its absence moves nothing.
+    A resample is averaged over the classes that it has, as a data set would be. Else a class of
+    one scene would look certain. One scene lacks most classes, so there the observed stand in.
     """
     present = per_class[np.isfinite(per_class[:, 0])]
-    if not len(present):
-        return np.full(per_class.shape[1], np.nan)
-    mean: Draws = np.where(np.isnan(present), present[:, :1], present).mean(axis=0)
+    known = np.isfinite(present)
+    mean = ratio(np.where(known, present, 0).sum(axis=0), known.sum(axis=0))
+    if len(present):
+        alone = np.where(known[:, ALONE], present[:, ALONE], present[:, :1]).mean(axis=0)
+        mean[ALONE] = np.where(known[:, ALONE].any(axis=0), alone, np.nan)
     return mean
 
 
 def observed(draws: Draws) -> float | None:
     return float(draws[0]) if np.isfinite(draws[0]) else None
-
-
-def interval(draws: Draws, scene_count: int, level: float) -> tuple[float | None, float | None]:
-    """The expanded percentile interval (Hesterberg, 2015). The plain one is too narrow for few."""
-    resampled = np.sort(draws[1:][np.isfinite(draws[1:])])
-    if scene_count < 2 or not len(resampled) or np.isnan(draws[0]):
-        return None, None
-    student = stdtrit(scene_count - 1, (1 - level) / 2)
-    tail = ndtr(np.sqrt(scene_count / (scene_count - 1)) * student)
-    places = np.array([tail, 1 - tail]) * (len(resampled) - 1)
-    low, high = np.interp(places, np.arange(len(resampled)), resampled)
-    return float(low), float(high)
 
 
 @njit(cache=True, nogil=True)

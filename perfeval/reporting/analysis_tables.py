@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from perfeval.core.messages import ENGLISH, Language
+from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.error_costs import ALL, cost_column
 from perfeval.evaluation.error_kinds import ERROR_KINDS
@@ -14,6 +15,7 @@ from perfeval.evaluation.metric import NEITHER, Level
 from perfeval.evaluation.registry import shown_at
 from perfeval.evaluation.slices import NAMED
 from perfeval.evaluation.spaces import Space
+from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
 from perfeval.reporting.page import Cell, Table
 from perfeval.reporting.terms import Terms
 
@@ -56,7 +58,12 @@ class ViewTables:
         for key in keys:
             values = [view.summary["overall"][key] for view in self.views]
             cells = [
-                self.terms.figure(key, value, **view.summary["intervals"].get(key, {}))
+                self.terms.figure(
+                    key,
+                    value,
+                    **view.summary["intervals"].get(key, {}),
+                    **view.summary["support"].get(key, {}),
+                )
                 for value, view in zip(values, self.views, strict=True)
             ]
             if any(value is not None for value in values):
@@ -81,14 +88,14 @@ class ViewTables:
     def classes(self) -> list[Table]:
         columns = ["cls_name", *self._shown(Level.CLASS), "indicative"]
         return [
-            self.terms.table(view.tables["class_metrics"].query("gt_total > 0"), columns, view.name)
+            self.terms.table(_rows(view, "class_metrics").query("gt_total > 0"), columns, view.name)
             for view in self.views
         ]
 
     def slices(self, only_the_users: bool = False) -> list[Table]:
         columns, tables = ["kind", "slice", *self._shown(Level.SLICE), "indicative"], []
         for view in self.views:
-            rows = view.tables["slices"]
+            rows = _rows(view, "slices")
             shown = (rows["gt_total"] > 0) | (rows["kind"] == NAMED)
             if only_the_users:
                 shown &= rows["kind"].isin([NAMED, *view.outcomes.settings.slice_by])
@@ -99,7 +106,7 @@ class ViewTables:
         columns = ["kind", "slice", "gt_total", "recall", "recall_gap", "indicative"]
         return [
             self.terms.table(
-                self._worded(view.tables["weakest_slices"].head(WEAKEST_SHOWN)), columns, view.name
+                self._worded(_rows(view, "weakest_slices").head(WEAKEST_SHOWN)), columns, view.name
             )
             for view in self.views
         ]
@@ -147,6 +154,26 @@ class ViewTables:
             rows = rows.assign(bucket=names)
             tables.append(self.terms.table(rows, ["bucket", *LATERAL_KEYS], view.name))
         return tables
+
+
+def _rows(view: ViewAnalysis, name: str) -> pd.DataFrame:
+    """If the whole view has too few scenes, the headline says so, and not every cell."""
+    rows = view.tables[name]
+    if view.measures[0].scene_count >= MIN_SCENES:
+        return rows
+    return rows.drop(columns=rows.filter(regex="_scenes$").columns)
+
+
+def interval_note(bootstrap: BootstrapSettings, count: int, unit: str = "scenes") -> str:
+    if not bootstrap.resamples:
+        return "There are no intervals, because bootstrap.resamples is 0."
+    if count < MIN_SCENES:
+        return f"There are no intervals: they take {MIN_SCENES} {unit}, and the data has {count}."
+    return (
+        f"Under a figure is its {bootstrap.level:.0%} interval, from resampling {count:,} {unit}."
+        f" It has none if fewer than {MIN_SCENES} hold its objects, or if those are so uneven that"
+        f" they are worth fewer than {MIN_EFFECTIVE_SCENES} of equal size."
+    )
 
 
 def by_space(views: Iterable[ViewAnalysis], language: Language = ENGLISH) -> list[ViewTables]:

@@ -12,6 +12,7 @@ from perfeval.comparison.gate import Ruling
 from perfeval.core.settings.commands import CompareConfig
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.metric import Level
+from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
 from perfeval.reporting.analysis_report import data_fact
 from perfeval.reporting.csv_files import write_csv, write_csvs
 from perfeval.reporting.page import (
@@ -60,8 +61,14 @@ def _change_cells(key: str, change: Change) -> list[Cell]:
         terms.figure(key, change.a),
         terms.figure(key, change.b),
         terms.figure(key, change.delta, change.low, change.high, signed=True),
-        Cell(change.verdict or "", mark=change.verdict or ""),
+        _verdict_cell(change),
     ]
+
+
+def _verdict_cell(change: Change) -> Cell:
+    if change.no_verdict:
+        return Cell(f"none ({change.no_verdict})")
+    return Cell(change.verdict or "", mark=change.verdict or "")
 
 
 def headline_table(comparison: Comparison, view: str) -> Table:
@@ -101,12 +108,8 @@ def conclusion(comparison: Comparison, config: CompareConfig) -> str:
     headline = [
         delta for delta in comparison.deltas if not delta.exploratory and not delta.metric.part_of
     ]
-    scenes = comparison.a.dataset.frames["scene"].nunique()
     if not any(delta.change.verdict for delta in headline):
-        return (
-            f"No verdict: that takes {config.bootstrap.min_scenes} scenes with labels, and there"
-            f" are {scenes}."
-        )
+        return f"No verdict: {_why_none(comparison, config)}."
     parts = []
     for verdict in ("better", "worse"):
         titles: dict[str, list[str]] = {}
@@ -117,7 +120,21 @@ def conclusion(comparison: Comparison, config: CompareConfig) -> str:
             " · ".join(names) + (f" ({view})" if view else "") for view, names in titles.items()
         )
         parts.append(f"b is {verdict} in: {told or 'no headline metric'}.")
+    if unjudged := sum(bool(delta.change.no_verdict) for delta in headline):
+        parts.append(f"Too few scenes support a verdict on {unjudged} of the {len(headline)}.")
     return " ".join(parts)
+
+
+def _why_none(comparison: Comparison, config: CompareConfig) -> str:
+    needed = max(config.bootstrap.min_scenes, MIN_SCENES)
+    scenes = max((delta.scenes for delta in comparison.deltas), default=0)
+    if not any(delta.change.no_verdict for delta in comparison.deltas):
+        return "the runs have no figure in common that can be better or worse"
+    if not config.bootstrap.resamples:
+        return "that takes resamples, and bootstrap.resamples is 0"
+    if scenes < needed:
+        return f"that takes {needed} scenes with labels, and the data has {scenes}"
+    return f"of the {scenes} scenes, too few hold most of the objects behind each figure"
 
 
 def write_comparison(comparison: Comparison, config: CompareConfig, out: Path, run_id: str) -> None:
@@ -182,9 +199,10 @@ def _write_pages(
         "Verdict": [*verdict, *headlines, method],
         "Where b is worse": [
             "These verdicts are exploratory: of hundreds, some come out better or worse by"
-            " chance alone. A row without a verdict has too few scenes for one."
+            " chance alone. A row without a verdict has too few scenes for one, and is listed"
+            " because it is worse on every resample of them."
             if worse
-            else "No class, bucket or slice is clearly worse.",
+            else "No class, bucket or slice is clearly worse, as far as its scenes can tell.",
             _detail_table(worse),
             [Picture(path) for path in _plots(telling, out)],
         ],
@@ -225,10 +243,14 @@ def _method(comparison: Comparison, config: CompareConfig) -> str:
     unit = "generated scenes" if dataset.generated else "scenes"
     if not dataset.has_scenes:
         unit = "frames (there are no scenes, so they may be too narrow)"
-    method = (
-        f"{bootstrap.level:.0%} intervals come from {bootstrap.resamples:,} paired resamples of"
-        f" {dataset.frames['scene'].nunique():,} {unit}."
-    )
+    method = "There are no intervals, because bootstrap.resamples is 0."
+    if bootstrap.resamples:
+        method = (
+            f"{bootstrap.level:.0%} intervals come from {bootstrap.resamples:,} paired resamples of"
+            f" {dataset.frames['scene'].nunique():,} {unit}. A change has no interval and no"
+            f" verdict if fewer than {MIN_SCENES} hold its objects, or if those are so uneven that"
+            f" they are worth fewer than {MIN_EFFECTIVE_SCENES} of equal size."
+        )
     if comparison.pairs:
         method += " Where both runs give 3D, errors are compared on the objects that both found."
     return method

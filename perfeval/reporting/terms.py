@@ -1,7 +1,7 @@
 """How columns are named and numbers are written: as the registry of metrics says."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -12,12 +12,14 @@ from perfeval.core.messages import ENGLISH, Language
 from perfeval.evaluation.metric import Metric
 from perfeval.evaluation.registry import find_metric
 from perfeval.evaluation.spaces import Space
+from perfeval.evaluation.support import shortfall
 from perfeval.reporting.page import Cell, Table
 
 BLANK = "\N{EN DASH}"
 # Of columns that are no metrics, such as those of the data's portrait.
 WHOLE_NUMBERS = {"count", "frames", "scenes", "objects"}
 DECIMALS_BY_UNIT = {"px": 1, "ms": 1, "deg": 2, "m": 2}
+BESIDE_A_FIGURE = "low", "high", "scenes", "effective_scenes"
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,16 @@ class Terms:
         return f"{value:{'+' if signed else ''}z,.{decimals}f}"
 
     def figure(
-        self, key: str, value: Any, low: Any = None, high: Any = None, signed: bool = False
+        self,
+        key: str,
+        value: Any,
+        low: Any = None,
+        high: Any = None,
+        signed: bool = False,
+        scenes: Any = None,
+        effective_scenes: Any = None,
     ) -> Cell:
+        """With its interval, or else with what its scenes lack for one."""
         if pd.isna(value):
             return Cell(BLANK, mark="number")
         if isinstance(value, bool):
@@ -64,6 +74,8 @@ class Terms:
         if not pd.isna(low):
             low, high = (self.number(key, end, signed) for end in (low, high))
             bounds = self.language.say("interval", low=low, high=high)
+        elif not pd.isna(scenes) and (reason := shortfall(scenes, effective_scenes)):
+            bounds = reason.told_in(self.language)
         return Cell(self.number(key, value, signed), bounds, float(value), "number")
 
     def table(
@@ -72,11 +84,9 @@ class Terms:
         """Empty columns are left out. `<column>_low` and `_high` become that column's interval."""
         wanted = rows.columns if columns is None else columns
         keys = [key for key in wanted if rows[key].notna().any()]
-        cells = [
-            [
-                self.figure(key, row[key], row.get(f"{key}_low"), row.get(f"{key}_high"))
-                for key in keys
-            ]
-            for row in rows.to_dict("records")
-        ]
+        cells = [[self._in_row(key, row) for key in keys] for row in rows.to_dict("records")]
         return Table([self.title(key) for key in keys], cells, title)
+
+    def _in_row(self, key: str, row: Mapping[Any, Any]) -> Cell:
+        beside: dict[str, Any] = {name: row.get(f"{key}_{name}") for name in BESIDE_A_FIGURE}
+        return self.figure(key, row[key], **beside)

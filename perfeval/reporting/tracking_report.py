@@ -9,13 +9,13 @@ from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import ints
 from perfeval.evaluation.measures import Measure
 from perfeval.evaluation.metric import Level
-from perfeval.evaluation.registry import shown_at
-from perfeval.evaluation.resampling import interval
+from perfeval.evaluation.registry import metric_of, shown_at
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE
 from perfeval.pipeline.analysis import describe
 from perfeval.pipeline.tracking import Tracking, sequences
 from perfeval.reporting.analysis_report import facts
+from perfeval.reporting.analysis_tables import interval_note
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import (
     Block,
@@ -49,8 +49,16 @@ def headline_table(tracking: Tracking, level: float) -> Table:
     overall = {name: scored.measures[0] for name, scored in columns.items() if scored}
 
     def cell(measure: Measure, key: str) -> Cell:
-        bounds = interval(measure.draws[key], measure.scene_count, level)
-        return TERMS.figure(key, measure.figures[key], *bounds)
+        if not metric_of(key, Space.TRACKS).has_interval:
+            return TERMS.figure(key, measure.figures[key])
+        support = measure.support_of(key)
+        return TERMS.figure(
+            key,
+            measure.figures[key],
+            *measure.interval(key, level),
+            scenes=support.scenes,
+            effective_scenes=support.effective_scenes,
+        )
 
     rows = [
         [TERMS.title(key), *(cell(measure, key) for measure in overall.values())]
@@ -98,9 +106,10 @@ def write_tracking(tracking: Tracking, config: TrackConfig, out: Path, run_id: s
         method += (
             " What the ceiling loses is the tracker's fault; the gap below it is the detector's."
         )
+    intervals = interval_note(config.bootstrap, inputs.dataset.frames["scene"].nunique())
     kinds = ["condition", "camera"] if len(by_kind["camera"]) > 1 else ["condition"]
     sections: dict[str, list[Block]] = {
-        "Headline": [headline_table(tracking, config.bootstrap.level), method],
+        "Headline": [headline_table(tracking, config.bootstrap.level), method, intervals],
         "Conditions": [by(kind) for kind in kinds],
         "Classes": [by("class")],
         "The worst scene": [[clip]] if clip else [],

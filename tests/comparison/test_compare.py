@@ -6,11 +6,12 @@ import pandas as pd
 import pytest
 import yaml
 
-from benchmarks.coverage import coverage
 from perfeval import InputError, analyze
 from perfeval.comparison.comparing import compare
-from perfeval.comparison.gate import read_rules
+from perfeval.comparison.gate import Rule, read_rules
+from perfeval.core.settings.commands import CompareConfig
 from perfeval.core.settings.scoring import BootstrapSettings
+from perfeval.reporting.comparison_report import conclusion
 from perfeval.store.folder import write_summary
 from perfeval.store.matches import write_matches
 from perfeval.store.scored_run import store_inputs
@@ -41,13 +42,20 @@ def changes(a, b):
     }
 
 
+def conclusion_of(a, b, resamples=200):
+    config = CompareConfig(a=str(a), b=str(b), bootstrap=BootstrapSettings(resamples))
+    return conclusion(compare((a, b), [], config.bootstrap, 0), config)
+
+
 def test_a_run_against_itself_is_zero_everywhere():
     found = changes(stored("a", NOISY), stored("b", NOISY.sample(frac=1, random_state=0)))
     assert {(change.delta, change.low or 0, change.high or 0) for change in found.values()} == {
         (0, 0, 0)
     }
+    assert {change.verdict for change in found.values()} == {"same", None}
+    assert found["roi0/gt_total"].low is None
     headline = found["roi0/map50_2d"]
-    assert (headline.low, headline.high, headline.verdict) == (0, 0, "unclear")
+    assert (headline.low, headline.high, headline.verdict) == (0, 0, "same")
     assert {
         "roi0/class/car/map50",
         "roi0/distance_bin/lt20m/recall_2d_at_conf",
@@ -87,16 +95,29 @@ def test_the_gain_splits_and_3d_is_compared_on_common_objects():
     )
 
 
-@pytest.mark.parametrize(("scenes", "has_interval"), [(1, False), (9, True)])
-def test_few_scenes_give_no_verdict(scenes, has_interval):
+@pytest.mark.parametrize(
+    ("scenes", "has_interval", "reason"),
+    [
+        (1, False, "too few scenes: 1"),
+        (4, False, "too few scenes: 4"),
+        (9, True, "under 10 scenes in all"),
+    ],
+)
+def test_few_scenes_give_no_verdict(scenes, has_interval, reason):
     frames, labels, found = random_drive(1, scenes)
-    change = changes(
-        *(
-            stored(name, rows, labels=labels, frames=frames)
-            for name, rows in (("a", found), ("b", labels))
-        )
-    )["roi0/map50_2d"]
-    assert (change.verdict, change.low is not None) == (None, has_interval)
+    a, b = (
+        stored(name, rows, labels=labels, frames=frames)
+        for name, rows in (("a", found), ("b", labels))
+    )
+    change = changes(a, b)["roi0/map50_2d"]
+    assert (change.verdict, change.no_verdict) == (None, reason)
+    assert (change.low is not None) == has_interval
+    assert conclusion_of(a, b).endswith(f"takes 10 scenes with labels, and the data has {scenes}.")
+
+
+def test_without_resamples_the_conclusion_blames_no_scenes():
+    told = conclusion_of(stored("a", NOISY), stored("b", LABELS), resamples=0)
+    assert told == "No verdict: that takes resamples, and bootstrap.resamples is 0."
 
 
 @pytest.mark.parametrize(
@@ -124,8 +145,39 @@ def test_other_locations_are_refused():
 def test_a_verdict_takes_enough_scenes_behind_the_figure_itself():
     in_one_scene = LABELS[LABELS["frame_name"] == "f0000"]
     found = changes(stored("a", in_one_scene), stored("b", in_one_scene.assign(z=LABELS["z"] + 1)))
-    assert found["roi0/z_abs_mae_m"].delta == pytest.approx(1)
-    assert (found["roi0/z_abs_mae_m"].verdict, found["roi0/map50_2d"].verdict) == (None, "unclear")
+    depth = found["roi0/z_abs_mae_m"]
+    assert depth.delta == pytest.approx(1)
+    assert (depth.low, depth.high, depth.verdict) == (None, None, None)
+    for key in ("roi0/z_abs_mae_m", "roi0/precision_2d_at_conf"):
+        assert (found[key].supporting_scenes, found[key].no_verdict) == (1, "too few scenes: 1")
+    assert found["roi0/map50_2d"].verdict == "same"
+
+
+def test_one_lost_object_of_a_rare_class_is_no_verdict_on_the_mean():
+    labels = LABELS.assign(cls_name=LABELS["cls_name"].mask(LABELS.index == 0, "bus"))
+    moved = labels.copy()
+    moved.loc[0, ["y1", "y2"]] = [0, 20]
+    a, b = stored("a", labels, labels=labels), stored("b", moved, labels=labels)
+    mean = changes(a, b)["roi0/map50_2d"]
+    assert (mean.delta, mean.verdict) == (pytest.approx(-1 / 4), "unclear")
+
+
+def test_a_collapse_in_few_scenes_is_listed_without_a_verdict_and_breaks_the_gate():
+    frames = FRAMES.assign(night=FRAMES["scene"] < "s003")
+    by_day = LABELS[LABELS["frame_name"].isin(frames["frame_name"][~frames["night"]])]
+    a, b = stored("a", LABELS, frames=frames), stored("b", by_day, frames=frames)
+    rules = [
+        Rule(f"roi0/condition/{light}/recall", max_drop=0, only_if_clear=True)
+        for light in ("night", "day")
+    ]
+    comparison = compare((a, b), rules, BootstrapSettings(200), 0)
+    night, day = comparison.rulings
+    assert (night.passed, night.change.verdict) == (False, None)
+    assert night.detail.endswith("as it has no verdict (too few scenes: 3)")
+    assert (day.passed, day.change.verdict) == (True, "same")
+    listed = {delta.key for delta in comparison.deltas if delta.looks_worse}
+    assert rules[0].metric in listed
+    assert rules[1].metric not in listed
 
 
 def test_stored_matches_are_read_and_equal_those_made_anew(monkeypatch):
@@ -164,12 +216,6 @@ def test_a_gate_takes_a_condition_as_text():
     assert (dark.change.delta, mapped.change.b) == pytest.approx((-1, 1 - AT_NIGHT[near].mean()))
     with pytest.raises(InputError, match=r"there is no column nihgt\. Did you mean night"):
         rulings({"metric": "3d/recall", "where": "nihgt", "min": 0})
-
-
-def test_intervals_cover_a_known_difference_where_frames_would_not():
-    by_scene, by_frame = coverage(trials=400, scenes=20)
-    assert 0.92 <= by_scene <= 0.98
-    assert by_frame < 0.7
 
 
 def test_the_gate_and_the_regressions():

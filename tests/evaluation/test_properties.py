@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from perfeval.core.mapping import rank_order
 from perfeval.evaluation.precision import average_precision
-from perfeval.evaluation.resampling import Resamples, mean_of_classes
+from perfeval.evaluation.resampling import ALONE, RESAMPLED, Resamples, mean_of_classes
 from tests.support import random_drive, score
 
 SEEDS = range(3)
@@ -93,7 +93,8 @@ def test_a_resample_equals_the_scenes_written_out_that_often(seed, count, share)
     label_scenes = np.append(scenes[verdicts == 1], np.arange(5))
     quantiles, means = resamples.quantile(scenes, values, share), resamples.mean(scenes, values)
     precisions = average_precision(verdicts, scenes, label_scenes, resamples)
-    for draw, weights in enumerate(resamples.weights.T):
+    for draw in np.flatnonzero(resamples.weights.any(axis=0)):
+        weights = resamples.weights[:, draw]
         if len(repeated := np.repeat(values, weights[scenes])):
             assert (quantiles[draw], means[draw]) == pytest.approx(
                 (np.quantile(repeated, share), repeated.mean())
@@ -105,6 +106,9 @@ def test_a_resample_equals_the_scenes_written_out_that_often(seed, count, share)
         )
 
 
-def test_a_class_that_a_resample_lacks_does_not_move_the_mean():
-    per_class = np.array([[0.8, 0.8], [0.2, np.nan], [np.nan, np.nan]])
-    assert mean_of_classes(per_class).tolist() == [0.5, 0.5]
+def test_a_class_that_is_lacking_moves_the_mean_of_a_resample_but_not_of_one_scene():
+    per_class = np.full((3, RESAMPLED.start + 1), np.nan)
+    per_class[:2, 0] = 0.8, 0.2
+    per_class[0, [ALONE.start, RESAMPLED.start]] = 0.6
+    mean = mean_of_classes(per_class)
+    assert mean[np.isfinite(mean)] == pytest.approx([0.5, 0.4, 0.6])

@@ -5,11 +5,14 @@ _ONCE = "{view}：每个目标在所有相机中只计一次。检出条件："
 MESSAGES = {
     "title": "评估摘要：{model}（{data}）",
     "scope": "共评估 {scenes:,} 个场景中的 {frames:,} 帧，类别体系为 {taxonomy}，"
-    "置信度阈值为 {conf}，IoU 阈值为 {iou}。括号内是按场景重采样得到的 {level:.0%} 置信区间。",
+    "置信度阈值为 {conf}，IoU 阈值为 {iou}。括号内是按场景重采样得到的 {level:.0%} 置信区间；"
+    "场景不足的指标不给出区间。",
     "generated": "以下结果来自程序生成的场景，不代表在真实数据上的表现。",
     "check": "- {question}（`{name}`）：{status}",
     "checks.footer": "各项的具体数字见 report.html。",
     "interval": "{low} 至 {high}",
+    "interval.few_scenes": "场景太少：{scenes} 个",
+    "interval.uneven_scenes": "场景大小悬殊：仅相当于 {effective_scenes:g} 个",
     "with_unit": "{title}（{unit}）",
     "yes": "是",
     "column.metric": "指标",

@@ -5,11 +5,13 @@ _ONCE = "{view}: each object counts once over all cameras, and is found if"
 MESSAGES = {
     "title": "{model} on {data}",
     "scope": "{frames:,} frames of {scenes:,} scenes, taxonomy {taxonomy}, confidence {conf}, IoU"
-    " {iou}. Brackets hold {level:.0%} intervals over scenes.",
+    " {iou}. Brackets hold {level:.0%} intervals over scenes, where enough hold a figure.",
     "generated": "These figures are from generated scenes.",
     "check": "- `{name}`: {status}. {detail}",
     "checks.footer": "",
     "interval": "{low} to {high}",
+    "interval.few_scenes": "too few scenes: {scenes}",
+    "interval.uneven_scenes": "uneven scenes: worth {effective_scenes:g}",
     "with_unit": "{title} ({unit})",
     "yes": "yes",
     "column.metric": "Metric",

@@ -21,16 +21,10 @@ from perfeval.evaluation.precision import ultralytics_precision, voc_precision
 from perfeval.evaluation.resampling import Draws, mean_of_classes
 from perfeval.evaluation.selections import class_mask
 from perfeval.evaluation.subsets import Subset
+from perfeval.evaluation.support import SceneSupport
 
 OVERALL, CLASS, SLICE = Level.OVERALL, Level.CLASS, Level.SLICE
 AP_MEANING = "Average precision: of a class, or over the classes that a slice has."
-
-
-def _mean(subset: Subset, per_class: Floats) -> Draws:
-    """One class alone keeps the resamples that lack it unknown."""
-    if subset.whole_classes is not None and subset.whole_classes.sum() == 1:
-        return per_class[subset.whole_classes][0]
-    return mean_of_classes(per_class)
 
 
 def _all_criteria(subset: Subset) -> Floats:
@@ -50,6 +44,21 @@ def _part(subset: Subset, *, shared: bool) -> Draws:
     return mean_of_classes(np.where((_shared(subset) == shared)[:, None], 1, 0) * subset.precisions)
 
 
+def _support(subset: Subset, classes: Mask | None = None) -> SceneSupport:
+    """A class that the model never gives has AP 0 in any scenes, so it weakens no mean."""
+    labels = subset.labels
+    cls_ids = labels.values("cls_id")
+    is_given = np.array([len(rows) > 0 for rows in subset.outcomes.ranking.rows_by_class])
+    averaged = np.ones_like(is_given) if classes is None else classes
+    if (uncertain := (averaged & is_given)[cls_ids]).any():
+        return SceneSupport.of_class_mean(labels.scenes[uncertain], cls_ids[uncertain])
+    return SceneSupport.of_rows(labels.scenes[averaged[cls_ids]])
+
+
+def _part_support(subset: Subset, *, shared: bool) -> SceneSupport:
+    return _support(subset, _shared(subset) == shared)
+
+
 def _integrated(area: Callable[[Mask, int], float], subset: Subset) -> Draws:
     """As another tool integrates it. It has no interval."""
     draws, ranking = subset.resamples.unknown, subset.outcomes.ranking
@@ -61,9 +70,14 @@ def _integrated(area: Callable[[Mask, int], float], subset: Subset) -> Draws:
 
 
 def _score(
-    key: str, title: str, meaning: str, compute: Callable[[Subset], Draws], level: Level
+    key: str,
+    title: str,
+    meaning: str,
+    compute: Callable[[Subset], Draws],
+    level: Level,
+    support: Callable[[Subset], SceneSupport] = _support,
 ) -> Metric:
-    statistic = Statistic(compute)
+    statistic = Statistic(compute, support)
     return Metric(key, title, Unit.SCORE, HIGHER, meaning, statistic, IMAGE, level, level, level)
 
 
@@ -84,12 +98,13 @@ SHARED = _score(
     "Over the classes that a COCO model knows too.",
     lambda subset: mean_of_classes(subset.precisions[_shared(subset)]),
     OVERALL,
+    partial(_part_support, shared=True),
 )
 OF_CLASS = _score(
     "map50",
     "AP50",
     "Average precision of this class at IoU 0.5.",
-    lambda subset: _mean(subset, subset.precisions),
+    lambda subset: mean_of_classes(subset.precisions),
     CLASS,
 )
 OF_SLICE = _score(
@@ -106,6 +121,7 @@ COMMON = replace(
         "Over the classes that its sister slices have too, so that they can be compared.",
         lambda subset: mean_of_classes(subset.precisions[subset.common_classes]),
         SLICE,
+        lambda subset: _support(subset, subset.common_classes),
     ),
     followed=NOWHERE,
 )
@@ -125,7 +141,7 @@ METRICS = [
         "map50_95",
         "AP50-95",
         "Average precision of this class, averaged over IoU 0.50 to 0.95.",
-        lambda subset: _mean(subset, _all_criteria(subset)),
+        lambda subset: mean_of_classes(_all_criteria(subset)),
         CLASS,
     ),
     OF_SLICE,
@@ -144,12 +160,12 @@ METRICS = [
             Unit.SCORE,
             HIGHER,
             f"The part of mAP50 that the {which} classes add.",
-            Statistic(partial(_part, shared=name == "shared")),
+            Statistic(partial(_part, shared=shared), partial(_part_support, shared=shared)),
             IMAGE,
             OVERALL,
             part_of="map50_2d",
         )
-        for name, which in (("shared", "shared"), ("new", "other"))
+        for name, which, shared in (("shared", "shared", True), ("new", "other", False))
     ),
     *(
         Metric(

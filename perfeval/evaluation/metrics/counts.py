@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -21,12 +21,24 @@ from perfeval.evaluation.metric import (
 )
 from perfeval.evaluation.resampling import Draws, ratio
 from perfeval.evaluation.subsets import Subset
+from perfeval.evaluation.support import SceneSupport
 
 EVERYWHERE = IN_DETAIL | Level.SLICE
 
 
 def _statistic(formula: Callable[[Draws, Draws, Draws], Draws], variant: str) -> Statistic:
     return Statistic(lambda subset: formula(subset.labels.count, *subset.found_and_false(variant)))
+
+
+@cache
+def _detections_support(variant: str) -> Callable[[Subset], SceneSupport]:
+    def support(subset: Subset) -> SceneSupport:
+        scenes = subset.labels.scenes[subset.labels.values(f"found_{variant}")]
+        if unmatched := subset.unmatched:
+            scenes = np.append(scenes, unmatched.scenes[unmatched.values(f"false_{variant}")])
+        return SceneSupport.of_rows(scenes)
+
+    return support
 
 
 def _f1(total: Draws, found: Draws, false: Draws) -> Draws:
@@ -46,6 +58,8 @@ class _Figure:
         confidence = "recommended" if variant == "recommended" else "operating"
         meaning = f"{self.meaning} at the {confidence} confidence."
         statistic = _statistic(self.formula, variant)
+        if self is PRECISION:
+            statistic = replace(statistic, support=_detections_support(variant))
         return Metric(key, self.title, self.unit, self.direction, meaning, statistic)
 
 
@@ -149,6 +163,7 @@ METRICS = [
         count("labels"),
         levels=EVERYWHERE,
         shown=EVERYWHERE,
+        has_interval=False,
     ),
     # That confidence is tuned on the scored data, so no change in these is better or worse.
     *(

@@ -10,7 +10,14 @@ _metric = partial(Metric, spaces=(Space.TRACKS,), shown=DETAILS)
 _headline = partial(_metric, shown=IN_DETAIL, followed=DETAILS)
 
 METRICS = [
-    _metric("num_objects", "Objects", Unit.COUNT, NEITHER, "Labelled boxes of the moving classes."),
+    _metric(
+        "num_objects",
+        "Objects",
+        Unit.COUNT,
+        NEITHER,
+        "Labelled boxes of the moving classes.",
+        has_interval=False,
+    ),
     _headline(
         "hota",
         "HOTA",
