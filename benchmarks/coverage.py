@@ -66,7 +66,7 @@ def matched_drives(inputs: Inputs, detections: pd.DataFrame) -> list[Drive]:
             outcomes.detections.assign(verdict=outcomes.ranking.verdicts[0]),
             ["cls_id", "confidence", "verdict"],
         ),
-        (outcomes.records[outcomes.records["is_3d"]], ["label_id", "yaw_abs_deg"]),
+        (outcomes.records[outcomes.records["is_3d"]], ["label_id", "pred_index", "yaw_abs_deg"]),
     )
 
     def of_drive(drive: int, rows: pd.DataFrame, columns: list[str]) -> Rows:
@@ -111,10 +111,13 @@ def _mean(rows: Rows, column: str, resamples: Resamples) -> tuple[Draws, SceneSu
 
 
 def on_common_objects(drives: Sequence[Drive], others: Sequence[Drive]) -> list[Drive]:
-    """As `compare` takes 3D errors."""
+    """As `compare` takes 3D errors: not where a lost box handed its object to another."""
+
+    def matches(drive: Drive) -> Ints:
+        return drive.records["label_id"].astype(np.int64) << 32 | drive.records["pred_index"]
 
     def beside(drive: Drive, other: Drive) -> Drive:
-        common = np.isin(drive.records["label_id"], other.records["label_id"])
+        common = np.isin(matches(drive), matches(other))
         return replace(drive, records={name: rows[common] for name, rows in drive.records.items()})
 
     return list(map(beside, drives, others))
