@@ -179,8 +179,9 @@ def _trials(
     rng: np.random.Generator,
 ) -> Iterator[dict[str, str | float]]:
     truth = population.true_values(population.model)
-    paired = on_common_objects(population.model, population.with_fewer_cars)
-    truth_before, truth_after = map(population.true_values, (paired, population.with_fewer_cars))
+    pair = population.model, population.with_fewer_cars
+    truth_before = population.true_values(on_common_objects(*pair))
+    truth_after = population.true_values(on_common_objects(*reversed(pair)))
     for _ in range(trial_count):
         drawn = rng.integers(len(population.model), size=drive_count)
         resamples = Resamples.of_scenes(drive_count, bootstrap.resamples, int(rng.integers(2**32)))

@@ -51,11 +51,12 @@ def headline_table(tracking: Tracking, level: float) -> Table:
     def cell(measure: Measure, key: str) -> Cell:
         if not metric_of(key, Space.TRACKS).has_interval:
             return TERMS.figure(key, measure.figures[key])
-        support = measure.support_of(key)
+        support, (low, high) = measure.support_of(key), measure.interval(key, level)
         return TERMS.figure(
             key,
             measure.figures[key],
-            *measure.interval(key, level),
+            low,
+            high,
             scenes=support.scenes,
             effective_scenes=support.effective_scenes,
         )

@@ -127,6 +127,7 @@ def test_intervals_and_verdicts_hold_on_uneven_drives(uneven_drives):
     shares = coverage(population, 20, 300, BootstrapSettings(100), rng)
     assert shares["has an interval"].min() >= 0.9
     assert shares["holds the true value"].min() >= 0.9
+    assert shares["fewer cars: holds the true change"].min() >= 0.85
     assert shares["width"].drop("Yaw error").max() < 0.35
     assert 0.01 <= shares["equal models: better or worse"].mean() <= 0.07
     assert shares["fewer cars: worse"]["Recall"] >= 0.5  # only a third of the objects are cars
