@@ -1,9 +1,7 @@
 """`reduce`: every figure of one view with its resamples: overall, per class, bucket and slice."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-
-import numpy as np
 
 from perfeval.core.settings.scoring import SliceSettings
 from perfeval.evaluation.intervals import Bounds, figure_interval

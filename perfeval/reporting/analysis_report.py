@@ -15,7 +15,13 @@ from perfeval.evaluation.spaces import Space
 from perfeval.io.parquet import write_parquet
 from perfeval.pipeline.analysis import Analysis
 from perfeval.reporting.account_report import account_section
-from perfeval.reporting.analysis_tables import ViewTables, by_space, official, why_no_3d
+from perfeval.reporting.analysis_tables import (
+    ViewTables,
+    by_space,
+    interval_note,
+    official,
+    why_no_3d,
+)
 from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import Block, Gallery, Page, Picture, Table
@@ -213,12 +219,7 @@ def _easy_note(views: list[ViewAnalysis]) -> str:
 def _interval_note(analysis: Analysis) -> str:
     bootstrap, dataset = analysis.inputs.config.bootstrap, analysis.inputs.dataset
     count, unit = dataset.frames["scene"].nunique(), "scenes" if dataset.has_scenes else "frames"
-    if count < 2 or not bootstrap.resamples:
-        return "There are no intervals: they take at least two scenes to resample."
-    note = (
-        f"Under a figure is its {bootstrap.level:.0%} interval, from resampling {count:,} {unit}."
-    )
-    return f"{note} With so few it is too narrow." if count < bootstrap.min_scenes else note
+    return interval_note(bootstrap, count, unit)
 
 
 def _fusion_gain(analysis: Analysis) -> Iterator[str]:

@@ -213,6 +213,6 @@ def test_two_tracking_runs_compare():
             "visuals.enabled=false",
         )
     change = perfeval("compare", "a=bytetrack", "b=world", "out=out")["deltas"]["idf1"]
-    assert change["low"] <= change["delta"] <= change["high"]
+    assert (change["low"], change["no_verdict"]) == (None, "too few scenes: 2")
     assert change["delta"] == pytest.approx(change["b"] - change["a"])
     assert change["delta"] > 0.05

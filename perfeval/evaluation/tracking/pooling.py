@@ -9,6 +9,7 @@ from perfeval.evaluation.measures import OVERALL, Measure
 from perfeval.evaluation.metric import Level
 from perfeval.evaluation.resampling import Draws, Resamples, ratio
 from perfeval.evaluation.spaces import Space
+from perfeval.evaluation.support import SceneSupport
 from perfeval.evaluation.tracking.counts import COUNTS, HOTA_ASSOCIATION, HOTA_HITS, REPORTED_COUNTS
 
 COUNTS_FILE = "scene_counts.parquet"
@@ -42,10 +43,12 @@ def pooled_measures(
     def pooled(kind: str, name: str, rows: pd.DataFrame) -> Measure:
         ids = positions(rows["scene"], scenes)
         draws = tracking_figures({key: resamples.total(ids, floats(rows, key)) for key in COUNTS})
-        labelled = rows["scene"][rows["num_objects"] > 0].nunique()
+        objects = np.bincount(ids, floats(rows, "num_objects"))
+        matches = objects - np.bincount(ids, floats(rows, "num_misses"))
+        labelled = SceneSupport.of_sizes(objects)
+        support = dict.fromkeys(draws, labelled) | {"motp": SceneSupport.of_sizes(matches)}
         level = LEVELS.get(kind, Level.BUCKET)
-        support = dict.fromkeys(draws, labelled)
-        return Measure(Space.TRACKS, level, kind, name, labelled, draws, support)
+        return Measure(Space.TRACKS, level, kind, name, labelled.scenes, draws, support)
 
     together = counts[counts["cls_name"].isna()]
     # A scene has the condition of most of its frames.
