@@ -13,10 +13,10 @@ import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import yaml
 
 from perfeval.core.errors import InputError, listing
 from perfeval.core.tables import Schema
+from perfeval.io.yaml_values import decode_yaml
 
 Decoded = TypeVar("Decoded")
 
@@ -77,11 +77,8 @@ def parse_numbers(words: list[str], path: Path, line: int) -> list[float]:
 
 
 def read_yaml(path: Path, kind: type[Decoded]) -> Decoded:
-    # BaseLoader keeps every scalar as text, so that a class named `no` or `007` stays itself.
-    try:
-        return msgspec.convert(yaml.load(read_text(path), yaml.BaseLoader), kind, strict=False)
-    except (yaml.YAMLError, msgspec.ValidationError) as error:
-        raise InputError(f"{path} is not valid: {' '.join(str(error).split())}.") from error
+    """Keys are text, and so is any value that `kind` takes as text. A repeated key is refused."""
+    return decode_yaml(read_text(path), kind, path)
 
 
 def decode_json(text: str | bytes, kind: type[Decoded], path: Path) -> Decoded:
