@@ -44,6 +44,9 @@ class Account:
             self.read + other.read, self.left_out + other.left_out, self.doubts + other.doubts
         )
 
+    def copy(self) -> "Account":
+        return self + Account()
+
     def take_in(self, side: Side, unit: Unit, count: int) -> None:
         """Counted from the source, before anything is left out."""
         self.read[side, unit] += int(count)

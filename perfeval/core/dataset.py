@@ -7,16 +7,23 @@ from functools import cached_property
 import pandas as pd
 
 from perfeval.core.account import Account
-from perfeval.core.errors import InputError
+from perfeval.core.copies import described_boxes, exact_copies, without_copies
+from perfeval.core.errors import InputError, listing
 from perfeval.core.hashing import text_hash
 from perfeval.core.tables import (
+    BOX_2D,
+    BOX_3D,
     CAMERA_VELOCITY,
+    CONDITION_FLAGS,
     EGO_POSITION,
     FRAMES,
     OBJECTS,
+    conform,
     conform_keeping_others,
 )
 from perfeval.core.taxonomy import Taxonomy
+
+FRAME_KEYS = dict.fromkeys(["frame_name", "scene", "sample_token"], "str")
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,9 @@ class Dataset:
     unreadable_frames: int = 0  # left out, because even their size is unknown
     world: Callable[[], WorldLabels] | None = None
     account: Account = field(default_factory=Account)  # of its frames, labels and tags
+    # FRAME_KEYS of the source's other frames, so that what names one is not taken for a mistake.
+    unchosen: pd.DataFrame = field(default_factory=pd.DataFrame)
+    copies: pd.DataFrame | None = None  # of labels: left out of `objects`, but in the digest
 
     def __post_init__(self) -> None:
         frames = conform_keeping_others(self.frames, FRAMES).sort_values(
@@ -54,12 +64,85 @@ class Dataset:
             )
         frames["scene"] = frames["scene"].fillna(frames["frame_name"])
         objects = conform_keeping_others(self.objects, OBJECTS)
-        objects = objects[objects["frame_name"].isin(frames["frame_name"])]
+        listed = objects["frame_name"].isin(frames["frame_name"])
+        account = self._opened_account()
+        if account.kept("labels", "rows") > listed.sum():  # else they went with their frames
+            account.leave_out(
+                "labels",
+                "rows",
+                "unknown_frame",
+                (~listed).sum(),
+                "the data set has no such frame",
+                objects["frame_name"][~listed].unique(),
+                "Add the frames, or correct their names.",
+            )
         object.__setattr__(self, "frames", frames)
-        object.__setattr__(self, "objects", objects.reset_index(drop=True))
+        object.__setattr__(self, "objects", objects[listed].reset_index(drop=True))
+        object.__setattr__(self, "account", account)
+        object.__setattr__(self, "unchosen", conform(self.unchosen, FRAME_KEYS))
 
-    def keep_frames(self, keep: "pd.Series[bool]") -> "Dataset":
-        return self if keep.all() else replace(self, frames=self.frames[keep])
+    def _opened_account(self) -> Account:
+        """Where a reader has counted nothing, it read what it hands on."""
+        account = self.account.copy()
+        if not account.read["labels", "rows"]:
+            account.take_in("labels", "rows", len(self.objects))
+        if not account.read["frames", "rows"]:
+            account.take_in("frames", "rows", len(self.frames) + self.unreadable_frames)
+            account.leave_out(
+                "frames",
+                "rows",
+                "unreadable_image",
+                self.unreadable_frames,
+                "the image cannot be read",
+                cure="Copy the images again.",
+            )
+        return account
+
+    def keep_frames(
+        self,
+        keep: "pd.Series[bool]",
+        reason: str = "not_chosen",
+        why: str = "the frame is not among the chosen ones",
+        cure: str = "",
+    ) -> "Dataset":
+        """The others and their labels go into the account. Give a `cure` unless the user asked."""
+        if keep.all():
+            return self
+        others = self.frames[~keep]
+        gone = self.objects["frame_name"].isin(others["frame_name"])
+        account = self.account.copy()
+        account.leave_out("frames", "rows", reason, len(others), why, others["frame_name"], cure)
+        account.leave_out("labels", "rows", reason, gone.sum(), why)
+        return replace(
+            self,
+            frames=self.frames[keep],
+            objects=self.objects[~gone],
+            account=account,
+            unchosen=pd.concat([self.unchosen, others[list(FRAME_KEYS)]], ignore_index=True),
+        )
+
+    def without_copies(self) -> "Dataset":
+        """Each label once. Labels that share only their class and box stay, with a doubt."""
+        account = self.account.copy()
+        objects = without_copies(self.objects, "labels", account)
+        twins = exact_copies(
+            objects[["frame_name", "cls_name", "ignored_region", *BOX_2D, *BOX_3D]]
+        )
+        if twins.any():
+            account.doubts.append(
+                f"{twins.sum():,} labels have the class and box of another, and count again since"
+                f" some other column differs ({listing(described_boxes(objects[twins]), 3)})."
+                " Remove those that are the same object."
+            )
+        if account == self.account:
+            return self
+        copies = pd.concat([self.copies, self.objects.drop(objects.index)])
+        return replace(self, objects=objects, account=account, copies=copies)
+
+    @property
+    def known_frames(self) -> "pd.Series[str]":
+        """The names of all frames of the source, chosen or not."""
+        return pd.concat([self.frames["frame_name"], self.unchosen["frame_name"].dropna()])
 
     @property
     def name(self) -> str:
@@ -85,15 +168,19 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         """Of the labels and calibration: the same on any machine and in any row order."""
-        # Checkpoints hold digests, so columns that format 1 did not have stay out of it.
-        tables = (
-            self.frames[list(FRAMES)].drop(columns=["image_path", *EGO_POSITION]),
-            self.objects[list(OBJECTS)].drop(columns=CAMERA_VELOCITY),
-        )
+        # Checkpoints hold digests, so the tables are hashed as format 1 had them: without the
+        # newer columns, with unknown conditions as false, and with the copies of labels.
+        frames = self.frames[list(FRAMES)].drop(columns=["image_path", *EGO_POSITION])
+        frames[CONDITION_FLAGS] = frames[CONDITION_FLAGS].fillna(False).astype(bool)
+        objects = pd.concat([self.objects, self.copies])[list(OBJECTS)]
+        objects = objects[objects["frame_name"].isin(frames["frame_name"])]
+        tables = frames, objects.drop(columns=CAMERA_VELOCITY)
         sums = [int(pd.util.hash_pandas_object(t.round(6), index=False).sum()) for t in tables]
         return text_hash(*sums)[:16]
 
 
 def condition_masks(frames: pd.DataFrame) -> dict[str, "pd.Series[bool]"]:
+    """A frame of unknown light is neither day nor night, and likewise with the weather."""
     night, rain = frames["night"], frames["rain"]
-    return {"day": ~night, "night": night, "clear": ~rain, "rain": rain}
+    masks = {"day": ~night, "night": night, "clear": ~rain, "rain": rain}
+    return {name: mask.fillna(False).astype(bool) for name, mask in masks.items()}

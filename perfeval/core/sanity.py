@@ -13,8 +13,13 @@ MAX_NORMALISED = 1.5
 MAX_YAW_RAD = 4 * np.pi
 
 
-def refuse_bad_boxes(rows: pd.DataFrame, frames: pd.DataFrame, source: str) -> None:
-    """Every row must belong to one of `frames`. The index of `rows` names the place in the file."""
+def refuse_bad_boxes(
+    rows: pd.DataFrame, frames: pd.DataFrame, source: str, box_layout: str | None = None
+) -> None:
+    """Every row must belong to one of `frames`. The index of `rows` names the place in the file.
+
+    `box_layout` completes "Give ..." with how the source's format writes a 2D box.
+    """
     if rows.empty:
         return
     boxes = floats(rows, BOX_2D)
@@ -27,21 +32,19 @@ def refuse_bad_boxes(rows: pd.DataFrame, frames: pd.DataFrame, source: str) -> N
             box = ", ".join(f"{value:g}" for value in boxes[row])
             raise InputError(
                 f"box_sanity: {source}, {rows.index.name or 'row'} {rows.index[row]}"
-                f" (frame {rows['frame_name'].iloc[row]}, box {box}): {problem}."
+                f" (frame {rows['frame_name'].iloc[row]}, corners {box}): {problem}."
             )
 
     refuse(~np.isfinite(boxes).all(axis=1), "the box is not finite. Correct or remove the row")
-    refuse((high < low).any(axis=1), "the box is inverted. Give x1, y1, x2, y2, not x, y, w, h")
+    cure = f"Give {box_layout}" if box_layout else "Correct or remove it"
+    refuse((high < low).any(axis=1), f"the box is inverted: its size is negative. {cure}")
     refuse(
         np.full(len(rows), np.abs(boxes).max() <= MAX_NORMALISED),
-        "every box lies within the first pixels. Give pixels, not shares of the image",
+        f"every box lies within the first pixels, so its unit is wrong. {cure}",
     )
     apart = (low > size * (1 + MAX_GAP)) | (high < -size * MAX_GAP)
     reaching = (high > size * (1 + MAX_REACH)) | (low < -size * MAX_REACH)
-    refuse(
-        (apart | reaching).any(axis=1),
-        "the box is far outside the image. Give pixels of the full image, clamped to it",
-    )
+    refuse((apart | reaching).any(axis=1), f"the box is far outside the image. {cure}")
     if "confidence" in rows:
         refuse(~np.isfinite(floats(rows, "confidence")), "the confidence is not a finite number")
 

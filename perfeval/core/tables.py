@@ -28,6 +28,7 @@ POSE_ROTATION = ["pose_qw", "pose_qx", "pose_qy", "pose_qz"]
 CAMERA_OFFSET = ["offset_x", "offset_y", "offset_z"]
 EGO_POSITION = ["ego_x", "ego_y", "ego_z"]  # the car in the world
 CAMERA_VELOCITY = ["vx", "vy", "vz"]  # an object's speed over the ground, along the camera's axes
+CONDITION_FLAGS = ["night", "rain"]
 TAG_SEPARATOR = ";"
 
 FRAMES: Schema = {
@@ -40,8 +41,8 @@ FRAMES: Schema = {
     **dict.fromkeys([*POSE_POSITION, *POSE_ROTATION, *CAMERA_OFFSET], "float64"),
     "sample_token": "str",
     "location": "str",
-    "night": "bool",
-    "rain": "bool",
+    "night": "boolean",  # null where the data set says nothing of light
+    "rain": "boolean",  # or of weather
     "tags": "str",
     **dict.fromkeys(EGO_POSITION, "float64"),
 }
@@ -70,7 +71,7 @@ DETECTIONS: Schema = {
 
 
 def conform(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """Exactly the schema's columns and types. Absent values are null, absent flags false."""
+    """Exactly the schema's columns and types. Absent values are null, or false in a `bool`."""
     full = table.reindex(columns=list(schema))
     # Turning a float column of nulls into text looks at every value.
     absent = {

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
+from perfeval.core.account import Account, Side
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.geometry.boxes import Boxes3D, corners_of, yaw_of
 from perfeval.core.geometry.cameras import clipped_boxes, corner_boxes
@@ -47,10 +48,18 @@ def geometry_columns(translation: Floats, size_wlh: Floats, wxyz: Floats) -> dic
 
 
 def into_cameras(
-    boxes: pd.DataFrame, frames: pd.DataFrame, config: ProjectionSettings
+    boxes: pd.DataFrame,
+    frames: pd.DataFrame,
+    config: ProjectionSettings,
+    account: Account | None = None,
+    side: Side = "labels",
 ) -> pd.DataFrame:
-    """One row for each box and each frame of its sample that shows it, in that camera's frame."""
+    """One row for each box and each frame of its sample that shows it, in that camera's frame.
+
+    `account` takes in a row for each such view, and one for each box that has none.
+    """
     parts: list[Future[pd.DataFrame]] = []
+    boxes = boxes.reset_index(drop=True)
     with ThreadPoolExecutor(2) as pool:
         for _, camera_frames in frames.groupby("camera"):
             frame_rows = positions(boxes["sample_token"], camera_frames["sample_token"])
@@ -59,7 +68,16 @@ def into_cameras(
                 pool.submit(_project, boxes, step, camera_frames, frame_rows[step], config)
                 for step in np.array_split(rows, len(rows) // BOXES_PER_STEP + 1)
             )
-    return pd.concat([part.result() for part in parts], ignore_index=True)
+    views = pd.concat([part.result() for part in parts])
+    pixels = floats(views, BOX_2D)
+    small = (pixels[:, 2:] - pixels[:, :2] < config.min_box_px).any(axis=1)
+    if account is not None:
+        unseen = len(boxes) - views.index.nunique()
+        account.take_in(side, "rows", len(views) + unseen)
+        account.leave_out(side, "rows", "out_of_view", unseen, "no chosen camera shows the box")
+        why = f"the box is under min_box_px={config.min_box_px:g}"
+        account.leave_out(side, "rows", "too_small", int(small.sum()), why)
+    return views[~small].reset_index(drop=True)
 
 
 def _project(
@@ -78,7 +96,7 @@ def _project(
         pixels = corner_boxes(corners_of(center_m, size_m, axes), cameras, config.near_plane_m)
     else:
         pixels = clipped_boxes(center_m, size_m, axes, cameras, config.near_plane_m)
-    kept = (pixels[:, 2:] - pixels[:, :2] >= config.min_box_px).all(axis=1)
+    kept = np.isfinite(pixels).all(axis=1)
     level_mps = np.pad(floats(boxes, VELOCITY)[kept], ((0, 0), (0, 1)))
     return boxes[kept].assign(
         frame_name=frames["frame_name"].array[frame_rows[kept]],

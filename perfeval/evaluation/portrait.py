@@ -76,8 +76,8 @@ def make_portrait(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -
         .agg(
             frames=("objects", "size"),
             objects=("objects", "sum"),
-            night=("night", "any"),
-            rain=("rain", "any"),
+            night=("night", "max"),
+            rain=("rain", "max"),
             location=("location", "first"),
         )
         .reset_index(),

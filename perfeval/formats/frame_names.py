@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from perfeval.core.errors import InputError
 from perfeval.io.images import IMAGE_SUFFIXES
 
 _EXTENSION = re.compile("(" + "|".join(map(re.escape, IMAGE_SUFFIXES)) + ")$", re.IGNORECASE)
@@ -20,24 +21,37 @@ def _loose(name: str) -> tuple[str, ...]:
     return tuple(re.sub(r"^0*(\d+)(\.0)?$", r"\1", part) for part in parts)
 
 
-def resolve_names(names: "pd.Series[str]", known: Iterable[str]) -> "pd.Series[str]":
+def resolve_names(
+    names: "pd.Series[str]", known: Iterable[str], source: object = "The input"
+) -> "pd.Series[str]":
     """Each name as the data set spells it, or unchanged where it has no such name.
 
     A name may have gained a folder or an extension, or lost its leading zeros, provided that
-    only one known name fits.
+    only one known name fits. Names from two folders are never taken for one frame.
     """
-    exact = set(known)
-    strange = [name for name in names.dropna().unique() if name not in exact]
-    if not strange:
+    exact = set(known.tolist() if isinstance(known, pd.Series) else known)
+    given = names.dropna().unique().tolist()
+    if exact.issuperset(given):
         return names
     keys = {name: _loose(name) for name in exact}
     uses = Counter(keys.values())
     unique = {key: name for name, key in keys.items() if uses[key] == 1}
 
     def resolve(name: str) -> str:
+        if name in exact:
+            return name
         if (stem := without_extension(name)) in exact:
             return stem
         key = _loose(name)
         return next((unique[key[at:]] for at in range(len(key)) if key[at:] in unique), name)
 
-    return names.map({name: resolve(name) for name in strange}).astype("str").fillna(names)
+    resolved = {name: resolve(name) for name in given}
+    first_spellings: dict[str, str] = {}
+    for name, frame in resolved.items():
+        first = first_spellings.setdefault(frame, name)
+        if first != name and _loose(first) != _loose(name):
+            raise InputError(
+                f"{source} names both {first} and {name}, which cannot both be {frame}. Name each"
+                " as the data set does, or remove the rows of the other camera or folder."
+            )
+    return names.map(resolved).astype("str")

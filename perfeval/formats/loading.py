@@ -49,7 +49,7 @@ def load_dataset(config: SourceSettings, split: str | None = None) -> Dataset:
     split = split or config.split or entry.default_split
     stored_split = "all" if data.split_file else split
     dataset = entry.read(_root(data, stored_split), replace(config, data=data), stored_split)
-    dataset = select(dataset, data)
+    dataset = select(dataset, data).without_copies()
     if dataset.objects["ignored_region"].all():
         raise EmptySplitError(
             f"split={split} of {dataset.source} has no labels in the {len(dataset.frames)} chosen"

@@ -7,6 +7,8 @@ from typing import NoReturn
 import msgspec
 import pandas as pd
 
+from perfeval.core.account import Account
+from perfeval.core.copies import exact_copies, without_copies
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.mapping import map_labels
@@ -36,7 +38,10 @@ def labels_as_predictions(
         cls_name=pd.array(taxonomy.names, "str")[ints(labels, "cls_id")],
         confidence=1.0,
     )
-    return Predictions(conform(rows, DETECTIONS), Origin(GROUND_TRUTH, taxonomy.names))
+    account = Account()
+    account.take_in("predictions", "rows", len(rows))
+    origin = Origin(GROUND_TRUTH, taxonomy.names)
+    return Predictions(conform(rows, DETECTIONS), origin, account=account)
 
 
 def read_predictions(location: str, dataset: Dataset, config: AnalyzeConfig) -> Predictions:
@@ -46,17 +51,26 @@ def read_predictions(location: str, dataset: Dataset, config: AnalyzeConfig) -> 
     numbered = dataset.taxonomy.names if label_format(config.data.name).has_class_ids else None
     names = partial(class_names, config.prediction_classes, numbered)
     source = PredictionSource(path, dataset, config, names)
-    found = prediction_format(path).read(source).of_known_frames(dataset)
+    entry = prediction_format(path)
+    found = entry.read(source).of_known_frames(dataset)
 
     if found.rows.empty and found.origin is None:
         _refuse_empty(path, found.unknown_frames, dataset)
-    refuse_bad_boxes(found.rows, dataset.frames, str(path))
+    refuse_bad_boxes(found.rows, dataset.frames, str(path), entry.box_layout)
     _refuse_floods(found.rows, path)
     boxes = found.rows if found.world is None else found.world
     origin = found.origin or Origin(path.name, sorted(boxes["cls_name"].unique()))
     unknown_count = origin.unknown_frames + len(found.unknown_frames)
     origin = msgspec.structs.replace(origin, unknown_frames=unknown_count)
-    return Predictions(conform(found.rows, DETECTIONS).reset_index(drop=True), origin, found.world)
+    account, world = found.account.copy(), found.world
+    rows = without_copies(conform(found.rows, DETECTIONS), "predictions", account)
+    if world is not None and (copies := exact_copies(world)).any():
+        world = world[~copies].reset_index(drop=True)
+        account.doubts.append(
+            f"{copies.sum():,} boxes of {path.name} are exact copies of others. They count once"
+            " here, and again in the nuScenes devkit. Remove the copies."
+        )
+    return Predictions(rows.reset_index(drop=True), origin, world, account)
 
 
 def _refuse_empty(path: Path, unknown_frames: list[str], dataset: Dataset) -> NoReturn:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.core.account import Account
+from perfeval.core.account import Account, Unit
 from perfeval.core.dataset import Dataset
 from perfeval.core.predictions import Origin
 from perfeval.core.settings.labels import ProjectionSettings
@@ -39,13 +39,38 @@ class Found:
 
     def of_known_frames(self, dataset: Dataset) -> "Found":
         """With frames named as the data set names them, and without the rows of other frames."""
-        names = resolve_names(self.rows["frame_name"], dataset.frames["frame_name"])
-        known = names.isin(dataset.frames["frame_name"]).to_numpy()
-        rows = self.rows.assign(frame_name=names.array)
-        if known.all():
-            return replace(self, rows=rows)
-        unknown = [*self.unknown_frames, *sorted(names[~known].unique())]
-        return replace(self, rows=rows[known], unknown_frames=unknown)
+        account = self.account.copy()
+        if not account.read["predictions", "rows"]:  # a reader that counts nothing drops nothing
+            account.take_in("predictions", "rows", len(self.rows))
+        if self.rows["frame_name"].isin(dataset.frames["frame_name"]).all():
+            return replace(self, account=account)
+        names = resolve_names(self.rows["frame_name"], dataset.known_frames, "predictions")
+        chosen = names.isin(dataset.frames["frame_name"]).to_numpy()
+        leave_out_other_frames(account, "rows", names[~chosen], dataset.unchosen["frame_name"])
+        return replace(
+            self,
+            rows=self.rows.assign(frame_name=names.array)[chosen],
+            unknown_frames=[*self.unknown_frames, *sorted(names[~chosen].unique())],
+            account=account,
+        )
+
+
+def leave_out_other_frames(
+    account: Account, unit: Unit, names: "pd.Series[str]", unchosen: "pd.Series[str]"
+) -> None:
+    """`names` has the frame of each row or file. The user chose to do without the `unchosen`."""
+    known = names.isin(unchosen)
+    why = "the frame is not among the chosen ones"
+    account.leave_out("predictions", unit, "not_chosen", known.sum(), why, names[known].unique())
+    account.leave_out(
+        "predictions",
+        unit,
+        "unknown_frame",
+        (~known).sum(),
+        "the data set has no such frame",
+        names[~known].unique(),
+        "Correct the names, or choose the data set and split that they were made on.",
+    )
 
 
 def result_files(folder: Path) -> list[Path]:

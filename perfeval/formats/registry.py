@@ -38,12 +38,18 @@ class PredictionFormat:
 
     recognises: Callable[[Path], bool]
     read: Callable[["PredictionSource"], "Found"]
+    box_layout: str | None = None  # how it writes a 2D box: the advice for a bad one
 
 
 def lazy(name: str) -> Callable[..., Any]:
     """The function `module:function` under perfeval.formats, imported when it is called."""
     return lambda *arguments: resolve_name(f"{__package__}.{name}")(*arguments)
 
+
+TABLE_BOXES = "x1, y1, x2, y2 in pixels of the full image, not shares of it or x, y, w, h"
+KITTI_BOXES = "left, top, right and bottom in pixels of the full image"
+COCO_BOXES = "bbox as x, y, width, height in pixels of the full image"
+YOLO_BOXES = "the centre, width and height as shares of the image"
 
 LABEL_FORMATS = {
     "demo": Format(
@@ -58,13 +64,19 @@ LABEL_FORMATS = {
 
 # From the general to the particular: the last that recognises a path reads it.
 PREDICTION_FORMATS = {
-    "table": PredictionFormat(Path.is_file, lazy("table.predictions:read")),
-    "coco": PredictionFormat(lazy("coco.predictions:recognises"), lazy("coco.predictions:read")),
+    "table": PredictionFormat(Path.is_file, lazy("table.predictions:read"), TABLE_BOXES),
+    "coco": PredictionFormat(
+        lazy("coco.predictions:recognises"), lazy("coco.predictions:read"), COCO_BOXES
+    ),
     "nuscenes": PredictionFormat(
         lazy("nuscenes.predictions:recognises"), lazy("nuscenes.predictions:read")
     ),
-    "yolo": PredictionFormat(lazy("yolo.predictions:recognises"), lazy("yolo.predictions:read")),
-    "kitti": PredictionFormat(lazy("kitti.predictions:recognises"), lazy("kitti.predictions:read")),
+    "yolo": PredictionFormat(
+        lazy("yolo.predictions:recognises"), lazy("yolo.predictions:read"), YOLO_BOXES
+    ),
+    "kitti": PredictionFormat(
+        lazy("kitti.predictions:recognises"), lazy("kitti.predictions:read"), KITTI_BOXES
+    ),
 }
 
 

@@ -2,14 +2,17 @@
 
 import logging
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
 
+from perfeval.core.account import Account, LeftOut, Side, Unit
 from perfeval.io.paths import written_atomically
 
 log = logging.getLogger(__name__)
@@ -46,3 +49,15 @@ def cached_tables(
         for name, table in built.items():
             store_entry(folder / f"{name}.parquet", table)
         return [built[name] for name in names]
+
+
+def account_as_table(account: Account) -> pd.DataFrame:
+    """To cache beside the tables that it accounts for."""
+    parts = list(account.read.items()), account.left_out, account.doubts
+    return pd.DataFrame({"json": [msgspec.json.encode(parts).decode()]})
+
+
+def account_of_table(table: pd.DataFrame) -> Account:
+    parts = tuple[list[tuple[tuple[Side, Unit], int]], list[LeftOut], list[str]]
+    read, left_out, doubts = msgspec.json.decode(table["json"].iloc[0], type=parts)
+    return Account(Counter(dict(read)), left_out, doubts)

@@ -4,6 +4,7 @@ The type decides what a scalar is: `no` is false where a flag is wanted, and a n
 """
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, NoReturn, Union, get_args, get_origin
@@ -79,14 +80,14 @@ class _Document:
     def _mapping(self, node: yaml.MappingNode, options: list[Any], key_path: str) -> Any:
         self.loader.flatten_mapping(node)  # merges each `<<`
         struct = next(filter(_is_struct, options), None)
-        fields = {f.encode_name: f for f in msgspec.structs.fields(struct)} if struct else {}
+        fields = _fields(struct) if struct else {}
         built = {}
         for name, item in {key.value: item for key, item in node.value}.items():
             field = fields.get(name)
             kind = field.type if field else _content(options, (dict,))
             if field and item.tag == NULL_TAG:
                 # A gate must not lose a limit whose number was forgotten.
-                if not item.value and float in _options(kind):
+                if not item.value and set(_options(kind)) - {NoneType} == {float}:
                     self.refuse(item, _below(key_path, name), "it has no value. Give a number")
                 if not field.required and NoneType not in _options(kind):
                     continue
@@ -118,6 +119,11 @@ def _content(options: list[Any], containers: tuple[type, ...]) -> Any:
     """The type of what such a container holds."""
     held = (get_args(option) for option in options if get_origin(option) in containers)
     return [kind for kind in next(held, [Any]) if kind is not Ellipsis][-1]
+
+
+@cache
+def _fields(struct: Any) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(struct)}
 
 
 def _is_struct(kind: Any) -> bool:

@@ -9,6 +9,7 @@ from perfeval.api import configured
 from perfeval.formats.loading import load_dataset
 from perfeval.formats.nuscenes import index as nuscenes_index
 from perfeval.formats.nuscenes import tables as nuscenes_tables
+from tests.formats.reading import conditions, left_out, read
 from tests.support import BOX, TINY_DEMO
 
 CAMERAS = [
@@ -223,3 +224,66 @@ def test_a_truncated_table_and_a_split_without_labels_are_named(root):
     path.write_text("[]")
     with pytest.raises(InputError, match="has no labels"):
         load_copy(root)
+
+
+def rows_of(root, table):
+    return json.loads((root / f"v1.0-demo/{table}.json").read_text())
+
+
+def test_each_annotation_and_keyframe_is_counted_from_the_cache_as_at_first(root):
+    keyframes, annotations = rows_of(root, "sample_data"), rows_of(root, "sample_annotation")
+    invalid = next(row for row in keyframes if "CAM_FRONT" in row["filename"])
+    invalid["is_valid"] = False
+    (root / "v1.0-demo/sample_data.json").write_text(json.dumps(keyframes))
+    (root / "v1.0-demo/sample_annotation.json").write_text(
+        json.dumps(annotations + annotations[:1])
+    )
+    first, cached = (load_copy(root, "min_box_px=30") for _ in range(2))
+    account = first.account
+    assert cached.account == account
+    assert account.kept("frames", "rows") == len(first.frames) == 5
+    assert account.read["labels", "rows"] == len(annotations) + 1
+    assert account.kept("labels", "rows") == len(first.objects)
+    gone = left_out(account, "labels")
+    assert (
+        gone["too_small"] == len(load_copy(root, "min_box_px=0").objects) - len(first.objects) > 0
+    )
+    assert gone["no_frame"] == sum(
+        r["sample_token"] == invalid["sample_token"] for r in annotations
+    )
+    assert gone["out_of_view"] > 0
+    assert {entry.reason for entry in account.left_out if entry.cure} == {
+        "invalid",
+        "repeated_token",
+    }
+
+
+def test_t4_says_nothing_of_light_and_may_have_distortion(root):
+    edit(root, "scene", description="")
+    edit(root, "calibrated_sensor", camera_distortion=[-0.2, 0.1, 0, 0, 0])
+    dataset = load_copy(root)
+    assert conditions(dataset) == {}
+    assert "camera_distortion of CAM_FRONT is not applied" in dataset.account.warnings[0]
+
+
+def test_a_submission_may_have_nan_velocities_and_is_accounted_for(root):
+    seen = load_copy(root)
+    label = seen.world().boxes.merge(seen.objects[["track_id"]][:1]).iloc[0]
+    box = {
+        "translation": [label.x, label.y, label.z],
+        "size": [2, 4, 2],
+        "rotation": [1, 0, 0, 0],
+        "velocity": [np.nan, np.nan],
+        "detection_name": "car",
+        "detection_score": 0.5,
+    }
+    overhead = box | {"translation": [label.x, label.y, 150]}
+    results = {label.sample_token: [box, box, overhead], "elsewhere": [box] * 3}
+    (root / "found.json").write_text(json.dumps({"results": results}))
+    words = "data=nuscenes", f"root={root}", "data.version=null", f"predictions={root}/found.json"
+    _, predictions = read(*words)
+    assert predictions.rows["vx"].isna().tolist() == [True]
+    assert len(predictions.world) == 2
+    assert predictions.account.read["predictions", "rows"] == 6
+    wanted = {"unknown_frame": 3, "out_of_view": 1, "exact_copy": 1}
+    assert left_out(predictions.account, "predictions") == wanted

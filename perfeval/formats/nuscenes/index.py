@@ -70,8 +70,9 @@ def build_index(folder: Path) -> dict[str, pd.DataFrame]:
         try:
             keyframes = _keyframes(folder, samples)
         finally:
-            (boxes,) = coming  # joblib warns of a result that nobody takes
-    return {"keyframes": keyframes, "boxes": boxes}
+            ((boxes, annotations),) = coming  # joblib warns of a result that nobody takes
+    counts = pd.DataFrame({"annotations": [annotations]})
+    return {"keyframes": keyframes, "boxes": boxes, "counts": counts}
 
 
 def _keyframes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
@@ -87,6 +88,9 @@ def _keyframes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
         (k[0][0], k[1][1], k[0][2], k[1][2]) if len(k) == 3 else (np.nan,) * 4
         for k in mounts["camera_intrinsic"]
     ] or np.nan
+    mounts["distorting"] = [
+        terms is not None and bool(np.any(terms)) for terms in mounts["camera_distortion"]
+    ]
     mount = _join(data["calibrated_sensor_token"], mounts)
     scene = _join(
         _join(data["sample_token"], samples)["scene_token"], read_rows(folder, "scene", Scene)
@@ -96,8 +100,9 @@ def _keyframes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
     ego_m = vectors_of(ego, "translation")
     position_m = world_from_ego.apply(vectors_of(mount, "translation").copy()) + ego_m
     world_from_sensor = world_from_ego * rotations(vectors_of(mount, "rotation"))
-    return data[["sample_token", "filename", "width", "height"]].assign(
+    return data[["sample_token", "filename", "width", "height", "is_valid"]].assign(
         camera=_join(mount["sensor_token"], read_rows(folder, "sensor", Sensor))["channel"],
+        distorting=mount["distorting"],
         scene=scene["name"],
         description=scene["description"],
         location=_lookup(scene["log_token"], read_rows(folder, "log", Log), "location"),
@@ -109,7 +114,8 @@ def _keyframes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _boxes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
+def _boxes(folder: Path, samples: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """Also how many rows the table has, with those that repeat a token."""
     labels = read_rows(folder, "sample_annotation", Annotation)
     instance = _join(labels["instance_token"], read_rows(folder, "instance", Instance))
     level = _lookup(
@@ -131,7 +137,7 @@ def _boxes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
         **geometry_columns(*geometry),
         **columns_of(VELOCITY, _velocities(labels, time_s)),
     )
-    return conform(boxes, WORLD_BOXES)
+    return conform(boxes, WORLD_BOXES), labels.attrs["rows"]
 
 
 def _velocities(labels: pd.DataFrame, time_s: Floats) -> Floats:

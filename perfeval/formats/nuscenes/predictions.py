@@ -1,11 +1,13 @@
 """nuScenes submission JSON, of the detection or the tracking challenge."""
 
+import re
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pandas as pd
 
+from perfeval.core.account import Account
 from perfeval.core.errors import InputError
 from perfeval.core.tables import CENTER, POSE_POSITION, SIZE, columns_of, conform, floats, positions
 from perfeval.core.world_boxes import (
@@ -16,11 +18,13 @@ from perfeval.core.world_boxes import (
     into_cameras,
 )
 from perfeval.formats.nuscenes.tables import Quaternion, Vector
-from perfeval.formats.prediction_source import Found, PredictionSource
+from perfeval.formats.prediction_source import Found, PredictionSource, leave_out_other_frames
 from perfeval.io.textfiles import decode_json, opening_bytes, read_text, refuse_first
 
 SAMPLES_PER_STEP = 200
 MAX_MEDIAN_RANGE_M = 200  # beyond any sensor: such boxes were left in the car's own frame
+# Python writes an unknown velocity as NaN, which the devkit allows and JSON does not.
+NAN = re.compile(r"NaN(?=\s*[,\]}])")
 
 
 class Submission(msgspec.Struct):
@@ -47,7 +51,7 @@ def recognises(path: Path) -> bool:
 def read(source: PredictionSource) -> Found:
     """The boxes in the cameras and in the world. Its unknown frames are sample tokens."""
     path, dataset = source.path, source.dataset
-    submission = decode_json(read_text(path), Submission, path)
+    submission = decode_json(NAN.sub("null", read_text(path)), Submission, path)
     frames = dataset.frames
     if frames["sample_token"].isna().any():
         raise InputError(
@@ -79,7 +83,14 @@ def read(source: PredictionSource) -> Found:
             " the car. Give translations in the world frame."
         )
     unknown = sorted(submission.results.keys() - known)
-    return Found(into_cameras(world, frames, source.projection), unknown, world=world)
+    counts = [len(decode_json(submission.results[t], list[msgspec.Raw], path)) for t in unknown]
+    others = pd.Series(unknown, dtype="str").repeat(counts)
+    account = Account()
+    account.take_in("predictions", "files", 1)
+    account.take_in("predictions", "rows", len(others))
+    leave_out_other_frames(account, "rows", others, dataset.unchosen["sample_token"])
+    rows = into_cameras(world, frames, source.projection, account, "predictions")
+    return Found(rows, unknown, world=world, account=account)
 
 
 def _table(submission: Submission, tokens: list[str], path: Path) -> pd.DataFrame:

@@ -60,6 +60,7 @@ class UnreadPose(Row, gc=False):
 class CalibratedSensor(Pose, gc=False):
     sensor_token: str
     camera_intrinsic: list[Vector] = []
+    camera_distortion: list[float] | None = None  # T4's
 
 
 class Sensor(Row, gc=False):
@@ -97,6 +98,7 @@ class SampleData(msgspec.Struct, gc=False):
     filename: str
     width: float | None = None
     height: float | None = None
+    is_valid: bool = True  # T4 marks the frames that are not to be used
 
 
 class Annotation(Pose, gc=False):
@@ -118,6 +120,7 @@ ARROW_TYPES = {
     str: TEXT,
     str | None: TEXT,
     bool: pa.bool_(),
+    list[float] | None: pa.list_(pa.float64()),
     list[Vector]: pa.list_(pa.list_(pa.float64())),
 }
 
@@ -189,6 +192,7 @@ def _table(blocks: Iterable[list[Decoded]], kind: type[Decoded], path: Path) -> 
     table.attrs["path"] = str(path)
     if "rotation0" in table and not vectors_of(table, "rotation").any(axis=1).all():
         raise InputError(f"{path} has a rotation of all zeros. Correct that row.")
+    table.attrs["rows"] = len(table)
     return table.drop_duplicates("token", ignore_index=True) if "token" in table else table
 
 

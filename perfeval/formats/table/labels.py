@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import pandas as pd
+
+from perfeval.core.account import Account
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, listing
 from perfeval.core.sanity import refuse_bad_boxes
@@ -12,26 +15,70 @@ from perfeval.core.tables import (
     IMAGE_SIZE,
     INTRINSICS,
     OBJECTS,
+    POSE_POSITION,
+    POSE_ROTATION,
     conform_keeping_others,
+    other_columns,
 )
 from perfeval.formats.frame_names import resolve_names, without_extension
-from perfeval.formats.selection import with_tags
+from perfeval.formats.registry import TABLE_BOXES
+from perfeval.formats.tags import doubt_unread_conditions, with_tags
 from perfeval.formats.taxonomies import taxonomy_of_names
+from perfeval.io.cells import in_schema_types
 from perfeval.io.paths import existing_path
-from perfeval.io.textfiles import read_table, refuse_first
+from perfeval.io.table_files import read_table
+from perfeval.io.textfiles import refuse_first
 
-FRAME_ALIASES = {"image": "image_path", "time": "time_s", "tag": "tags"}
+FRAME_COLUMNS = {**FRAMES, "split": "str"}
+FRAME_ALIASES = {"image": "image_path", "tag": "tags"}
+SPLITS = ["train", "val", "test"]
+DISTORTION = r"k[1-6]|p[12]|.*distort.*|dist_coef.*"
 
 
 def read_table_dataset(root: Path, config: SourceSettings, split: str) -> Dataset:
     frames_path = existing_path(root / config.data.frames, "data.frames")
     labels_path = existing_path(root / config.data.labels, "data.labels")
-
-    schema = {**FRAMES, "split": "str"}
+    account = Account()
+    required = ["frame_name", *IMAGE_SIZE]
     listed = read_table(
-        frames_path, schema, ["frame_name", *IMAGE_SIZE], FRAME_ALIASES, keep_others=True
+        frames_path, FRAME_COLUMNS, required, "frames", account, FRAME_ALIASES, keep_others=True
     )
-    frames = conform_keeping_others(listed, schema)
+    listed = _with_seconds(listed, frames_path, account)
+    frames = _checked_frames(listed, frames_path, root)
+    _doubt_frames(listed, frames_path, account)
+    objects = _labels(labels_path, frames, frames_path, account)
+
+    # Without a split column the tables are one set, whichever split is asked for.
+    split = split if "split" in listed else "all"
+    names = sorted(objects["cls_name"][~objects["ignored_region"]].unique())
+    dataset = Dataset(
+        family="table",
+        source=str(root),
+        split=split,
+        frames=with_tags(frames.drop(columns="split"), frames["tags"], account),
+        objects=objects,
+        taxonomy=taxonomy_of_names(names),
+        account=account,
+    )
+    return dataset if split == "all" else _of_split(dataset, frames, frames_path)
+
+
+def _with_seconds(listed: pd.DataFrame, path: Path, account: Account) -> pd.DataFrame:
+    """A column `time` stands for `time_s`, though it names no unit."""
+    if "time_s" in listed or "time" not in listed:
+        return listed
+    if not pd.api.types.is_datetime64_any_dtype(listed["time"]):
+        account.doubts.append(
+            f"The column time of {path.name} is taken for seconds. Name it time_s if it is, and"
+            " convert it if it is not."
+        )
+    listed = listed.rename(columns={"time": "time_s"})
+    seconds, _ = in_schema_types(listed[["time_s"]], FRAMES, path)
+    return listed.assign(time_s=seconds["time_s"])
+
+
+def _checked_frames(listed: pd.DataFrame, path: Path, root: Path) -> pd.DataFrame:
+    frames = conform_keeping_others(listed, FRAME_COLUMNS)
     frames["frame_name"] = frames["frame_name"].map(without_extension).astype("str")
     calibrated = frames[INTRINSICS].notna()
     for wrong, problem in (
@@ -40,38 +87,60 @@ def read_table_dataset(root: Path, config: SourceSettings, split: str) -> Datase
         (calibrated.any(axis=1) & ~calibrated.all(axis=1), "give all of fx, fy, cx, cy, or none"),
         (frames[["fx", "fy"]].le(0).any(axis=1), "fx and fy must be positive"),
     ):
-        refuse_first(wrong, frames_path, problem)
+        refuse_first(wrong, path, problem)
     frames["image_path"] = frames["image_path"].map(
-        lambda path: str(root / path.replace("\\", "/")), na_action="ignore"
+        lambda image: str(root / image.replace("\\", "/")), na_action="ignore"
     )
+    return frames
 
-    objects = conform_keeping_others(
-        read_table(labels_path, OBJECTS, ["frame_name", "cls_name", *BOX_2D], keep_others=True),
-        OBJECTS,
-    )
-    objects["frame_name"] = resolve_names(objects["frame_name"], frames["frame_name"])
+
+def _doubt_frames(listed: pd.DataFrame, path: Path, account: Account) -> None:
+    """Of columns that do not do what their author may expect."""
+    users = other_columns(listed, FRAME_COLUMNS)
+    lens = users.loc[:, users.columns.str.fullmatch(DISTORTION)]
+    if distorting := [name for name in lens if not lens[name].dropna().isin([0]).all()]:
+        account.doubts.append(
+            f"Lens distortion ({listing(distorting)} in {path.name}) is not applied: the camera is"
+            " a pinhole. Undistort the images and their 2D boxes."
+        )
+    pose = listed.reindex(columns=[*POSE_POSITION, *POSE_ROTATION]).notna()
+    if in_part := (pose.any(axis=1) & ~pose.all(axis=1)).sum():
+        account.doubts.append(
+            f"{in_part:,} frames of {path.name} have only a part of the camera's pose, which is"
+            f" not used. Give all of {listing(pose)}."
+        )
+    doubt_unread_conditions(users, listed, path, account)
+
+
+def _labels(path: Path, frames: pd.DataFrame, frames_path: Path, account: Account) -> pd.DataFrame:
+    required = ["frame_name", "cls_name", *BOX_2D]
+    listed = read_table(path, OBJECTS, required, "labels", account, keep_others=True)
+    objects = conform_keeping_others(listed, OBJECTS)
+    objects["frame_name"] = resolve_names(objects["frame_name"], frames["frame_name"], path)
     unlisted = ~objects["frame_name"].isin(frames["frame_name"])
-    refuse_first(unlisted, labels_path, f"its frame is not in {frames_path.name}. Add it there")
-    refuse_bad_boxes(objects, frames, str(labels_path))
+    refuse_first(unlisted, path, f"its frame is not in {frames_path.name}. Add it there")
+    refuse_bad_boxes(objects[list(OBJECTS)], frames, str(path), TABLE_BOXES)
     uncalibrated = frames["frame_name"][frames["fx"].isna()]
     blind = objects["yaw"].notna() & objects["frame_name"].isin(uncalibrated)
-    refuse_first(blind, labels_path, f"a 3D label needs fx, fy, cx, cy in {frames_path.name}")
+    refuse_first(blind, path, f"a 3D label needs fx, fy, cx, cy in {frames_path.name}")
+    return objects
 
-    # Without a split column the tables are one set, whichever split is asked for.
-    if split != "all" and "split" in listed:
-        in_split = frames["split"].str.lower() == split
-        if not in_split.any():
-            raise EmptySplitError(
-                f"split={split} is not in {frames_path}, which has"
-                f" {listing(frames['split'].dropna().unique())}. Choose one of them, or split=all."
-            )
-        frames = frames[in_split]
-    names = sorted(objects["cls_name"][~objects["ignored_region"]].unique())
-    return Dataset(
-        family="table",
-        source=str(root),
-        split=split if "split" in listed else "all",
-        frames=with_tags(frames.drop(columns="split"), frames["tags"]),
-        objects=objects,
-        taxonomy=taxonomy_of_names(names),
+
+def _of_split(dataset: Dataset, frames: pd.DataFrame, path: Path) -> Dataset:
+    def within(dataset: Dataset, splits: list[str]) -> "pd.Series[bool]":
+        names = frames["frame_name"][frames["split"].str.lower().isin(splits)]
+        return dataset.frames["frame_name"].isin(names)
+
+    split, given = dataset.split, listing(frames["split"].dropna().unique())
+    if not within(dataset, [split]).any():
+        raise EmptySplitError(
+            f"split={split} is not in {path}, which has {given}. Choose one of them, or split=all."
+        )
+    dataset = dataset.keep_frames(
+        within(dataset, SPLITS),
+        "unknown_split",
+        f"the frame's split is none of {listing(SPLITS)}",
+        f"Write one of these in {path.name}.",
     )
+    why = f"the frame is not in split={split}"
+    return dataset.keep_frames(within(dataset, [split]), "other_split", why)

@@ -7,12 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from perfeval.core.account import Account
 from perfeval.core.errors import refuse_newer_format
 from perfeval.core.geometry import Floats
 from perfeval.core.predictions import FORMAT_VERSION, Origin, Predictions
 from perfeval.core.tables import BOX_2D, DETECTIONS
 from perfeval.formats.prediction_source import Found, PredictionSource
-from perfeval.io.textfiles import decode_json, read_parquet, read_table
+from perfeval.io.table_files import read_table
+from perfeval.io.textfiles import decode_json, read_parquet
 
 FILE_NAME = "predictions.parquet"
 METADATA_KEY = b"perfeval"
@@ -20,12 +22,11 @@ REQUIRED_COLUMNS = ["frame_name", "cls_name", "confidence", *BOX_2D]
 
 
 def read(source: PredictionSource) -> Found:
-    path = source.path
-    rows = read_table(path, DETECTIONS, REQUIRED_COLUMNS)
+    path, account = source.path, Account()
+    rows = read_table(path, DETECTIONS, REQUIRED_COLUMNS, "predictions", account)
     origin = stored_origin(path) if path.suffix.lower() == ".parquet" else None
-    if origin and world_path(path).exists():
-        return Found(rows, origin=origin, world=read_parquet(world_path(path)))
-    return Found(rows, origin=origin)
+    world = read_parquet(world_path(path)) if origin and world_path(path).exists() else None
+    return Found(rows, origin=origin, world=world, account=account)
 
 
 def world_path(path: Path) -> Path:
