@@ -1,6 +1,7 @@
 """Frame and scene names as other tools and spreadsheets rewrite them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -17,7 +18,7 @@ def without_extension(name: str) -> str:
 
 
 def _loose(name: str) -> tuple[str, ...]:
-    parts = re.split(r"[/\\]", without_extension(name))
+    parts = re.split(r"[/\\]", without_extension(unicodedata.normalize("NFC", name)))
     return tuple(re.sub(r"^0*(\d+)(\.0)?$", r"\1", part) for part in parts)
 
 
@@ -26,8 +27,9 @@ def resolve_names(
 ) -> "pd.Series[str]":
     """Each name as the data set spells it, or unchanged where it has no such name.
 
-    A name may have gained a folder or an extension, or lost its leading zeros, provided that
-    only one known name fits. Names from two folders are never taken for one frame.
+    A name may have gained a folder or an extension, lost its leading zeros, or have its accents
+    in another Unicode form, provided that only one known name fits. Names from two folders are
+    never taken for one frame.
     """
     exact = set(known.tolist() if isinstance(known, pd.Series) else known)
     given = names.dropna().unique().tolist()

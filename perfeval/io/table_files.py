@@ -100,7 +100,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         stored = stored.reset_index(levels)
     stored.index = pd.RangeIndex(1, len(stored) + 1, name="row")
     columns = {place: from_arrow(column) for place, (_, column) in enumerate(stored.items())}
-    header = pd.Index(map(_column_name, stored.columns), dtype="str")
+    header = pd.Index([_column_name(name) for name in stored], dtype="str")
     return pd.DataFrame(columns, stored.index, copy=False).set_axis(header, axis=1)
 
 

@@ -14,14 +14,14 @@ import yaml
 
 from perfeval.core.errors import InputError
 
-NULL_TAG = "tag:yaml.org,2002:null"
+NULL_TAG, MAP_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:map"
 PLAIN_KINDS = {bool, int, float}
 
 
 def decode_yaml(text: str, kind: Any, path: Path) -> Any:
     try:
         loader = yaml.SafeLoader(text)
-        root = loader.get_single_node() or yaml.compose("{}")
+        root = loader.get_single_node() or yaml.MappingNode(MAP_TAG, [], loader.get_mark())
         document = _Document(loader, path)
         document.refuse_repeated_keys(root, "")
         return document.value(root, kind, "")
@@ -85,11 +85,14 @@ class _Document:
         for name, item in {key.value: item for key, item in node.value}.items():
             field = fields.get(name)
             kind = field.type if field else _content(options, (dict,))
-            if field and item.tag == NULL_TAG:
-                # A gate must not lose a limit whose number was forgotten.
-                if not item.value and set(_options(kind)) - {NoneType} == {float}:
-                    self.refuse(item, _below(key_path, name), "it has no value. Give a number")
-                if not field.required and NoneType not in _options(kind):
+            allowed = set(_options(kind))
+            defaulted = field is not None and not field.required
+            if item.tag == NULL_TAG:
+                # A gate must not lose a limit whose number was forgotten, nor a class its name.
+                needed = allowed - {NoneType} == {float} or (kind is str and not defaulted)
+                if needed and not item.value:
+                    self.refuse(item, _below(key_path, name), "it has no value. Give one")
+                if defaulted and NoneType not in allowed:
                     continue
             built[name] = self.value(item, kind, _below(key_path, name))
         return built

@@ -132,6 +132,17 @@ def test_light_and_weather_are_known_only_where_something_is_said(text, wanted, 
     assert [warning in said for said in dataset.account.warnings] == ([True] if warning else [])
 
 
+def test_accents_in_another_unicode_form_name_the_same_scene():
+    dataset = tagged("scene,tags\nMalmo\u0308,rain", frames=FRAMES | {"scene": "Malm\u00f6"})
+    assert conditions(dataset) == {"rain": 4}
+
+
+def test_a_row_of_totals_is_no_frame():
+    frames = {"frame_name": ["f0", "f1", "Total"], "width": [1600, 1600, 3200]}
+    with pytest.raises(InputError, match="line 4: this is a spreadsheet's total"):
+        read(*write_tables([flat()], [flat()], frames))
+
+
 def test_nights_in_another_split_make_this_one_day():
     frames = FRAMES | {"split": ["val", "val", "val", "train"]}
     dataset = tagged("scene,tags\nquay,tunnel\nford,night", frames=frames)

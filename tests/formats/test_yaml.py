@@ -48,3 +48,8 @@ def test_a_name_stays_text_wherever_it_stands(name):
 def test_a_gate_loses_no_rule_and_a_fault_is_placed(text, message):
     with pytest.raises(InputError, match=message):
         read_rules(saved(text))
+
+
+def test_a_name_that_is_mapped_to_nothing_is_placed():
+    with pytest.raises(InputError, match=r"line 3, mapping\.van: it has no value"):
+        load_taxonomy(saved("classes: [car]\nmapping:\n  van:"))

@@ -74,7 +74,7 @@ def read_kitti_rows(
     rows = pd.DataFrame(numbers, index, NUMBER_FIELDS, float)
     rows[["frame_name", "cls_name", "track_id"]] = pd.DataFrame(identities, index, range(3), "str")
     account.take_in("predictions" if scored else "labels", "rows", len(rows))
-    _doubt_unread_fields(pd.Series(counts, index, int), account)
+    _doubt_unread_fields(pd.Series(np.array(counts, np.int64), index), account)
     if not scored:
         return _without_placeholders(rows.drop(columns="confidence"), account)
     unscored = np.array(counts, int) < len(NUMBER_FIELDS)
@@ -109,7 +109,7 @@ def _refuse_wrong_counts(
             )
 
 
-def _doubt_unread_fields(counts: "pd.Series[int]", account: Account) -> None:
+def _doubt_unread_fields(counts: pd.Series, account: Account) -> None:
     usual = [len(FIELDS_2D), len(NUMBER_FIELDS) - 1, len(NUMBER_FIELDS)]
     if len(odd := counts.index[~counts.isin(usual)]):
         account.doubts.append(

@@ -81,7 +81,10 @@ def _checked_frames(listed: pd.DataFrame, path: Path, root: Path) -> pd.DataFram
     frames = conform_keeping_others(listed, FRAME_COLUMNS)
     frames["frame_name"] = frames["frame_name"].map(without_extension).astype("str")
     calibrated = frames[INTRINSICS].notna()
+    named_total = frames["frame_name"].str.fullmatch("(grand )?total|sum", case=False)
+    is_total = named_total & (frames["width"] == frames["width"][~named_total].sum())
     for wrong, problem in (
+        (is_total, "this is a spreadsheet's total, not a frame. Remove the row"),
         (frames["frame_name"].duplicated(), "this frame_name is listed twice. Remove one"),
         (~frames[IMAGE_SIZE].gt(1).all(axis=1), "width and height must be in pixels"),
         (calibrated.any(axis=1) & ~calibrated.all(axis=1), "give all of fx, fy, cx, cy, or none"),
