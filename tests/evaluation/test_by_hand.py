@@ -181,7 +181,7 @@ def test_confusion_focus_and_kinds_of_error():
         car(frame="c"),
         car(frame="d", z=30.0, confidence=0.1),
     ]
-    result = score(labels, found, TEN)
+    result = score(labels, found, TEN, frames={"frame_name": list("abcd"), "night": False})
     everything, easy = (
         result.summary["rois"]["roi0"][f"{prefix}classification_summary_2d"]
         for prefix in ("", "focused_")

@@ -94,7 +94,7 @@ def _boxes(results: list[CocoResult], path: Path, account: Account) -> Floats:
 def _frame_names(
     results: list[CocoResult], names: ClassNames, source: PredictionSource, account: Account
 ) -> list[str]:
-    frames, path = source.dataset.frames["frame_name"].tolist(), source.path
+    frames, path = source.dataset.known_frames.tolist(), source.path
     file_names = dict.fromkeys(result.file_name for result in results if result.file_name)
     refuse_shared_names(file_names, frames, path)
     ids = dict.fromkeys(str(result.image_id) for result in results if not result.file_name)

@@ -6,9 +6,9 @@ import pandas as pd
 
 from perfeval.core.account import Account
 from perfeval.core.dataset import Dataset
-from perfeval.core.errors import EmptySplitError, listing
+from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.sanity import refuse_bad_boxes
-from perfeval.core.settings.labels import SourceSettings
+from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.tables import (
     BOX_2D,
     FRAMES,
@@ -57,9 +57,11 @@ def read_table_dataset(root: Path, config: SourceSettings, split: str) -> Datase
         split=split,
         frames=with_tags(frames.drop(columns="split"), frames["tags"], account),
         objects=objects,
-        taxonomy=taxonomy_of_names(names),
+        taxonomy=taxonomy_of_names(names, objects["cls_name"][objects["yaw"].notna()].unique()),
         account=account,
     )
+    if config.data.cameras != DataSettings().cameras:  # the default is nuScenes' own
+        dataset = _of_cameras(dataset, config.data.cameras, frames_path)
     return dataset if split == "all" else _of_split(dataset, frames, frames_path)
 
 
@@ -127,6 +129,16 @@ def _labels(path: Path, frames: pd.DataFrame, frames_path: Path, account: Accoun
     blind = objects["yaw"].notna() & objects["frame_name"].isin(uncalibrated)
     refuse_first(blind, path, f"a 3D label needs fx, fy, cx, cy in {frames_path.name}")
     return objects
+
+
+def _of_cameras(dataset: Dataset, cameras: list[str], path: Path) -> Dataset:
+    given = dataset.frames["camera"]
+    if unknown := sorted(set(cameras) - set(given)):
+        raise InputError(
+            f"data.cameras: {path} has no camera {listing(unknown)}. Choose from"
+            f" {listing(given.dropna().unique())}."
+        )
+    return dataset.keep_frames(given.isin(cameras), "other_camera", "data.cameras does not name it")
 
 
 def _of_split(dataset: Dataset, frames: pd.DataFrame, path: Path) -> Dataset:

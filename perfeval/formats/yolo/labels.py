@@ -15,6 +15,7 @@ from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.labels import SourceSettings
 from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of
 from perfeval.formats.data_yaml import DataYaml, find_data_yaml, read_data_yaml, yaml_doubts
+from perfeval.formats.registry import YOLO_BOXES
 from perfeval.formats.taxonomies import taxonomy_of_names
 from perfeval.formats.yolo.export import MANIFEST, read_converted
 from perfeval.formats.yolo.label_file import Label, read_label_file
@@ -55,7 +56,7 @@ def read_yolo(root: Path, config: SourceSettings, split: str) -> Dataset:
         columns=["frame_name", "image_path", *IMAGE_SIZE, "scene"],
     )
     objects = into_pixels(_objects(labels, names), frames)
-    refuse_bad_boxes(objects, frames, str(yaml_path))
+    refuse_bad_boxes(objects, frames, str(yaml_path), YOLO_BOXES)
     return Dataset(
         family="yolo",
         source=str(yaml_path),
