@@ -10,7 +10,12 @@ import pandas as pd
 
 from perfeval.comparison.alignment import aligned, slices_of_both
 from perfeval.comparison.deltas import Delta, deltas_of
-from perfeval.comparison.format_1 import check_model_run, tracked_again, with_taxonomy_of
+from perfeval.comparison.format_1 import (
+    check_file_run,
+    check_model_run,
+    tracked_again,
+    with_taxonomy_of,
+)
 from perfeval.comparison.gate import Evidence, Rule, Ruling, check_conditions, judge
 from perfeval.comparison.pairing import Pair
 from perfeval.comparison.regressions import regressions
@@ -67,7 +72,9 @@ def compare(
                 "a and b cannot be compared: only one is from `track`. Name two runs of one kind."
             )
         a, b = aligned(*runs)
-        notes = [*_notes(runs), *check_model_run(*runs), *check_model_run(*runs[::-1])]
+        notes = _notes(runs)
+        for stored, newer in (runs, runs[::-1]):
+            notes += [*check_model_run(stored, newer), *check_file_run(stored, newer)]
         check_conditions(rules, b)
         frames = a.dataset.frames
         resamples = Resamples.of_scenes(frames["scene"].nunique(), bootstrap.resamples, seed)

@@ -83,6 +83,29 @@ def check_model_run(stored: ScoredRun, newer: ScoredRun) -> Iterator[str]:
         )
 
 
+def check_file_run(stored: ScoredRun, newer: ScoredRun) -> Iterator[str]:
+    """Format 1 misread some files. A path may also hold a new file by now, so this is a note."""
+    if stored.format_version >= 2 or newer.format_version < 2:
+        return
+    before, after = (run.inputs.predictions.origin for run in (stored, newer))
+    if before.cards:
+        return
+    counts = [len(run.inputs.detections.rows) for run in (stored, newer)]
+    confidence = stored.inputs.detections.rows["confidence"]
+    if before.name == after.name and counts[0] != counts[1]:
+        sign = f"{counts[0]:,} rows, and today's gives {counts[1]:,} from a file of that name"
+    elif confidence.max() > 1 and (confidence % 1 == 0).all():
+        sign = "whole numbers for scores, as if they were track ids"
+    elif before.unknown_frames > after.unknown_frames:
+        sign = f"{before.unknown_frames:,} frames that the data set does not have"
+    else:
+        return
+    yield (
+        f"An earlier release read {before.name} as {sign}. Make that run again: part of the change"
+        " may be in how the file was read."
+    )
+
+
 def tracked_again(run: ScoredRun, inputs: Inputs) -> pd.DataFrame:
     """Its counts. Those that it stored took a track on a label that is not `moving` for false."""
     settings = read_tracker_settings(run.folder)

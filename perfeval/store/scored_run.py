@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from perfeval.core.account import Account
+from perfeval.core.copies import without_copies
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.mapping import map_detections, map_labels
@@ -68,6 +70,10 @@ def load_run(out: Path, taxonomy: Taxonomy | None = None) -> ScoredRun:
     if (origin := stored_origin(out / FILE_NAME)) is None:
         raise InputError(f"{out / FILE_NAME} was rewritten without its metadata. Restore it.")
     world = world_path(out / FILE_NAME)
+    if version < 2:  # it counted exact copies twice
+        dataset = dataset.without_copies()
+        if not origin.cards:
+            rows = without_copies(rows, "predictions", Account()).reset_index(drop=True)
     inputs = Inputs(
         settings,
         dataset,
