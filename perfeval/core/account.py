@@ -71,4 +71,5 @@ class Account:
 
     @property
     def warnings(self) -> list[str]:
-        return [*(str(entry) for entry in self.left_out if entry.cure), *self.doubts]
+        told = [*(str(entry) for entry in self.left_out if entry.cure), *self.doubts]
+        return list(dict.fromkeys(told))

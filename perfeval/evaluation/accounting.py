@@ -1,5 +1,6 @@
 """The account of a run's input, from what the readers took in to what each view scored."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
@@ -75,6 +76,12 @@ def account_of(
             for name in settings.roi
             if not (rois == name).any()
         ]
+    spellings = Counter(name.casefold() for name in taxonomy.names)
+    if alike := [name for name in taxonomy.names if spellings[name.casefold()] > 1]:
+        account.doubts.append(
+            f"These classes differ only in their letter case, and are scored apart: {listing(alike)}."
+            " If they are one, spell them alike or map them in a taxonomy file."
+        )
     if rows["yaw"].notna().any():
         account.doubts += _unscored_3d(labels.rows, taxonomy)
     return account

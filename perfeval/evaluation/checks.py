@@ -1,5 +1,6 @@
 """The checks of every run. A pipeline bug gives a plausible wrong number; these look for one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -79,6 +80,16 @@ def all_input(account: Account) -> Check:
     return Check("all_input", "pass", "Nothing was left out that you did not ask to leave out.")
 
 
+def banner(checks: Iterable[Check]) -> str:
+    """What puts all figures of a report in doubt."""
+    grave = ("generated_data", "conventions", "track_resets")
+    return " ".join(
+        check.detail
+        for check in checks
+        if check.status == "fail" or (check.status == "warn" and check.name in grave)
+    )
+
+
 def scene_leakage(cards: list[Card], dataset: Dataset, allowed: bool) -> Check:
     trainings = [card.training for card in cards if card.training]
     trained = {name for training in trainings for name in training.scenes.get(dataset.family, [])}
@@ -101,27 +112,12 @@ def scene_leakage(cards: list[Card], dataset: Dataset, allowed: bool) -> Check:
 
 
 def coverage(chosen: Dataset, scored: Dataset, predictions: Predictions) -> Check:
-    total = len(chosen.frames) + chosen.unreadable_frames
-    count, origin = len(scored.frames), predictions.origin
-    empty = count - predictions.rows["frame_name"].nunique()
-    findings = [
-        text
-        for found, text in (
-            (
-                total - count,
-                f"{total - count:,} frames without a readable image or stored predictions are"
-                " left out.",
-            ),
-            (empty, f"{empty:,} frames have no predictions, so all their objects are misses."),
-            (
-                origin.unknown_frames,
-                f"Predictions for {origin.unknown_frames:,} unknown frames are left out.",
-            ),
-        )
-        if found
-    ]
-    summary = f"{count:,} of {total:,} frames are scored."
-    return _warn_of("coverage", findings and [summary, *findings], summary)
+    """`all_input` says why frames are left out."""
+    total, count = len(chosen.frames) + chosen.unreadable_frames, len(scored.frames)
+    detail = f"{count:,} of {total:,} frames are scored."
+    if empty := count - predictions.rows["frame_name"].nunique():
+        detail += f" {empty:,} frames have no predictions, so all their objects are misses."
+    return Check("coverage", "warn" if empty or count < total else "pass", detail)
 
 
 def sample_size(

@@ -117,7 +117,12 @@ def assemble(
 ) -> Prepared:
     origin, dataset = predictions.origin, chosen
     if origin.frames is not None:
-        dataset = chosen.keep_frames(chosen.frames["frame_name"].isin(origin.frames))
+        dataset = chosen.keep_frames(
+            chosen.frames["frame_name"].isin(origin.frames),
+            "not_predicted",
+            f"{origin.name} was not run on the frame",
+            "Run it on all frames, with their images in place.",
+        )
         if dataset.objects["ignored_region"].all():
             raise InputError(
                 f"coverage: {origin.name} was run on {listing(origin.frames, 2)}, and split="

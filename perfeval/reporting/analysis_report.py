@@ -8,6 +8,7 @@ import pandas as pd
 
 from perfeval.core.messages import ENGLISH
 from perfeval.evaluation.analysis import ViewAnalysis
+from perfeval.evaluation.checks import banner
 from perfeval.evaluation.fusion import FUSED
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.portrait import make_portrait
@@ -71,12 +72,8 @@ def write_analysis(
     if inputs.config.portrait:
         portrait = make_portrait(inputs.dataset, inputs.taxonomy, inputs.config)
         sections["Data portrait"] = write_portrait(portrait, out)
-    banner = " ".join(
-        check.detail
-        for check in analysis.checks
-        if check.status == "fail" or (check.name, check.status) == ("generated_data", "warn")
-    )
-    page = Page(inputs.title, facts(inputs, run_id), sections, analysis.checks, banner)
+    checks = analysis.checks
+    page = Page(inputs.title, facts(inputs, run_id), sections, checks, banner(checks))
     page.write(out / "report.html")
 
 

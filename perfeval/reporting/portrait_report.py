@@ -44,7 +44,9 @@ def _overview(summary: dict[str, Any]) -> str:
         unmapped = ", ".join(f"{name} ({count:,})" for name, count in summary["unmapped"].items())
         sentences.append(f"Left out, having no mapping: {unmapped}.")
     if summary["unreadable_frames"]:
-        sentences.append(f"{summary['unreadable_frames']:,} more frames have no readable image.")
+        sentences.append(
+            f"{summary['unreadable_frames']:,} more frames have no readable image or labels."
+        )
     return " ".join(sentences)
 
 

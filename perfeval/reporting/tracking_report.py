@@ -7,6 +7,7 @@ import pandas as pd
 
 from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import ints
+from perfeval.evaluation.checks import banner
 from perfeval.evaluation.measures import Measure
 from perfeval.evaluation.metric import Level
 from perfeval.evaluation.registry import metric_of, shown_at
@@ -14,6 +15,7 @@ from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE
 from perfeval.pipeline.analysis import describe
 from perfeval.pipeline.tracking import Tracking, sequences
+from perfeval.reporting.account_report import account_section
 from perfeval.reporting.analysis_report import facts
 from perfeval.reporting.analysis_tables import interval_note
 from perfeval.reporting.csv_files import write_csvs
@@ -116,17 +118,12 @@ def write_tracking(tracking: Tracking, config: TrackConfig, out: Path, run_id: s
         "The worst scene": [[clip]] if clip else [],
         "Identity switches": [Gallery(switches)] if switches else [],
         "Scenes": [by("scene")],
+        "Input": account_section(inputs, {}),
     }
-    banner = " ".join(
-        check.detail
-        for check in tracking.checks
-        if check.status == "fail"
-        or (check.status == "warn" and check.name in ("generated_data", "track_resets"))
-    )
     page_facts = {"Tracker": config.tracker, **facts(inputs, run_id)}
-    Page(f"Tracking: {inputs.title}", page_facts, sections, tracking.checks, banner).write(
-        out / "report.html"
-    )
+    Page(
+        f"Tracking: {inputs.title}", page_facts, sections, tracking.checks, banner(tracking.checks)
+    ).write(out / "report.html")
 
 
 def _named_events(tracking: Tracking) -> pd.DataFrame:

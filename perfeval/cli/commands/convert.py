@@ -33,13 +33,6 @@ def run(config: ConvertConfig, run: Run) -> None:
             "There is only the split %s, so data.yaml trains and validates on the same frames.",
             next(iter(written)),
         )
-    for dataset in written.values():
-        if dataset.unreadable_frames:
-            log.warning(
-                "%s: %d frames without a readable image are left out.",
-                dataset.name,
-                dataset.unreadable_frames,
-            )
     run.journal.local_only = ["images", "labels", "labels_3d"]
     portrait.report(list(written.values()), taxonomy, config, run, with_samples=True)
     print(run.out / "data.yaml")

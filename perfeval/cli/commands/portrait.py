@@ -3,10 +3,11 @@
 from dataclasses import asdict, replace
 
 from perfeval.cli.commands.analyze import log_checks
+from perfeval.core.account import Account
 from perfeval.core.dataset import Dataset
 from perfeval.core.settings.commands import PortraitConfig
 from perfeval.core.taxonomy import Taxonomy
-from perfeval.evaluation.checks import generated_data
+from perfeval.evaluation.checks import all_input, generated_data
 from perfeval.evaluation.portrait import make_portrait
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
 from perfeval.reporting.page import Page
@@ -32,7 +33,9 @@ def report(
     config = replace(config, data=resolve_data(config.data))
     subject = ", ".join(dataset.name for dataset in datasets)
     run.describe(subject, config)
-    log_checks([check], run)
+    accounts = {dataset.split: dataset.account for dataset in datasets}
+    checks = [check, all_input(sum(accounts.values(), Account()))]
+    log_checks(checks, run)
     write_config(run.out, config)
     sections, summaries = {}, {}
     for dataset in datasets:
@@ -44,9 +47,12 @@ def report(
         run.log_dataset(dataset, dataset.split)
         run.log_table(f"{dataset.split}_classes", portrait.tables["classes"])
     run.log_metrics(summaries)
-    write_summary(run.out, run.command, run.id, {"checks": [asdict(check)], "splits": summaries})
+    content = {
+        "checks": list(map(asdict, checks)),
+        "splits": summaries,
+        "left_out": {split: account.left_out for split, account in accounts.items()},
+    }
+    write_summary(run.out, run.command, run.id, content)
     facts = {"Taxonomy": taxonomy.name, "Box policy": config.box_policy, "Run": run.id}
     banner = check.detail if check.status == "warn" else ""
-    Page(f"The labels of {subject}", facts, sections, [check], banner).write(
-        run.out / "report.html"
-    )
+    Page(f"The labels of {subject}", facts, sections, checks, banner).write(run.out / "report.html")

@@ -13,9 +13,10 @@ from perfeval.cli.configs import schema
 from perfeval.core.cards import TRAINING_ATTRIBUTE, Card, Training, read_training
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError
+from perfeval.core.rois import refuse_outside_windows
 from perfeval.core.settings.commands import AnalyzeConfig, TrainConfig
 from perfeval.core.taxonomy import Taxonomy
-from perfeval.evaluation.checks import generated_data, scene_leakage
+from perfeval.evaluation.checks import all_input, generated_data, scene_leakage
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
 from perfeval.io.textfiles import decode_json, read_text
 from perfeval.pipeline.analysis import analyse
@@ -65,8 +66,11 @@ def run(config: TrainConfig, run: Run) -> None:
     train = load_dataset(replace(config, data=for_training), "train")
     val = load_dataset(config)
     taxonomy = chosen_taxonomy(config, train)
+    refuse_outside_windows(val.frames, config)
     check_slices(config, val, taxonomy)
-    analyze.log_checks([generated_data(train, unnamed)], run)
+    analyze.log_checks(
+        [generated_data(train, unnamed), all_input(train.account + val.account)], run
+    )
 
     card_path = run.out / CARD_FILE
     checkpoints = (
@@ -123,4 +127,4 @@ def _training(
 
 
 def _with_checkpoint(config: TrainConfig, path: Path) -> AnalyzeConfig:
-    return msgspec.convert(asdict(config) | {"ckpt": str(path)}, AnalyzeConfig)
+    return msgspec.convert(asdict(config) | {"ckpt": str(path), "imgsz": None}, AnalyzeConfig)
