@@ -70,7 +70,7 @@ def check_model_run(stored: ScoredRun, newer: ScoredRun) -> Iterator[str]:
         if resized or any(card.name.startswith("hf:") for card in before.cards):
             yield (
                 f"{before.name} was run at imgsz={imgsz} by an earlier release, which may not be"
-                " its own size. If it is not, make that run again: part of the change is the size's."
+                " its own size. If not, make that run again: part of the change is the size's."
             )
         return
     renamed = [card.classes for card in before.cards] != [card.classes for card in after.cards]

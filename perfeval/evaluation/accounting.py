@@ -79,8 +79,8 @@ def account_of(
     spellings = Counter(name.casefold() for name in taxonomy.names)
     if alike := [name for name in taxonomy.names if spellings[name.casefold()] > 1]:
         account.doubts.append(
-            f"These classes differ only in their letter case, and are scored apart: {listing(alike)}."
-            " If they are one, spell them alike or map them in a taxonomy file."
+            f"These classes differ only in their letter case, and are scored apart:"
+            f" {listing(alike)}. If they are one, spell them alike or map them in a taxonomy file."
         )
     if rows["yaw"].notna().any():
         account.doubts += _unscored_3d(labels.rows, taxonomy)

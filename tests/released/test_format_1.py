@@ -24,6 +24,9 @@ INPUTS = ("drives", "around", "a.csv", "b.csv", "flat.csv", "submission.json", "
 VOLATILE = re.compile(
     r"run_id|format_version|timestamp_ms|/tags/|/source$|image_path|/(out|root|parent_run)$|detail$"
 )
+# What format 1 had wrong: intervals and verdicts claimed too much, a model's own size was ignored,
+# and `baseline` logged a default that it had not used.
+CORRECTED = re.compile(r"[/_](low|high|verdict)$|/imgsz$|params/default_ckpt$")
 # Training and timing give other figures each time, and the demo's models may be replaced.
 NAMES_ONLY = ("mono3d", "latency")
 REPLAYED = (
@@ -87,38 +90,40 @@ def leaves(content, place=""):
     }
 
 
-def corrected(old, new):
-    """Format 1 gave verdicts on 3D errors even where fewer than ten scenes had such a match."""
-    of_few = r"roi1/\w*(?:_mae_|_p90_|_bad_|_flip_|z_rel)|\w+/(?:direct_reg|edge_based|side_edge)"
-    return old.assign(
-        verdict=old["verdict"].mask(old["key"].str.match(of_few) & new["verdict"].isna())
-    )
+def is_held(key):
+    """Whether its value is. Every key and column itself is held."""
+    return not (VOLATILE.search(key) or CORRECTED.search(key))
+
+
+def by_name(content):
+    """Checks may gain neighbours."""
+    if isinstance(content, dict) and "checks" in content:
+        return content | {"checks": {check["name"]: check for check in content["checks"]}}
+    return content
 
 
 def assert_holds(old, new, place, figures=True):
-    """Everything in `old` is in `new`, which may have more keys, columns and views."""
+    """Everything in `old` is in `new`, which may have more keys, columns, rows and views."""
     if isinstance(old, pd.DataFrame):
         assert set(old) <= set(new), place
         if "verdict" in old:
-            new = new.set_index("key", drop=False).loc[old["key"]].reset_index(drop=True)
-            old = corrected(old, new)
-        if "roi" in old and "predictions" not in place:
+            new = new.set_index("key", drop=False).loc[old["key"]]
+        elif "weakest_slices" in place:  # they are ranked by their intervals
+            old, new = (table.sort_values(["kind", "slice"]) for table in (old, new))
+        elif "roi" in old and "predictions" not in place:
             new = new[new["roi"].isin(old["roi"]) | new["roi"].isna()]
-        held = [name for name in old if not VOLATILE.search(f"{place}/{name}")]
+        held = [name for name in old if is_held(f"{place}/{name}")]
         if figures:
             old, new = (table[held].reset_index(drop=True) for table in (old, new))
             pd.testing.assert_frame_equal(old, new, check_dtype=False, atol=1e-7, obj=place)
         return
-    if isinstance(old, dict) and "deltas" in old:
-        deltas = (pd.DataFrame.from_dict(side["deltas"], orient="index") for side in (old, new))
-        assert_holds(*(table.reset_index(names="key") for table in deltas), place, figures)
-        old = old | {"deltas": {}}
-    old, new = leaves(old, place), leaves(new, place)
-    if not figures:  # a figure that is null is absent from MLflow
-        old = {key: value for key, value in old.items() if not re.search(r"metrics/.+/.+/", key)}
+    old, new = leaves(by_name(old), place), leaves(by_name(new), place)
+    # A figure that is null is absent from MLflow.
+    may_be_null = r"metrics/.+/(low|high)$" if figures else r"metrics/.+/.+/"
+    old = {key: value for key, value in old.items() if not re.search(may_be_null, key)}
     assert old.keys() - new.keys() == set()
     for key, value in old.items():
-        if figures and not VOLATILE.search(key):
+        if figures and is_held(key):
             wanted = pytest.approx(value, abs=1e-9) if isinstance(value, float) else value
             assert new[key] == wanted, key
 
@@ -194,7 +199,9 @@ def test_a_stored_checkpoint_gives_its_boxes_on_a_stored_converted_set(released,
     summary = perfeval("analyze", *words, "out=out")
     wanted = read(released / name / "summary.json")
     assert summary["data"] == wanted["data"]
-    assert summary["checks"][2] == wanted["checks"][2]  # it knows its training scenes
+    assert (
+        by_name(summary)["checks"]["scene_leakage"] == by_name(wanted)["checks"]["scene_leakage"]
+    )  # it knows its training scenes
     old, new = (read(out / "predictions.parquet") for out in (released / name, Path("out")))
     assert len(new) == pytest.approx(len(old), rel=0.02)
     old, new = (rows.nlargest(20, "confidence").select_dtypes(float) for rows in (old, new))
