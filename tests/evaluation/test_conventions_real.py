@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from perfeval.core.tables import BOX_3D, CENTER, SIZE
 from perfeval.evaluation.conventions.check import check_conventions
 from tests.planting import (
     BAD_MODELS,
@@ -151,3 +153,49 @@ def test_a_submission_is_corrected_in_the_world(real, real_data, mini, change, c
     wanted = right["roi0"]["overall"]["map50_2d"]
     assert finding.after["roi0/map50_2d"] == pytest.approx(wanted, abs=0.02)
     assert finding.before["roi0/map50_2d"] < finding.after["roi0/map50_2d"]
+
+
+def test_a_trackers_unbounded_scores_are_not_percent(real_data):
+    with tarfile.open(real_data / "predictions/kitti-tracks-ciwt.tar.xz") as archive:
+        archive.extractall(filter="data")
+    words = (
+        "data=kitti_tracking",
+        f"root={real_data}/kitti-tracking",
+        "predictions=kitti-tracks-ciwt",
+    )
+    assert named(inputs_of(*words)) == []
+
+
+def with_rows(inputs, side, change):
+    mapped = getattr(inputs, side)
+    return replace(inputs, **{side: replace(mapped, rows=change(mapped.rows))})
+
+
+def in_centimetres(rows):
+    return rows.assign(**{name: rows[name] * 100 for name in (*CENTER, *SIZE)})
+
+
+def length_for_height(rows):
+    """In a KITTI file, which gives the bottom."""
+    y = rows["y"] + (rows["height"] - rows["length"]) / 2
+    return rows.assign(length=rows["height"], height=rows["length"], y=y)
+
+
+def centre_for_corner(rows):
+    x, y = (rows["x2"] - rows["x1"]) / 2, (rows["y2"] - rows["y1"]) / 2
+    moved = rows.assign(x1=rows["x1"] + x, x2=rows["x2"] + x, y1=rows["y1"] + y, y2=rows["y2"] + y)
+    return moved.assign(**dict.fromkeys(BOX_3D, np.nan))
+
+
+@pytest.mark.parametrize(
+    ("side", "change", "wanted"),
+    [
+        ("detections", in_centimetres, ("length_unit", "predictions")),
+        ("labels", in_centimetres, ("length_unit", "labels")),
+        ("detections", length_for_height, ("size_order", "predictions")),
+        ("labels", length_for_height, ("size_order", "labels")),
+        ("detections", centre_for_corner, ("other_corner", "predictions")),
+    ],
+)
+def test_units_orders_and_corners(real, side, change, wanted):
+    assert named(with_rows(real("monodle"), side, change)) == [wanted]

@@ -13,6 +13,7 @@ from perfeval.evaluation.conventions.placement import misplaced
 from perfeval.evaluation.conventions.rescoring import commonest_class, detection_figures
 from perfeval.evaluation.conventions.sample import MIN_PAIRS, SIDES, Sample
 from perfeval.evaluation.conventions.scores import other_score_range
+from perfeval.evaluation.conventions.sizes import other_sizes
 from perfeval.evaluation.conventions.suspicion import Suspicion
 from perfeval.evaluation.conventions.times import other_time_unit
 from perfeval.evaluation.inputs import Inputs
@@ -27,6 +28,7 @@ SUSPECTS: tuple[Callable[[Sample], Suspicion | None], ...] = (
     other_time_unit,
     misplaced,
     other_class_ids,
+    other_sizes,
     *(
         partial(suspect, side=side)
         for suspect in (yaw_in_degrees, other_frame, off_centre)

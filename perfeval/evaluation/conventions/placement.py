@@ -44,7 +44,7 @@ def misplaced(sample: Sample) -> Suspicion | None:
         return None
     trials = list(_other_frames(sample))
     if sample.pair_count < WELL_PLACED_SHARE * len(sample.detections):
-        trials += [*_other_heights(sample), *_other_image_size(sample)]
+        trials += [*_other_heights(sample), *_other_image_size(sample), *_other_corner(sample)]
     return max(trials, key=lambda trial: trial.iou.mean()).suspicion if trials else None
 
 
@@ -144,6 +144,31 @@ def _other_heights(sample: Sample) -> Iterator[_Trial]:
                 if not sample.is_submission(side):
                     cure += " Then project the 2D boxes again."
                 yield _Trial(replace(suspicion, cure=cure, side_is_certain=False), iou)
+
+
+def _other_corner(sample: Sample) -> Iterator[_Trial]:
+    for share, given, read in (
+        (-0.5, "centre", "top left corner"),
+        (0.5, "top left corner", "centre"),
+    ):
+
+        def moved(boxes: Boxes, share: float = share) -> Boxes:
+            size_px = boxes.pixels[:, 2:] - boxes.pixels[:, :2]
+            return replace(boxes, pixels=boxes.pixels + share * np.tile(size_px, 2))
+
+        iou = _overlaps_with(sample, "predictions", moved(sample.detections))
+        if _helps(sample, iou, MIN_GAINING_SHARE_IF_FITTED):
+            suspicion = Suspicion(
+                "other_corner",
+                "predictions",
+                BOX_2D,
+                f"The 2D boxes of the predictions give their {given} where their {read} belongs.",
+                _evidence(sample, iou),
+                f"Move each by half its size, {'left and up' if share < 0 else 'right and down'}.",
+                of_boxes("predictions", moved),
+                side_is_certain=False,
+            )
+            yield _Trial(suspicion, iou)
 
 
 def _other_image_size(sample: Sample) -> Iterator[_Trial]:

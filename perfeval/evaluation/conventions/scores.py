@@ -11,7 +11,8 @@ from perfeval.evaluation.conventions.sample import MIN_PAIRS, Sample
 from perfeval.evaluation.conventions.suspicion import Suspicion
 from perfeval.evaluation.inputs import Inputs
 
-MAX_LOGIT = 30  # scores that reach higher, and are never negative, are taken for percentages
+MAX_LOGIT = 30  # scores that reach higher, and are never negative, may be percentages
+MIN_BEST_PERCENT = 5
 CUT_WITHIN = 0.02  # of the scores' range: a file that was cut off at `conf` begins just above it
 
 
@@ -42,7 +43,9 @@ def _of_conf(sample: Sample, key: str, conf: float) -> Suspicion | None:
 
         return Suspicion(cause, "config", [key], problem, evidence, cure, corrected)
 
-    if low >= 0 and high > MAX_LOGIT and 0 < conf < 1:
+    may_be_percent = low >= 0 and high > MAX_LOGIT and 0 < conf < 1
+    # Unbounded scores reach that high too, but their best threshold stays low.
+    if may_be_percent and (conf < low or recommended_confidence(sample.inputs) > MIN_BEST_PERCENT):
         problem = f"The scores seem to be in percent, and {key}={conf:g} is a share"
         problem += " that lies below every score." if conf < low else "."
         cure = f"Divide confidence by 100, or set {key}={100 * conf:g}."
