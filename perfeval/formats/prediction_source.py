@@ -13,6 +13,8 @@ from perfeval.core.settings.labels import ProjectionSettings
 from perfeval.formats.frame_names import resolve_names
 from perfeval.io.textfiles import numbered_lines, text_files
 
+NAMES_FILE = "classes.txt"
+
 
 @dataclass(frozen=True)
 class ClassNames:
@@ -76,7 +78,17 @@ def leave_out_other_frames(
 def result_files(folder: Path) -> list[Path]:
     """KITTI's tools write their text files into data/, and Ultralytics into labels/."""
     places = (text_files(place) for place in (folder / "data", folder / "labels", folder))
-    return [path for path in next(filter(None, places), []) if path.name != "classes.txt"]
+    return [path for path in next(filter(None, places), []) if path.name != NAMES_FILE]
+
+
+def leave_out_files_elsewhere(folder: Path, counted: set[Path], account: Account) -> None:
+    """Text files in other folders than the results', which may be the ones that were meant."""
+    texts = {path for path in folder.rglob("[!.]*.[tT][xX][tT]") if path.name != NAMES_FILE}
+    elsewhere = sorted(texts - counted)
+    account.take_in("predictions", "files", len(elsewhere))
+    why = "the file is not among the other results"
+    cure = "Put all results into one folder, with names that end in .txt."
+    account.leave_out("predictions", "files", "elsewhere", len(elsewhere), why, elsewhere, cure)
 
 
 def first_fields(folder: Path) -> list[str]:

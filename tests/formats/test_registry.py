@@ -89,3 +89,18 @@ def test_kitti_results_have_the_layout_of_their_labels():
     assert overall(analyze("data=kitti_tracking", *words))["recall_2d_at_conf"] == 1
     with pytest.raises(InputError, match="18 fields, but a KITTI object result has 16"):
         analyze("data=kitti", *words)
+
+
+def test_kitti_results_beside_a_data_folder_are_named():
+    for name, text in {
+        "label_2/000000.txt": KITTI_LINE,
+        "results/000000.txt": f"{KITTI_LINE} 0.9",
+        "results/data/000000.txt": f"{KITTI_LINE} 0.1",
+    }.items():
+        Path(name).parent.mkdir()
+        Path(name).write_text(text)
+    account = analyze("data=kitti", "root=.", "split=all", "predictions=results", *QUICK).summary[
+        "account"
+    ]
+    assert account["predictions"]["files"] == {"read": 2, "scored": 1, "ignored": 0, "left_out": 1}
+    assert any("results/000000.txt" in warning for warning in account["warnings"])

@@ -20,6 +20,7 @@ from perfeval.formats.prediction_source import (
     Found,
     PredictionSource,
     first_fields,
+    leave_out_files_elsewhere,
     leave_out_other_frames,
     result_files,
 )
@@ -56,7 +57,7 @@ def read(source: PredictionSource) -> Found:
     for name, path in compress(zip(names, paths, strict=True), wanted):
         if files.setdefault(name, path) != path:
             raise InputError(f"{files[name]} and {path.name} are both {name}. Remove one.")
-    _count_files(paths, account)
+    _count_files(source.path, paths, account)
     leave_out_other_frames(account, "files", names[~wanted], unchosen)
     unknown = [path.stem for path in compress(paths, ~wanted) if path.stat().st_size]
 
@@ -71,9 +72,10 @@ def read(source: PredictionSource) -> Found:
     return replace(found, rows=rows)
 
 
-def _count_files(results: list[Path], account: Account) -> None:
+def _count_files(folder: Path, results: list[Path], account: Account) -> None:
     beside = {path for path in results[0].parent.glob("[!.]*") if path.is_file()}
     others = [path.name for path in sorted(beside.difference(results))]
     account.take_in("predictions", "files", len(results) + len(others))
     why, cure = "KITTI's results are named <frame>.txt", "Rename them, or move them away."
     account.leave_out("predictions", "files", "not_results", len(others), why, others, cure)
+    leave_out_files_elsewhere(folder, {*results, *beside}, account)

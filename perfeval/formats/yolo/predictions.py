@@ -13,10 +13,15 @@ from perfeval.core.geometry.windows import from_center_size
 from perfeval.core.tables import BOX_2D, columns_of
 from perfeval.formats.class_names import YamlNames, names_of_ids
 from perfeval.formats.inverted_boxes import without_inverted_boxes
-from perfeval.formats.prediction_source import Found, PredictionSource, first_fields, result_files
+from perfeval.formats.prediction_source import (
+    Found,
+    PredictionSource,
+    first_fields,
+    leave_out_files_elsewhere,
+    result_files,
+)
 from perfeval.formats.yolo.result_rows import Row, detections
 from perfeval.formats.yolo.rows import BOX_VALUES, into_pixels
-from perfeval.formats.yolo.split_files import NAMES_FILE
 from perfeval.io.textfiles import numbered_lines, parse_numbers, refuse_first
 
 MAX_SHARE = 2  # of the image's side; anything larger is pixels
@@ -61,12 +66,8 @@ def read(source: PredictionSource) -> Found:
 
 def _files(folder: Path, account: Account) -> list[Path]:
     files = result_files(folder)
-    text_files = {path for path in folder.rglob("[!.]*.[tT][xX][tT]") if path.name != NAMES_FILE}
-    elsewhere = sorted(text_files - set(files))
-    account.take_in("predictions", "files", len(files) + len(elsewhere))
-    why = "the file is not among the other results"
-    cure = "Put all results into one folder, with names that end in .txt."
-    account.leave_out("predictions", "files", "elsewhere", len(elsewhere), why, elsewhere, cure)
+    account.take_in("predictions", "files", len(files))
+    leave_out_files_elsewhere(folder, set(files), account)
     return files
 
 
