@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from perfeval.core.geometry import Floats
 from perfeval.core.tables import CENTER, SIZE
 from perfeval.evaluation.conventions.boxes import Boxes
 from perfeval.evaluation.conventions.sample import MIN_PAIRS, SIDES, Sample, Side, other_side
@@ -19,12 +20,15 @@ def other_sizes(sample: Sample) -> Suspicion | None:
     pairs = sample.solid_pairs
     if len(pairs["labels"]) < MIN_PAIRS or _agreeing(*pairs.values()) > MAX_AGREEING_BEFORE:
         return None
-    fitting = []
+    # A car is about as high as wide, so some of these orders also half explain a plain swap.
+    swapped = _reordered((1, 0, 2), on_the_ground=False)(pairs["predictions"])
+    fitting, misfit_if_swapped = [], np.median(_misfit(swapped, pairs["labels"]))
     for side in SIDES:
         boxes, partners = pairs[side], pairs[other_side(side)]
         for cause, columns, problem, cure, change in _changes(side):
             changed = change(boxes)
-            if (share := _agreeing(changed, partners)) >= MIN_AGREEING_SHARE:
+            share, misfit = _agreeing(changed, partners), np.median(_misfit(changed, partners))
+            if share >= MIN_AGREEING_SHARE and misfit < misfit_if_swapped:
                 evidence = (
                     f"In a sample of {len(boxes):,} pairs, {_agreeing(boxes, partners):.0%} agree"
                     f" in size, and {share:.0%} once corrected."
@@ -38,9 +42,13 @@ def other_sizes(sample: Sample) -> Suspicion | None:
     return max(fitting, key=lambda entry: entry[0])[1] if fitting else None
 
 
+def _misfit(boxes: Boxes, partners: Boxes) -> Floats:
+    misfit: Floats = np.abs(np.log(boxes.solid.size_m / partners.solid.size_m)).max(axis=1)
+    return misfit
+
+
 def _agreeing(boxes: Boxes, partners: Boxes) -> float:
-    misfit = np.abs(np.log(boxes.solid.size_m / partners.solid.size_m)).max(axis=1)
-    return float(np.mean(misfit <= np.log(AGREEING_RATIO)))
+    return float(np.mean(_misfit(boxes, partners) <= np.log(AGREEING_RATIO)))
 
 
 def _changes(side: Side) -> Iterator[tuple[str, list[str], str, str, BoxChange]]:
