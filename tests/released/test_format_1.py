@@ -25,8 +25,14 @@ VOLATILE = re.compile(
     r"run_id|format_version|timestamp_ms|/tags/|/source$|image_path|/(out|root|parent_run)$|detail$"
 )
 # What format 1 had wrong: intervals and verdicts claimed too much, a model's own size was ignored,
-# and `baseline` logged a default that it had not used.
-CORRECTED = re.compile(r"[/_](low|high|verdict)$|/imgsz$|params/default_ckpt$")
+# `baseline` logged a default that it had not used, and a track on a barrier counted as false.
+CORRECTED = re.compile(
+    r"[/_](low|high|verdict)$|/imgsz$|params/default_ckpt$"
+    r"|/(mota|idf1|hota|num_false_positives|num_predictions|idtp)(/|$)|/hota_"
+)
+TRACKING_KEYS = "mota", "idf1", "hota", "num_false_positives"
+# It also took frames that say nothing of the weather for clear.
+INVENTED = r"(?:^|[/_])clear(?:/|$)"
 # Training and timing give other figures each time, and the demo's models may be replaced.
 NAMES_ONLY = ("mono3d", "latency")
 REPLAYED = (
@@ -106,7 +112,14 @@ def assert_holds(old, new, place, figures=True):
     """Everything in `old` is in `new`, which may have more keys, columns, rows and views."""
     if isinstance(old, pd.DataFrame):
         assert set(old) <= set(new), place
+        for column in {"key", "slice", "name"} & set(old) if figures else ():
+            old, new = (
+                rows[~rows[column].astype(str).str.contains(INVENTED)] for rows in (old, new)
+            )
+        if "rain" in old:
+            new = new.fillna({"rain": False}).astype({"rain": bool})
         if "verdict" in old:
+            old = old[~old["metric"].isin(TRACKING_KEYS)]
             new = new.set_index("key", drop=False).loc[old["key"]]
         elif "weakest_slices" in place:  # they are ranked by their intervals
             old, new = (table.sort_values(["kind", "slice"]) for table in (old, new))
@@ -120,7 +133,9 @@ def assert_holds(old, new, place, figures=True):
     old, new = leaves(by_name(old), place), leaves(by_name(new), place)
     # A figure that is null is absent from MLflow.
     may_be_null = r"metrics/.+/(low|high)$" if figures else r"metrics/.+/.+/"
-    old = {key: value for key, value in old.items() if not re.search(may_be_null, key)}
+    old = {
+        key: value for key, value in old.items() if not re.search(f"{may_be_null}|{INVENTED}", key)
+    }
     assert old.keys() - new.keys() == set()
     for key, value in old.items():
         if figures and is_held(key):
@@ -177,6 +192,26 @@ def test_stored_runs_compare_with_new_ones(released, replayed, name, stored_side
     summary = perfeval("compare", *(f"{key}={value}" for key, value in words.items()))
     wanted = read(released / name / "summary.json")
     assert_holds({key: wanted[key] for key in ("deltas", "gate", "objects")}, summary, "")
+
+
+@pytest.mark.parametrize(("name", "key"), [("with_3d", "fused/map50_2d"), ("tracked", "mota")])
+def test_no_correction_shows_as_a_change_between_a_stored_run_and_its_repeat(
+    released, replayed, name, key
+):
+    words = f"a={released / name}", f"b={replayed(name)}", "pictures=0", "bootstrap.resamples=0"
+    deltas = perfeval("compare", *words, "out=out")["deltas"]
+    assert deltas[key]["delta"] == 0
+    assert max(abs(change["delta"]) for change in deltas.values()) < 1e-9
+
+
+def test_tracking_differs_by_the_three_boxes_that_are_now_excused(released, replayed):
+    old, new = (
+        read(out / "summary.json")["overall"] for out in (released / "tracked", replayed("tracked"))
+    )
+    assert new["num_false_positives"] == old["num_false_positives"] - 3
+    assert new["mota"] == pytest.approx(old["mota"] + 3 / old["num_objects"])
+    for key in ("idf1", "hota"):
+        assert old[key] < new[key] < old[key] * 1.02
 
 
 @pytest.mark.parametrize("name", ["with_3d", "submission"])
