@@ -38,11 +38,10 @@ class Account:
     read: Counter[tuple[Side, Unit]] = field(default_factory=Counter)
     left_out: list[LeftOut] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # of what was kept, each with its cure
+    notes: list[str] = field(default_factory=list)  # the same, where the user chose it
 
     def __add__(self, other: "Account") -> "Account":
-        return Account(
-            self.read + other.read, self.left_out + other.left_out, self.doubts + other.doubts
-        )
+        return Account(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})
 
     def copy(self) -> "Account":
         return self + Account()

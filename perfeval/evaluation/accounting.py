@@ -1,7 +1,7 @@
 """The account of a run's input, from what the readers took in to what each view scored."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, get_args
 
 import msgspec
@@ -27,8 +27,13 @@ def account_of(
     detections: Mapped,
     taxonomy: Taxonomy,
     settings: ScoringSettings,
+    built_in: Collection[str],
 ) -> Account:
-    """The readers' accounts, carried on through the taxonomy and the ROIs."""
+    """The readers' accounts, carried on through the taxonomy and the ROIs.
+
+    What a `built_in` taxonomy does to a public data set's classes counts as asked for.
+    """
+    is_standard = taxonomy.name in built_in and dataset.taxonomy.name in built_in
     account = dataset.account + predictions.account
     rows = detections.rows
     of_no_frame = ints(rows, "sample_index") < 0
@@ -44,6 +49,7 @@ def account_of(
         "predictions": _counts(predictions.rows["cls_name"][~of_no_frame & (rows["cls_id"] < 0)]),
     }
     for side, counts in unmapped.items():
+        is_asked = is_standard and side == "labels" and all(map(dataset.taxonomy.target, counts))
         account.leave_out(
             side,
             "rows",
@@ -54,7 +60,7 @@ def account_of(
                 f"{name} x {counts[name]:,}"
                 for name in sorted(counts, key=lambda name: -counts[name])
             ),
-            "To score them, map their names in a taxonomy file.",
+            "" if is_asked else "To score them, map their names in a taxonomy file.",
         )
     rois = rows["roi"][~of_no_frame & (rows["cls_id"] >= 0)]
     others = rois[rois.notna() & ~rois.isin(list(settings.roi))]
@@ -83,12 +89,27 @@ def account_of(
             f" {listing(alike)}. If they are one, spell them alike or map them in a taxonomy file."
         )
     if rows["yaw"].notna().any():
-        account.doubts += _unscored_3d(labels.rows, taxonomy)
+        (account.notes if is_standard else account.doubts).extend(
+            _unscored_3d(labels.rows, taxonomy)
+        )
+    account.doubts += _frames_without_a_scene(dataset)
     return account
 
 
 def _counts(names: "pd.Series[str]") -> dict[str, int]:
     return {str(name): int(count) for name, count in names.value_counts().sort_index().items()}
+
+
+def _frames_without_a_scene(dataset: Dataset) -> Iterator[str]:
+    frames = dataset.frames
+    is_alone = (frames["scene"] == frames["frame_name"]) & ~frames["scene"].duplicated(keep=False)
+    if dataset.has_scenes and is_alone.any():
+        yield (
+            f"{is_alone.sum():,} of {len(frames):,} frames have no scene"
+            f" ({listing(frames['frame_name'][is_alone], 3)}), so each counts as a scene. If they"
+            " are of the same drives, intervals are too narrow and verdicts too sure. Give every"
+            " frame its scene."
+        )
 
 
 def _unscored_3d(labels: pd.DataFrame, taxonomy: Taxonomy) -> Iterator[str]:
@@ -158,4 +179,5 @@ def account_summary(inputs: Inputs) -> dict[str, Any]:
         **totals(inputs),
         "left_out": msgspec.to_builtins(inputs.account.left_out),
         "warnings": inputs.account.warnings,
+        "notes": inputs.account.notes,
     }

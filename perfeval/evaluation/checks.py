@@ -77,7 +77,8 @@ def _side_px(rows: pd.DataFrame, windows: Floats, frame_rows: Ints, axis: int) -
 def all_input(account: Account) -> Check:
     if account.warnings:
         return Check("all_input", "warn", "\n".join(account.warnings))
-    return Check("all_input", "pass", "Nothing was left out that you did not ask to leave out.")
+    lines = "Nothing was left out that you did not ask to leave out.", *account.notes
+    return Check("all_input", "pass", "\n".join(lines))
 
 
 def banner(checks: Iterable[Check]) -> str:

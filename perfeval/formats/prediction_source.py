@@ -13,7 +13,7 @@ from perfeval.core.settings.labels import ProjectionSettings
 from perfeval.formats.frame_names import resolve_names
 from perfeval.io.textfiles import numbered_lines, text_files
 
-NAMES_FILE = "classes.txt"
+NAMES_FILE = "classes.txt"  # which labelling tools put among their text files
 
 
 @dataclass(frozen=True)

@@ -64,8 +64,12 @@ def load_taxonomy(name_or_path: str | Path) -> Taxonomy:
     return _taxonomy(_read(name_or_path, ()))
 
 
+def built_in_taxonomies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((conf_dir() / "taxonomies").glob("*.yaml"))}
+
+
 def _read(name_or_path: str | Path, children: tuple[Path, ...]) -> _Entries:
-    built_in = {path.stem: path for path in sorted((conf_dir() / "taxonomies").glob("*.yaml"))}
+    built_in = built_in_taxonomies()
     folder = children[-1].parent if children else Path()
     path = built_in.get(str(name_or_path), folder / Path(name_or_path).expanduser()).resolve()
     if not path.is_file():

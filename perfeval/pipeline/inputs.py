@@ -24,6 +24,7 @@ from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.slices import users_slices
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
 from perfeval.formats.prediction_files import GROUND_TRUTH, labels_as_predictions, read_predictions
+from perfeval.formats.taxonomies import built_in_taxonomies
 from perfeval.inference.interface import Detector
 from perfeval.inference.models import Fetch, Model, model_of_ckpt, model_of_detector
 from perfeval.inference.options import Settings
@@ -131,7 +132,9 @@ def assemble(
     _refuse_other_settings(predictions, dataset, config)
     labels = map_labels(dataset, taxonomy, config)
     detections = map_detections(predictions.rows, dataset.frames, taxonomy)
-    account = account_of(dataset, predictions, labels, detections, taxonomy, config)
+    account = account_of(
+        dataset, predictions, labels, detections, taxonomy, config, built_in_taxonomies()
+    )
     found = [
         checks.class_space(origin.classes, dataset, taxonomy),
         checks.box_sanity(dataset.frames, labels.rows, detections.rows),

@@ -31,6 +31,7 @@ def account_section(
     return [
         _table(read, ["Input", "Counted in"], "All that was read"),
         *map(str, inputs.account.left_out),
+        *inputs.account.notes,
         _table(by_view, ["View", "Input"], "What was not left out, in each view"),
     ]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from perfeval import analyze
 from tests.support import QUICK, car, flat, perfeval, random_drive, score, write_tables
 
 TEN = "taxonomy=nuscenes10"
@@ -32,6 +33,7 @@ def test_the_account_adds_up_to_what_was_planted(seed):
     found["cls_name"] = found["cls_name"].mask(of_found == "unmapped_class", "ufo")
     found["frame_name"] = found["frame_name"].mask(of_found == "unknown_frame", "elsewhere")
     found["roi"] = np.where(of_found == "other_roi", "ROI1", None)
+    found.loc[of_found == "exact_copy", "roi"] = "roi0"
     found["note"] = "fits nothing"
     labels = pd.concat([labels, labels[of_labels == "exact_copy"]])
     found = pd.concat([found, found[of_found == "exact_copy"]])
@@ -101,3 +103,19 @@ def test_a_table_is_narrowed_to_the_chosen_cameras():
         {"frame_name": ["a", "b"], "camera": ["L", "R"]},
     )
     assert score(boxes, boxes, "data.cameras=[R]", frames=frames).summary["data"]["frames"] == 1
+
+
+def test_frames_without_a_scene_among_others_are_named():
+    frames, labels, found = random_drive(0)
+    frames.loc[6:, "scene"] = None
+    detail = check(score(labels, found, frames=frames).summary, "all_input")["detail"]
+    assert "6 of 12 frames have no scene" in detail
+
+
+def test_clean_public_files_give_no_warning(real_data, kitti, mini):
+    for words, name in ((kitti, "kitti-object-monodle"), (mini, "nuscenes-camera-cc3dt.json")):
+        account = analyze(
+            *words, f"predictions={real_data}/predictions/{name}", *QUICK, "official=false"
+        ).summary["account"]
+        assert account["warnings"] == []
+        assert account["notes"] or account["labels"]["rows"]["left_out"]

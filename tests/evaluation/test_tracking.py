@@ -172,7 +172,7 @@ def test_class_names_in_lower_case_are_tracked():
 
 
 def test_frames_without_identities_are_refused():
-    with pytest.raises(InputError, match="track needs scenes, times and track ids"):
+    with pytest.raises(InputError, match="track needs a track_id on every label"):
         tracked(*write_tables([flat()], [flat()]))
 
 

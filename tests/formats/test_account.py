@@ -215,5 +215,5 @@ def test_the_advice_for_a_bad_box_fits_its_format(name, text, advice):
     Path(name).write_text(text)
     Path("names.yaml").write_text("0: car")
     words = *write_tables([flat()], [flat()]), "prediction_classes=names.yaml"
-    with pytest.raises(InputError, match=f"inverted.*{advice}"):
+    with pytest.raises(InputError, match=f"box_sanity.*{advice}"):
         read(*words, f"predictions={name.split('/')[0]}")

@@ -43,7 +43,7 @@ def test_a_new_format_is_a_reader_and_an_entry(monkeypatch):
     figures = summary["rois"]["roi0"]["overall"]
     assert (figures["precision_2d_at_conf"], figures["recall_2d_at_conf"]) == (1, 0.5)
     assert (summary["data"]["family"], summary["data"]["split"]) == ("notes", "all")
-    assert any("1 unknown frames" in check["detail"] for check in summary["checks"])
+    assert any("no such frame (f9)" in check["detail"] for check in summary["checks"])
 
     rows[0]["x2"] = 5
     Path("a.guesses.json").write_text(json.dumps({"guesses": rows}))

@@ -78,12 +78,15 @@ def test_missing_and_corrupt_images_are_counted_and_the_table_reads_back(copied)
     first.unlink()
     second.write_bytes(second.read_bytes()[:9000])
     result = analyze(*copied, "ckpt=demo:mono3d", "visuals.enabled=false")
-    assert "4 of 6 frames are scored. 2 frames without" in result.summary["checks"][3]["detail"]
+    assert result.summary["checks"][3]["detail"] == "4 of 6 frames are scored."
+    assert result.summary["account"]["frames"]["rows"]["left_out"] == 2
     assert overall(result)["matched_3d"] > 10
     assert "nuscenes" not in result.summary
     assert result.summary["nuscenes_camera_view"]["mean_ap"] > 0.1
     result.write("out")
-    assert analyze(*copied, "predictions=out/predictions.parquet").summary == result.summary
+    again = analyze(*copied, "predictions=out/predictions.parquet").summary
+    of_reading = dict.fromkeys(["account", "checks"])  # a file is read otherwise than a model
+    assert again | of_reading == result.summary | of_reading
     for override, message in (
         ("roi.roi1.scale=0.4", "is not the window"),
         ("conf=0.0001", "cut off"),
@@ -113,7 +116,7 @@ def test_each_roi_can_have_its_own_checkpoint_and_confidence():
         ("yolov8x9.pt", "no file here"),
         ("a/b.pt", "does not exist"),
         ("bad.pt", "not a checkpoint"),
-        ("runs:/123", "not found"),
+        ("runs:/123", "There is no run 123"),
         ("hf:.", "cannot be loaded"),
     ],
 )

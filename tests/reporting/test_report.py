@@ -28,12 +28,8 @@ def out(tmp_path_factory):
 
 def test_the_outputs_are_the_documented_ones(out):
     def documented(page):
-        return set(
-            re.findall(
-                r"[\w./]+",
-                " ".join(re.findall(r"`([^`]+)`", (CHECKOUT / "docs" / page).read_text())),
-            )
-        )
+        prose = re.sub(r"```.*?```", "", (CHECKOUT / "docs" / page).read_text(), flags=re.DOTALL)
+        return set(re.findall(r"[\w./]+", " ".join(re.findall(r"`([^`]+)`", prose))))
 
     files = {
         path.name for folder in (out, out / "roi0") for path in folder.iterdir() if path.is_file()
@@ -42,7 +38,7 @@ def test_the_outputs_are_the_documented_ones(out):
         (CHECKOUT / "docs/outputs.md").read_text().partition("## analyze")[2].partition("\n## ")[0]
     )
     listed = re.sub(r"\]\(.*?\)", "", listed)  # links name pages
-    assert files == set(re.findall(r"\w+\.(?:csv|json|md|png|parquet|html|yaml)", listed)) - {
+    assert files == set(re.findall(r"\w+\.(?:csv|json|md|png|parquet|html|yaml)\b", listed)) - {
         "run.json",
         "predictions_world.parquet",
     }
@@ -52,10 +48,12 @@ def test_the_outputs_are_the_documented_ones(out):
         names |= {*summary, *summary["overall"]}
         names |= {name for path in folder.glob("*.csv") for name in pd.read_csv(path)}
         names |= {name for path in folder.glob("*.parquet") for name in pd.read_parquet(path)}
-    for page in ("metrics.md", "outputs.md", "objects.md", "view-3d.md"):
-        names -= documented(page)
-    plain = {re.sub(r"_(at_conf|low|high)$", "", name) for name in names}
-    assert plain - documented("metrics.md") - documented("view-3d.md") == set()
+    pages = "metrics.md", "outputs.md", "objects.md", "view-3d.md", "intervals.md", "comparing.md"
+    known = set().union(*map(documented, pages))
+    known |= {f"{name}_at_conf" for name in known}
+    assert {
+        re.sub(r"_(low|high|(effective_)?scenes)$", "", name) for name in names - known
+    } <= known
 
 
 def test_users_text_stays_text(out):

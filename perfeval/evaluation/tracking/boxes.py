@@ -77,14 +77,16 @@ def _refuse_untrackable(
             f"{source} has no labels of a class that is `moving` in"
             f" taxonomy={inputs.taxonomy.name}. Give those to track `moving: true` in a taxonomy."
         )
-    if (
-        labels["track_id"].isna().any()
-        or not inputs.dataset.has_scenes
-        or frames["time_s"].isna().any()
-    ):
+    lacking = {
+        "a track_id on every label": labels["track_id"].isna().any(),
+        "scenes": not inputs.dataset.has_scenes,
+        "time_s on every frame": frames["time_s"].isna().any(),
+    }
+    if any(lacking.values()):
+        needs = " and ".join(what for what, lacks in lacking.items() if lacks)
         raise InputError(
-            f"track needs scenes, times and track ids, which {source} lacks. Use nuScenes,"
-            " kitti_tracking, or a table with them."
+            f"track needs {needs}, which {source} lacks. Use nuScenes, kitti_tracking, or a table"
+            " with scenes, times and track ids."
         )
     if frames.duplicated(["scene", "camera", "time_s"]).any():
         raise InputError(

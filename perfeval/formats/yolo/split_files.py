@@ -8,10 +8,9 @@ from pathlib import Path
 from perfeval.core.account import EXAMPLES, Account
 from perfeval.core.errors import InputError, listing
 from perfeval.formats.data_yaml import SPLITS, DataYaml, locate, only_place
+from perfeval.formats.prediction_source import NAMES_FILE
 from perfeval.io.images import IMAGE_SUFFIXES, is_image
 from perfeval.io.textfiles import numbered_lines
-
-NAMES_FILE = "classes.txt"  # which labelling tools put among the labels
 
 
 @dataclass
