@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.textpath import text_to_path
+from PIL import Image
 
 BLUE, ORANGE, GREEN, RED, GREY = "#1f63b5", "#e07b00", "#1a8a4a", "#c62f2f", "#7b8594"
 COLOURS = [BLUE, ORANGE, GREEN, RED, "#7d55b5", "#0f9aa8", "#8c5a3c", "#d4579f", "#94951c", GREY]
@@ -72,15 +73,10 @@ def widest_in(texts: Iterable[str], size_pt: float) -> float:
 
 
 @contextmanager
-def plot(
-    path: Path,
-    columns: int = 1,
-    rows: int = 1,
-    size: tuple[float, float] = (6.4, 3.8),
-    margins: Margins | None = None,
+def panels(
+    columns: int, rows: int, size: tuple[float, float], margins: Margins | None
 ) -> Iterator[Any]:
-    """Gives the axes, or a flat array of them, and saves the figure afterwards."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Gives the axes of a new figure, or a flat array of them."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Tight layout not applied")
         figure = Figure(size, dpi=110)
@@ -89,13 +85,30 @@ def plot(
         if margins:
             margins.place(axes, columns, size)
         yield axes[0] if len(axes) == 1 else axes
+
+
+@contextmanager
+def plot(
+    path: Path,
+    columns: int = 1,
+    rows: int = 1,
+    size: tuple[float, float] = (6.4, 3.8),
+    margins: Margins | None = None,
+) -> Iterator[Any]:
+    """As `panels`, and saves the figure afterwards."""
+    with panels(columns, rows, size, margins) as axes:
+        yield axes
+        figure = np.ravel(axes)[0].figure
         if not margins:
             TightLayoutEngine().execute(figure)  # as the figure's own engine, it would run twice
-        save(figure, path)
+        figure.canvas.draw()
+        save_drawn(figure, path)
 
 
-def save(figure: Figure, path: Path) -> None:
-    figure.savefig(path, pil_kwargs={"compress_level": 3})
+def save_drawn(figure: Any, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pixels = Image.fromarray(np.asarray(figure.canvas.buffer_rgba()))
+    pixels.convert("RGB").save(path, compress_level=2)
 
 
 def legend_beside(axes: Any) -> None:

@@ -17,8 +17,9 @@ from perfeval.reporting.plotting import (
     ORANGE,
     Margins,
     legend_beside,
+    panels,
     plot,
-    save,
+    save_drawn,
     widest_in,
 )
 from perfeval.reporting.surroundings import Surroundings
@@ -86,10 +87,15 @@ def _curves(view: ViewAnalysis, folder: Path) -> dict[str, Path]:
     margins = Margins(right_in=widest_in(labels, LEGEND_PT) + 0.6)
     size = max(6.4, margins.right_in + 4.4), max(3.8, 0.5 + 0.16 * len(labels))
     # One figure serves all four, since making it and its legend takes most of the time.
-    with plot(paths["R_curve"], size=size, margins=margins) as axes:
+    with panels(1, 1, size, margins) as axes:
         lines = [axes.plot([], [], linewidth=1.1, label=label)[0] for label in labels]
         lines[-1].set(color="black", linestyle="-", linewidth=2.2)
         legend_beside(axes)
+        figure, legend = axes.figure, axes.get_legend()
+        figure.draw_artist(figure.patch)
+        figure.draw_artist(legend)
+        with_legend = figure.canvas.copy_from_bbox(figure.bbox)
+        legend.remove()
         marks = (
             axes.axvline(best or 0, color=GREY, linestyle=":"),
             axes.text(best or 0, 0.99, " recommended", color=GREY, va="top", fontsize=LEGEND_PT),
@@ -105,8 +111,9 @@ def _curves(view: ViewAnalysis, folder: Path) -> dict[str, Path]:
                 xlabel=x_name, xlim=(x[0] - slack, x[-1] + slack), ylabel=y_name, ylim=(0, 1.02)
             )
             axes.set_title(f"{view.name}: {y_name} against {x_name}")
-            if name != "R_curve":
-                save(axes.figure, paths[name])
+            figure.canvas.restore_region(with_legend)
+            figure.draw_artist(axes)
+            save_drawn(figure, paths[name])
     return paths
 
 
@@ -123,8 +130,13 @@ def _confusion(summary: dict[str, Any], title: str, path: Path) -> None:
     with plot(path, size=size, margins=margins) as axes:
         axes.pcolormesh(*[range(len(names))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
         axes.invert_yaxis()
-        axes.set_xticks(range(len(names)), names, rotation=45, ha="right", fontsize=8)
-        axes.set_yticks(range(len(names)), names, fontsize=8)
+        axes.set(xticks=[], yticks=[])
+        for place, name in enumerate(names):  # as ticks, they would take three times as long
+            style = {"ha": "right", "va": "center", "fontsize": 8, "rotation_mode": "anchor"}
+            axes.text(-0.012, place, name, transform=axes.get_yaxis_transform(), **style)
+            axes.text(
+                place, -0.02, name, transform=axes.get_xaxis_transform(), rotation=45, **style
+            )
         axes.set(xlabel="predicted", ylabel="labelled", title=f"{title}, as shares of each row")
         axes.grid(False)
         for row, column in np.argwhere(shares >= 0.005):
@@ -154,16 +166,16 @@ def _band(
 
 def _by_position(view: ViewAnalysis, records: pd.DataFrame, path: Path) -> None:
     terms = Terms(view.protocol.space)
-    with plot(path, 2, 2, (6.4, 5.4), Margins(top_in=0.4)) as panels:
-        for axes, (by, error, key) in zip(panels, ERROR_PANELS[view.protocol.space], strict=True):
+    with plot(path, 2, 2, (6.4, 5.4), Margins(top_in=0.4)) as grid:
+        for axes, (by, error, key) in zip(grid, ERROR_PANELS[view.protocol.space], strict=True):
             rows = records[records["is_3d" if error == "yaw_abs_deg" else "position_eligible"]]
             for group, colour in (("face_3d", BLUE), ("complete_3d", ORANGE)):
                 of_group = rows[rows["class_group"] == group]
                 _band(axes, of_group[by], of_group[error], CELL_M, colour, group)
             axes.set(xlabel=AXIS_TITLES[by], ylabel=terms.title(key).text, ylim=(0, None))
-        panels[0].legend()
+        grid[0].legend()
         title = f"{view.name}: median error and its middle half"
-        panels[0].figure.suptitle(title, x=0.02, ha="left")
+        grid[0].figure.suptitle(title, x=0.02, ha="left")
 
 
 def _birds_eye(view: ViewAnalysis, labels: pd.DataFrame, path: Path) -> None:
@@ -191,8 +203,8 @@ def _birds_eye(view: ViewAnalysis, labels: pd.DataFrame, path: Path) -> None:
         len(maps) * (margins.left_in + MAP_WIDTH_IN + margins.right_in),
         margins.bottom_in + min(height_in, 6) + margins.top_in,
     )
-    with plot(path, len(maps), size=size, margins=margins) as panels:
-        for axes, (title, values, top) in zip(np.atleast_1d(panels), maps, strict=True):
+    with plot(path, len(maps), size=size, margins=margins) as grid:
+        for axes, (title, values, top) in zip(np.atleast_1d(grid), maps, strict=True):
             x_m, _, z_m = center_m[values.notna()].T
             counts, sums = (
                 np.histogram2d(z_m, x_m, edges, weights=weights)[0]
