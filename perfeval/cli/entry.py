@@ -35,8 +35,10 @@ def main(arguments: list[str] | None = None) -> int:
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run is ended
     # A full collection walks every object of every library, so those are made rare.
-    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    gc.set_threshold(50_000, 10, 1000)
     atexit.register(gc.freeze)
+    # A thread that leaves NumPy or Arrow waits this long for the other to hand back the GIL.
+    sys.setswitchinterval(0.0003)
     try:
         return _dispatch(command, words)
     except (InputError, StorageError) as error:

@@ -93,6 +93,10 @@ def conform_keeping_others(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
 
 
 def floats(table: pd.DataFrame, columns: str | list[str]) -> Floats:
+    if not isinstance(
+        columns, str
+    ):  # pandas would copy the columns twice, and search them for nulls
+        return np.array([floats(table, name) for name in columns]).T
     return table[columns].to_numpy(dtype=np.float64, na_value=np.nan)
 
 

@@ -48,10 +48,10 @@ def match_all(
     # The kernels release the GIL, so two threads take little longer than one.
     with ThreadPoolExecutor(2) as pool:
         batches = list(pool.map(match_batch, frame_batches(inputs, boxes_per_batch)))
-    # One view at a time, and its parts are let go, so that no more than one is held twice.
-    return {
-        protocol.name: Matches.joined([batch.pop(0) for batch in batches]) for protocol in protocols
-    }
+        by_view = [[batch.pop(0) for batch in batches] for _ in protocols]
+        # Each view's parts are let go once they are joined.
+        joined = [pool.submit(Matches.joined, by_view.pop(0)) for _ in protocols]
+    return {protocol.name: job.result() for protocol, job in zip(protocols, joined, strict=True)}
 
 
 def match(scenes: Scenes, protocol: Protocol) -> Matches:

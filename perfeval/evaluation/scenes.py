@@ -11,7 +11,7 @@ from perfeval.core.mapping import in_rank_order
 from perfeval.core.tables import FRAMES, ints
 from perfeval.evaluation.inputs import Inputs
 
-BOXES_PER_BATCH = 80_000  # fewer would spend the time in pandas, and more the memory
+BOXES_PER_BATCH = 115_000  # fewer would spend the time in pandas, and more the memory
 
 
 @dataclass(frozen=True)
