@@ -84,6 +84,7 @@ class Terms:
         """Empty columns are left out. `<column>_low` and `_high` become that column's interval."""
         wanted = rows.columns if columns is None else columns
         keys = [key for key in wanted if rows[key].notna().any()]
+        rows = rows.loc[:, [str(name).startswith(tuple(keys)) for name in rows.columns]]
         cells = [[self._in_row(key, row) for key in keys] for row in rows.to_dict("records")]
         return Table([self.title(key) for key in keys], cells, title)
 
