@@ -14,7 +14,7 @@ from perfeval.cli.configs import typed
 from perfeval.cli.execution import module_of, say_where, started
 from perfeval.cli.sweep_plan import values_of
 from perfeval.core.errors import InputError, StorageError
-from perfeval.evaluation.registry import all_metrics
+from perfeval.evaluation.registry import all_metrics, benchmark_headlines
 from perfeval.io.console import show_log
 from perfeval.io.paths import written_atomically
 from perfeval.reporting.sweep_report import write_sweep
@@ -96,11 +96,15 @@ def summarise_sweep(parent: Run, swept: list[str]) -> None:
     shared = parent.out / HYDRA_FOLDER
     found = (msgspec.json.decode(p.read_bytes(), type=Outcome) for p in shared.glob("job*.json"))
     outcomes = sorted(found, key=lambda outcome: outcome.number)
-    logged = sorted({key for job in outcomes for key in job.metrics if key.count("/") <= 1})
+    logged = {key for job in outcomes for key in job.metrics}
+    headlines = [key for key in benchmark_headlines() if key in logged]
+    scores = tuple(f"{key.partition('/')[0]}/" for key in headlines)
+    overall = sorted(key for key in logged if key.count("/") <= 1 and not key.startswith(scores))
     shown = dict.fromkeys(
         metric.key for metric in all_metrics() if metric.is_headline or metric.swept
     )
-    keys = [key for name in shown for key in logged if key.rpartition("/")[2] == name]
+    keys = [key for name in shown for key in overall if key.rpartition("/")[2] == name]
+    keys += headlines
     values = pd.DataFrame([job.values for job in outcomes], columns=swept)
     states = pd.DataFrame(
         [(job.run_id, "FAILED" if job.error else "FINISHED", job.error) for job in outcomes],

@@ -1,39 +1,33 @@
 """The comparison of two stored runs, with no new inference."""
 
-import logging
+from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from perfeval.comparison.alignment import aligned, slices_of_both
-from perfeval.comparison.deltas import Delta, deltas_of
+from perfeval.comparison.deltas import Delta, benchmark_deltas, deltas_of
 from perfeval.comparison.format_1 import (
     check_file_run,
     check_model_run,
-    tracked_again,
     with_taxonomy_of,
 )
 from perfeval.comparison.gate import Evidence, Rule, Ruling, check_conditions, judge
 from perfeval.comparison.pairing import Pair
 from perfeval.comparison.regressions import regressions
+from perfeval.comparison.stored_scores import StoredScores, stored_scores
+from perfeval.comparison.stored_views import stored_counts, stored_outcomes
 from perfeval.core.errors import InputError
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.inputs import Inputs
-from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import Measure, reduce
-from perfeval.evaluation.outcomes import Outcomes, outcomes_of
-from perfeval.evaluation.registry import views_of
+from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE, pooled_measures
-from perfeval.io.textfiles import read_parquet
-from perfeval.store.matches import FOLDER as MATCHES_FOLDER
-from perfeval.store.matches import read_matches
 from perfeval.store.scored_run import ScoredRun, load_run
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -78,16 +72,43 @@ def compare(
         check_conditions(rules, b)
         frames = a.dataset.frames
         resamples = Resamples.of_scenes(frames["scene"].nunique(), bootstrap.resamples, seed)
-        if not tracked_a:
-            views_a, views_b = pool.map(_outcomes, folders, (a, b))
-            found = _of_views(a, b, views_a, views_b, rules, Evidence(resamples, bootstrap), pool)
-            return replace(found, notes=[*found.notes, *notes])
-    first, second = (
-        pooled_measures(counts, frames, resamples) for counts in map(_counts, runs, (a, b))
-    )
-    evidence = Evidence(resamples, bootstrap, list(deltas_of("", first, second, bootstrap)))
+        evidence = Evidence(resamples, bootstrap)
+        scores_a, scores_b = pool.map(stored_scores, folders, (resamples, resamples))
+        figures = scores_a.like([scores_b], resamples), scores_b.like([scores_a], resamples)
+        of_benchmarks = list(benchmark_deltas(*figures, bootstrap))
+        notes += _benchmark_notes(scores_a, scores_b)
+        pairs: dict[str, Pair] = {}
+        if tracked_a:
+            first, second = (
+                pooled_measures(counts, frames, resamples)
+                for counts in map(stored_counts, runs, (a, b))
+            )
+            evidence.deltas.extend(deltas_of("", first, second, bootstrap))
+        else:
+            views_a, views_b = pool.map(stored_outcomes, folders, (a, b))
+            pairs, of_views = _of_views(a, b, views_a, views_b, bool(rules), evidence, pool)
+            notes = [*of_views, *notes]
+    evidence.deltas.extend(of_benchmarks)
+    cases = {name: regressions(pair) for name, pair in pairs.items()}
     rulings = [judge(rule, evidence) for rule in rules]
-    return Comparison(a, b, evidence.deltas, rulings, notes=notes)
+    return Comparison(a, b, evidence.deltas, rulings, pairs, cases, notes)
+
+
+def _benchmark_notes(a: StoredScores, b: StoredScores) -> Iterator[str]:
+    for key in dict.fromkeys([*a.keys, *b.keys]):
+        if key not in a.keys or key not in b.keys:
+            yield f"Only {'a' if key in a.keys else 'b'} has the score {key}, so it has no changes."
+        if printed := [side for side, run in (("a", a), ("b", b)) if key in run.printed_keys]:
+            yield (
+                f"{key} is as an earlier release stored it in {' and '.join(printed)}, so its"
+                " changes have no interval. For one, score the stored predictions again."
+            )
+        caveats = {side: "; ".join(run.caveats.get(key, [])) for side, run in (("a", a), ("b", b))}
+        if caveats["a"] == caveats["b"]:
+            caveats = {"both": caveats["a"]}
+        for side, reasons in caveats.items():
+            if reasons:
+                yield f"In {side}, {key} is not the leaderboard's score: {reasons}."
 
 
 def _notes(runs: tuple[ScoredRun, ScoredRun]) -> list[str]:
@@ -99,38 +120,16 @@ def _notes(runs: tuple[ScoredRun, ScoredRun]) -> list[str]:
     ]
 
 
-def _counts(run: ScoredRun, inputs: Inputs) -> pd.DataFrame:
-    if run.format_version < 2:
-        return tracked_again(run, inputs)
-    return read_parquet(run.folder / COUNTS_FILE)
-
-
-def _outcomes(folder: Path, inputs: Inputs) -> dict[str, Outcomes]:
-    """From the stored matches. A view that the run has none for is matched now."""
-    protocols, _ = views_of(inputs)
-    known = {view.name for view in protocols}
-    for path in folder.glob(f"*/{MATCHES_FOLDER}"):
-        if path.parent.name not in known:
-            log.warning(
-                "The view %s is not compared, as its protocol is not installed.", path.parent.name
-            )
-    stored = {view.name: read_matches(folder / view.name, view) for view in protocols}
-    made = match_all(inputs, [view for view in protocols if stored[view.name] is None])
-    return {
-        view.name: outcomes_of(view, stored[view.name] or made[view.name], inputs)
-        for view in protocols
-    }
-
-
 def _of_views(
     a: Inputs,
     b: Inputs,
     views_a: dict[str, Outcomes],
     views_b: dict[str, Outcomes],
-    rules: list[Rule],
+    is_gated: bool,
     evidence: Evidence,
     pool: Executor,
-) -> Comparison:
+) -> tuple[dict[str, Pair], list[str]]:
+    """The views that both have, and notes. Their deltas go into the evidence."""
     slicing = slices_of_both(a.config, b.config)
     notes = [
         f"The slice {name} is as in b: {slicing.slices[name]}. In a's own run it was: {condition}."
@@ -158,13 +157,11 @@ def _of_views(
         evidence.views[name] = first, second, views_b.get(name)
         measures_a, measures_b = pool.map(measures, (first, second))
         evidence.deltas.extend(deltas_of(name, measures_a, measures_b, evidence.bootstrap))
-        if rules:
+        if is_gated:
             whole_b = measures(views_b.get(name), evidence.resamples.observed)
             for delta in deltas_of(name, [], whole_b, evidence.bootstrap):
                 evidence.figures_of_b[delta.key] = delta.change.b
-    cases = {name: regressions(pair) for name, pair in pairs.items()}
-    rulings = [judge(rule, evidence) for rule in rules]
-    return Comparison(a, b, evidence.deltas, rulings, pairs, cases, notes)
+    return pairs, notes
 
 
 def _have_same_labels(a: Outcomes, b: Outcomes) -> bool:

@@ -1,20 +1,22 @@
 """The change in each figure, with an interval from the same resamples of both runs."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from perfeval.core.settings.scoring import BootstrapSettings
+from perfeval.evaluation.benchmark import Figure, KeyPath
 from perfeval.evaluation.intervals import change_interval
 from perfeval.evaluation.keys import metric_key
 from perfeval.evaluation.measures import Measure
 from perfeval.evaluation.metric import NEITHER, Level, Metric
-from perfeval.evaluation.registry import metrics_at
+from perfeval.evaluation.registry import benchmark_headlines, metrics_at
 from perfeval.evaluation.resampling import RESAMPLED, Draws, observed
 from perfeval.evaluation.support import SceneSupport, weaker
 
 ROUNDING = 1e-9  # sums in another order differ by less
+BENCHMARK = "benchmark"  # the kind of a delta
 
 
 @dataclass(frozen=True)
@@ -103,11 +105,11 @@ def change_between(
     return change_of(first, second, metric, support, scene_count, bootstrap)
 
 
-def _looks_worse(a: Measure | None, b: Measure | None, metric: Metric, change: Change) -> bool:
+def _looks_worse(a: Draws | None, b: Draws | None, metric: Metric, change: Change) -> bool:
     """Without a verdict: if it has several scenes, and is worse on every resample of them."""
-    if not (a and b and change.no_verdict):
+    if a is None or b is None or not change.no_verdict:
         return change.verdict == "worse"
-    gains = metric.direction * (b.draws[metric.key] - a.draws[metric.key])
+    gains = metric.direction * (b - a)
     resampled = gains[RESAMPLED][np.isfinite(gains[RESAMPLED])]
     is_repeated = change.supporting_scenes > 1 and len(resampled) > 0
     return bool(is_repeated and max(gains[0], resampled.max()) < -ROUNDING)
@@ -129,5 +131,27 @@ def deltas_of(
             if has_objects and any(side and np.isfinite(side.draws[key][0]) for side in sides):
                 change = change_between(*sides, metrics[key], scene_count, bootstrap)
                 path = metric_key(view, *measure.path, key)
-                looks_worse = _looks_worse(*sides, metrics[key], change)
+                draws_a, draws_b = (side.draws[key] if side else None for side in sides)
+                looks_worse = _looks_worse(draws_a, draws_b, metrics[key], change)
                 yield Delta(path, view, *identity, metrics[key], scenes, change, looks_worse)
+
+
+def benchmark_deltas(
+    a: Mapping[KeyPath, Figure], b: Mapping[KeyPath, Figure], bootstrap: BootstrapSettings
+) -> Iterator[Delta]:
+    """A score stands where a view would. Its headline figures are overall, and the rest detail."""
+    figures, headlines = {**a, **b}, benchmark_headlines()
+    scene_count = max((figure.support.scenes for figure in figures.values()), default=0)
+    for path, figure in figures.items():
+        sides = a.get(path), b.get(path)
+        if all(side is None or side.value is None for side in sides):
+            continue
+        key, unknown = metric_key(*path), np.full_like(figure.draws, np.nan)
+        level = Level.OVERALL if key in headlines else Level.CLASS
+        metric = replace(figure.metric, shown=Level.OVERALL, followed=Level.CLASS)
+        draws_a, draws_b = (side.draws if side else unknown for side in sides)
+        support = weaker(*(side.support for side in sides if side))
+        change = change_of(draws_a, draws_b, metric, support, scene_count, bootstrap)
+        looks_worse = _looks_worse(draws_a, draws_b, metric, change)
+        place = path[0], level, BENCHMARK, "/".join(path[1:-1])
+        yield Delta(key, *place, metric, support.scenes, change, looks_worse)

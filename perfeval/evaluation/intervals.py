@@ -14,7 +14,7 @@ NO_BOUNDS = None, None
 def figure_interval(draws: Draws, metric: Metric, support: SceneSupport, level: float) -> Bounds:
     if not metric.has_interval or not _can_be_bounded(draws, support):
         return NO_BOUNDS
-    figure, is_score = float(draws[0]), metric.unit is Unit.SCORE
+    figure, full = float(draws[0]), metric.unit.full_marks
     # No resample holds a long drive that is unlike those seen. So allow for one more scene, as
     # large as the largest and as far off as single scenes are. Totals of one scene tell nothing.
     unseen = 0.0
@@ -22,17 +22,17 @@ def figure_interval(draws: Draws, metric: Metric, support: SceneSupport, level: 
         unseen = _distance(draws[ALONE], figure) * _joined(support.largest_share)
     error = float(np.hypot(_distance(draws[RESAMPLED], figure), unseen))
     reach = _student(draws, support, level) * error
-    if is_score and figure in (0, 1):
+    if np.isfinite(full) and figure in (0, full):
         # All rows went one way, so no draw differs. This is Clopper and Pearson's bound.
-        reach = max(reach, 1 - ((1 - level) / 2) ** (1 / support.rows))
-    return _within(figure, reach, draws, (0, 1 if is_score else np.inf))
+        reach = max(reach, full * (1 - ((1 - level) / 2) ** (1 / support.rows)))
+    return _within(figure, reach, draws, (0, full))
 
 
 def change_interval(changes: Draws, metric: Metric, support: SceneSupport, level: float) -> Bounds:
     """`changes` is the difference of two figures' draws, on the same resamples."""
     if not metric.has_interval or not _can_be_bounded(changes, support):
         return NO_BOUNDS
-    change, limit = float(changes[0]), 1 if metric.unit is Unit.SCORE else np.inf
+    change, limit = float(changes[0]), metric.unit.full_marks
     reach = _student(changes, support, level) * _distance(changes[RESAMPLED], change)
     return _within(change, reach, changes, (-limit, limit))
 

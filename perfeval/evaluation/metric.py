@@ -1,5 +1,6 @@
 """What a metric is. evaluation/metrics/ declares them, and registry.py finds them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
@@ -17,6 +18,7 @@ class Unit(Enum):
 
     COUNT = "", 0
     SCORE = "", 3  # a share, a ratio or a confidence
+    PERCENT = "%", 2
     RATE = "", 1
     METRES = "m", 2
     METRES_PER_SECOND = "m/s", 2
@@ -26,6 +28,11 @@ class Unit(Enum):
 
     def __init__(self, symbol: str, decimals: int) -> None:
         self.symbol, self.decimals = symbol, decimals
+
+    @property
+    def full_marks(self) -> float:
+        """The most that a figure can be."""
+        return {Unit.SCORE: 1, Unit.PERCENT: 100}.get(self, math.inf)
 
 
 class Level(Flag):
@@ -74,6 +81,20 @@ class Metric:
     @property
     def is_headline(self) -> bool:
         return Level.OVERALL in self.shown and self.direction != NEITHER
+
+
+def benchmark_metric(key: str, title: str, unit: Unit, direction: int, meaning: str) -> Metric:
+    """Of a public benchmark, whose own `reduce` computes it."""
+    return Metric(
+        key,
+        title,
+        unit,
+        direction,
+        meaning,
+        spaces=(Space.BENCHMARK,),
+        levels=Level.OVERALL,
+        has_interval=direction != NEITHER,
+    )
 
 
 def over(support: Support, compute: Callable[[Rows], Draws]) -> Statistic:

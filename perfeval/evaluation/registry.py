@@ -1,4 +1,4 @@
-"""All metrics and protocols. Each module of metrics/ and protocols/ is found by being there."""
+"""All metrics, protocols and benchmarks. Each is found by being in the package of its kind."""
 
 import pkgutil
 from collections.abc import Collection, Iterator
@@ -8,7 +8,8 @@ from itertools import product
 from types import ModuleType
 
 from perfeval.core.errors import InputError
-from perfeval.evaluation import metrics, protocols
+from perfeval.evaluation import benchmarks, metrics, protocols
+from perfeval.evaluation.benchmark import Benchmark
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.metric import Level, Metric
 from perfeval.evaluation.protocol import Absent, Protocol
@@ -63,6 +64,18 @@ def metric_of(key: str, space: Space) -> Metric:
 def space_of(keys: Collection[str]) -> Space:
     """For figures that were logged without their space: the one that has most of these keys."""
     return max(Space, key=lambda space: sum(bool(find_metric(key, space)) for key in keys))
+
+
+@cache
+def all_benchmarks() -> tuple[Benchmark, ...]:
+    return tuple(
+        module.BENCHMARK for module in _modules(benchmarks) if hasattr(module, "BENCHMARK")
+    )
+
+
+def benchmark_headlines() -> dict[str, Metric]:
+    """By their whole keys."""
+    return {key: metric for each in all_benchmarks() for key, metric in each.headlines.items()}
 
 
 def views_of(inputs: Inputs) -> tuple[list[Protocol], list[Absent]]:

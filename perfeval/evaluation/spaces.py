@@ -7,5 +7,5 @@ class Space(Enum):
     IMAGE = auto()  # views that match 2D boxes
     GROUND = auto()  # views that match in metres
     TRACKS = auto()
-    NUSCENES = auto()
+    BENCHMARK = auto()
     LATENCY = auto()

@@ -1,4 +1,4 @@
-"""The whole analysis: every view, the official scores where they apply, and the checks."""
+"""The whole analysis: every view, the benchmarks' scores, and the checks."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
@@ -17,8 +17,8 @@ from perfeval.evaluation.protocol import Absent, Protocol
 from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.slices import NAMED
+from perfeval.pipeline.benchmarks import BenchmarkScores, benchmark_scores, entry_of
 from perfeval.pipeline.inputs import Prepared
-from perfeval.pipeline.nuscenes_scores import nuscenes_scores
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Analysis:
     inputs: Prepared
     views: dict[str, ViewAnalysis]
     absent: list[Absent]
-    official: dict[str, Any]
+    benchmarks: BenchmarkScores
     checks: list[Check]
     conventions: list[Finding]
 
@@ -44,7 +44,7 @@ class Analysis:
             for name, condition in self.inputs.config.slices.items()
             if name not in filled
         ]
-        return [*(view.reason for view in self.absent), *empty]
+        return [*(view.reason for view in self.absent), *self.benchmarks.absent, *empty]
 
     @property
     def view_accounts(self) -> dict[str, dict[str, dict[str, int]]]:
@@ -64,7 +64,7 @@ class Analysis:
             **{view.name: view.summary for view in views if not view.protocol.is_roi},
             "rois": {view.name: view.summary for view in views if view.protocol.is_roi},
             "absent_views": {view.name: str(view.reason) for view in self.absent},
-            **self.official,
+            **self.benchmarks.summary,
         }
 
 
@@ -97,12 +97,12 @@ def analyse(inputs: Prepared) -> Analysis:
 
     # The kernels release the GIL, so two views take little longer than one.
     with ThreadPoolExecutor(2) as pool:
+        benchmarks = pool.submit(benchmark_scores, entry_of(inputs), config, resamples)
         views = {view.name: view for view in pool.map(analysed, protocols)}
     size = sample_size(dataset, [view.tables for view in views.values()], config.indicative)
-    official = nuscenes_scores(inputs) if config.official else {}
     conventions = check_conventions(inputs)
     checks = [*inputs.checks, size, conventions.check]
-    return Analysis(inputs, views, absent, official, checks, conventions.findings)
+    return Analysis(inputs, views, absent, benchmarks.result(), checks, conventions.findings)
 
 
 def roi_figures(inputs: Inputs) -> dict[str, dict[str, float]]:

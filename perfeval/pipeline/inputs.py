@@ -11,7 +11,7 @@ from perfeval.core.errors import InputError, listing
 from perfeval.core.mapping import map_detections, map_labels
 from perfeval.core.predictions import Origin, Predictions
 from perfeval.core.rois import refuse_outside_windows, roi_windows
-from perfeval.core.settings.commands import AnalyzeConfig
+from perfeval.core.settings.commands import AnalyzeConfig, TrackConfig
 from perfeval.core.settings.scoring import ScoringSettings
 from perfeval.core.tables import DETECTIONS, conform, positions
 from perfeval.core.taxonomy import Taxonomy
@@ -29,6 +29,7 @@ from perfeval.inference.interface import Detector
 from perfeval.inference.models import Fetch, Model, model_of_ckpt, model_of_detector
 from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
+from perfeval.pipeline.benchmarks import benchmarks_of
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Prepared(Inputs):
 def prepare(
     config: AnalyzeConfig, detector: Detector | None = None, fetch: Fetch | None = None
 ) -> Prepared:
+    benchmarks_of(config, tracks=isinstance(config, TrackConfig))
     models = open_models(config, detector, fetch)
     config, chosen, taxonomy, generated = labels_for(config, models)
     cards = [model.card for model in models.values()]

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from perfeval.core.predictions import Predictions
 from perfeval.core.sequences import sequences
 from perfeval.core.settings.commands import TrackConfig
-from perfeval.core.tables import BOX_3D
+from perfeval.core.tables import BOX_3D, DETECTIONS, conform, ints
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.measures import Measure
@@ -18,6 +19,7 @@ from perfeval.evaluation.tracking.scoring import score_tracks
 from perfeval.inference.trackers import tracks_of
 from perfeval.inference.world_tracker import has_poses
 from perfeval.io.console import progress
+from perfeval.pipeline.benchmarks import BenchmarkScores, benchmark_scores, entry_of
 
 MAX_RANK_LIKE_SHARE = 0.9
 
@@ -42,9 +44,7 @@ class Tracking:
 
 def track(inputs: Inputs, config: TrackConfig) -> Tracking:
     frames, boxes = inputs.dataset.frames, tracking_boxes(inputs, config.tracker)
-    resamples = Resamples.of_scenes(
-        frames["scene"].nunique(), config.bootstrap.resamples, config.seed
-    )
+    resamples = _resamples(frames, config)
 
     def scored(detections: pd.DataFrame, conf: float, *, by_class: bool) -> Scored:
         tracks = tracks_of(detections, frames, inputs.taxonomy, conf, config)
@@ -62,6 +62,25 @@ def track(inputs: Inputs, config: TrackConfig) -> Tracking:
         space = "world" if has_poses(frames) else "camera"
     checks = track_resets(result.tracks, frames), moving_classes(boxes, inputs.taxonomy.names)
     return Tracking(inputs, boxes.labels, result, ceiling, space, [*inputs.checks, *checks])
+
+
+def tracking_benchmarks(tracking: Tracking, config: TrackConfig) -> BenchmarkScores:
+    """A file's own tracks are entered whole, as its benchmark's tools would take them."""
+    inputs, frames = tracking.inputs, tracking.inputs.dataset.frames
+    predictions = inputs.predictions
+    if config.tracker != "given":
+        tracks = tracking.scored.tracks
+        rows = tracks.assign(
+            frame_name=frames["frame_name"].array[ints(tracks, "sample_index")],
+            cls_name=np.array(inputs.taxonomy.names)[ints(tracks, "cls_id")],
+        )
+        predictions = Predictions(conform(rows, DETECTIONS), predictions.origin)
+    resamples = _resamples(frames, config)
+    return benchmark_scores(entry_of(inputs, predictions), config, resamples, tracks=True)
+
+
+def _resamples(frames: pd.DataFrame, config: TrackConfig) -> Resamples:
+    return Resamples.of_scenes(frames["scene"].nunique(), config.bootstrap.resamples, config.seed)
 
 
 def track_resets(tracks: pd.DataFrame, frames: pd.DataFrame) -> Check:

@@ -20,9 +20,9 @@ from perfeval.reporting.analysis_tables import (
     ViewTables,
     by_space,
     interval_note,
-    official,
     why_no_3d,
 )
+from perfeval.reporting.benchmark_report import benchmark_section, write_benchmarks
 from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import Block, Gallery, Page, Picture, Table
@@ -55,6 +55,7 @@ def write_analysis(
     with ThreadPoolExecutor(1) as beside:
         stored = [
             beside.submit(store_inputs, out, inputs),
+            beside.submit(write_benchmarks, analysis.benchmarks, out),
             *(beside.submit(_write_tables, view, out / name) for name, view in views.items()),
         ]
         drawn = {
@@ -129,6 +130,7 @@ def _sections(analysis: Analysis, files: dict[str, Files]) -> Sections:
 
     sections: Sections = {
         "Headline": list(_headline(analysis, groups)),
+        "Benchmarks": benchmark_section(analysis.benchmarks),
         "Classes": joined(group.classes() for group in groups),
         "Range and size": [
             *(
@@ -154,13 +156,6 @@ def _sections(analysis: Analysis, files: dict[str, Files]) -> Sections:
         ]
     if edges := joined(group.edges() for group in groups):
         sections["Direct against edge"] = [*edges, plots("direct_vs_edge")]
-    if analysis.official:
-        sections["nuScenes scores"] = [
-            official(analysis.official),
-            "By the devkit's algorithms. Only the full circle compares with the leaderboard. A"
-            " camera's view keeps the boxes whose centre it sees. Means run over all ten classes,"
-            " but in a range band over those with labels.",
-        ]
     ranked = [picture for drawn in files.values() for picture in drawn.pictures]
     pictures = [picture for _, picture in sorted(ranked, key=lambda pair: pair[0])]
     conditions = analysis.inputs.config.slices.items()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -210,17 +209,3 @@ def _costs_by_kind(view: ViewAnalysis) -> pd.DataFrame:
     order = pd.MultiIndex.from_frame(costs[names]).unique().sortlevel(0, sort_remaining=False)[0]
     wide = costs.pivot(index=names, columns="error_kind", values=cost_column(view.protocol))
     return wide.reindex(order, columns=ERROR_KINDS).reset_index("errors_of")
-
-
-def official(scores: dict[str, Any], language: Language = ENGLISH) -> Table:
-    rows = []
-    for name, score in scores.items():
-        if name == "nuscenes":
-            region = language.say("region.circle")
-        else:
-            region = language.say("region.cameras", cameras=", ".join(score["cameras"]))
-        rows.append({"region": region, **score, **score["tp_errors"]})
-        for band, banded in score.get("range_bands", {}).items():
-            rows.append({"region": language.say("region.band", band=band), **banded})
-    keys = [metric.key for metric in shown_at(Space.NUSCENES, Level.OVERALL)]
-    return Terms(Space.NUSCENES, language).table(pd.DataFrame(rows), ["region", *keys])

@@ -7,11 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from perfeval.comparison.comparing import Comparison
-from perfeval.comparison.deltas import Change, Delta
-from perfeval.comparison.gate import Ruling
+from perfeval.comparison.deltas import BENCHMARK, Change, Delta
 from perfeval.core.settings.commands import CompareConfig
 from perfeval.evaluation.checks import Check
-from perfeval.evaluation.metric import Level
+from perfeval.evaluation.metric import Level, Metric
 from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
 from perfeval.reporting.analysis_report import data_fact
 from perfeval.reporting.csv_files import write_csv, write_csvs
@@ -52,10 +51,10 @@ def deltas_table(deltas: list[Delta]) -> pd.DataFrame:
 
 
 def _title(delta: Delta) -> Cell:
-    return Terms(delta.metric.spaces[0]).title(delta.metric.key)
+    return Terms().title(delta.metric)
 
 
-def _change_cells(key: str, change: Change) -> list[Cell]:
+def _change_cells(key: str | Metric, change: Change) -> list[Cell]:
     terms = Terms()
     return [
         terms.figure(key, change.a),
@@ -74,9 +73,10 @@ def _verdict_cell(change: Change) -> Cell:
 def headline_table(comparison: Comparison, view: str) -> Table:
     """The parts of a metric stand under it."""
     deltas = [delta for delta in comparison.deltas if delta.view == view and not delta.exploratory]
-    order = [delta.metric.key for delta in deltas]
-    deltas.sort(key=lambda delta: order.index(delta.metric.part_of or delta.metric.key))
-    rows = [[_title(delta), *_change_cells(delta.metric.key, delta.change)] for delta in deltas]
+    places = {delta.metric.key: place for place, delta in enumerate(deltas)}
+    order = {delta.key: places.get(delta.metric.part_of or "", n) for n, delta in enumerate(deltas)}
+    deltas.sort(key=lambda delta: order[delta.key])
+    rows = [[_title(delta), *_change_cells(delta.metric, delta.change)] for delta in deltas]
     return Table([Cell("Metric"), *CHANGE_HEADER], rows, view)
 
 
@@ -84,22 +84,26 @@ def _detail_table(deltas: Iterable[Delta]) -> Table:
     rows = [
         [
             *map(Cell, (delta.view, delta.kind, delta.name, _title(delta).text)),
-            *_change_cells(delta.metric.key, delta.change),
+            *_change_cells(delta.metric, delta.change),
         ]
         for delta in deltas
     ]
     return Table([*map(Cell, ("View", "Kind", "Name", "Metric")), *CHANGE_HEADER], rows)
 
 
-def gate_table(rulings: list[Ruling]) -> Table:
+def gate_table(comparison: Comparison) -> Table:
+    metrics = {delta.key: delta.metric for delta in comparison.deltas}
     rows = [
         [
             Cell(ruling.name),
             Cell("pass", mark="better") if ruling.passed else Cell("FAIL", mark="worse"),
-            *_change_cells(ruling.metric.rpartition("/")[2], ruling.change or Change())[:3],
+            *_change_cells(
+                metrics.get(ruling.metric) or ruling.metric.rpartition("/")[2],
+                ruling.change or Change(),
+            )[:3],
             Cell(ruling.detail),
         ]
-        for ruling in rulings
+        for ruling in comparison.rulings
     ]
     return Table([Cell("Rule"), Cell("Result"), *CHANGE_HEADER[:3], Cell("Why")], rows)
 
@@ -191,11 +195,11 @@ def _write_pages(
     title = f"{name_b} against {name_a}"
     lines = [gate, *verdict, *(check.detail for check in checks)]
     _write_markdown(
-        out / "summary.md", title, lines, [gate_table(rulings), *headlines], worse, method
+        out / "summary.md", title, lines, [gate_table(comparison), *headlines], worse, method
     )
 
     sections: dict[str, list[Block]] = {
-        "Gate": [gate_table(rulings)] if rulings else [],
+        "Gate": [gate_table(comparison)] if rulings else [],
         "Verdict": [*verdict, *headlines, method],
         "Where b is worse": [
             "These verdicts are exploratory: of hundreds, some come out better or worse by"
@@ -207,7 +211,8 @@ def _write_pages(
             [Picture(path) for path in _plots(telling, out)],
         ],
         "Object by object": list(_objects(comparison, config, out)),
-        "Classes": [_detail_table(delta for delta in telling if delta.level is Level.CLASS)],
+        "Benchmarks": [_detail_table(delta for delta in telling if delta.kind == BENCHMARK)],
+        "Classes": [_detail_table(delta for delta in telling if delta.kind == "class")],
         "Buckets and slices": [
             _detail_table(delta for delta in telling if delta.level is not Level.CLASS)
         ],

@@ -8,7 +8,8 @@ from urllib.parse import quote
 from perfeval.core.messages import CHINESE, ENGLISH, Language, Message
 from perfeval.evaluation.checks import Check
 from perfeval.pipeline.analysis import Analysis
-from perfeval.reporting.analysis_tables import ViewTables, by_space, official, why_no_3d
+from perfeval.reporting.analysis_tables import ViewTables, by_space, why_no_3d
+from perfeval.reporting.benchmark_report import score_tables
 from perfeval.reporting.page import Picture, Table, markdown_table, markdown_text
 
 LANGUAGES = {"summary.md": ENGLISH, "summary_zh.md": CHINESE}
@@ -46,6 +47,7 @@ class _Writer:
             "checks", "\n".join(map(self.check, analysis.checks)), say("checks.footer")
         )
         yield self.section("headline", *self.headline(groups))
+        yield self.section("benchmarks", *self.benchmark_tables())
         yield self.section("classes", *(table for group in groups for table in group.classes()))
         yield self.section(
             "slices", *(table for group in groups for table in group.slices(only_the_users=True))
@@ -62,8 +64,6 @@ class _Writer:
             yield self.section(heading, *by_offset, *self.plots("error_by_position"))
             edges = [table for group in groups for table in group.edges()]
             yield self.section("edges", *edges, *self.plots("direct_vs_edge"))
-        if analysis.official:
-            yield self.section("official", official(analysis.official, self.language))
         yield self.section("pictures", *self.pictures())
 
     def opening(self) -> Iterator[str]:
@@ -99,6 +99,11 @@ class _Writer:
             yield group.headline()
             yield from (self.told(view.notes) for view in group.views)
         yield self.told(self.analysis.notes)
+
+    def benchmark_tables(self) -> Iterator[Table]:
+        found = self.analysis.benchmarks
+        for score in found.scores:
+            yield from score_tables(found, score, self.language)
 
     def told(self, notes: list[Message]) -> str:
         return markdown_text(" ".join(note.told_in(self.language) for note in notes))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.evaluation.registry import space_of
+from perfeval.evaluation.registry import benchmark_headlines, space_of
 from perfeval.reporting.csv_files import write_csv
 from perfeval.reporting.page import Block, Page, Picture
 from perfeval.reporting.plotting import plot
@@ -21,8 +21,8 @@ def write_sweep(
     finished = jobs[jobs["status"] == "FINISHED"]
     blocks: list[Block] = []
     titles: dict[str, str] = {}
-    for view in sorted({key.rpartition("/")[0] for key in keys}):
-        names = {key: key.rpartition("/")[2] for key in keys if key.rpartition("/")[0] == view}
+    for view in sorted(set(map(_view, keys))):
+        names = {key: _name(key) for key in keys if _view(key) == view}
         terms = Terms(space_of(names.values()))
         shown = finished[[*swept, *names]].astype(dict.fromkeys(swept, "str"))
         blocks.append(terms.table(shown.rename(columns=names), title=view))
@@ -43,6 +43,15 @@ def write_sweep(
     Page(title, facts, sections, banner=banner).write(out / "report.html")
 
 
+def _view(key: str) -> str:
+    return key.partition("/")[0] if "/" in key else ""
+
+
+def _name(key: str) -> str:
+    """By which the registry knows it."""
+    return key if key in benchmark_headlines() else key.rpartition("/")[2]
+
+
 def _plot(
     jobs: pd.DataFrame, swept: list[str], along: str, titles: dict[str, str], out: Path
 ) -> Path:
@@ -57,7 +66,7 @@ def _plot(
         for axes, title in zip(panels, shown, strict=False):
             for key in (key for key in titles if titles[key] == title):
                 for name, line in jobs.groupby(lines):
-                    label = f"{key.rpartition('/')[0]} {name}"
+                    label = f"{_view(key)} {name}"
                     axes.plot(line["x"], line[key], marker="o", label=label)
             axes.set(xlabel=along, title=title)
             axes.legend(fontsize=7)  # the views differ between panels

@@ -10,7 +10,7 @@ import pandas as pd
 
 from perfeval.core.messages import ENGLISH, Language
 from perfeval.evaluation.metric import Metric
-from perfeval.evaluation.registry import find_metric
+from perfeval.evaluation.registry import benchmark_headlines, find_metric
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.support import shortfall
 from perfeval.reporting.page import Cell, Table
@@ -27,22 +27,25 @@ class Terms:
     space: Space | None = None
     language: Language = ENGLISH
 
-    def metric(self, key: str) -> Metric | None:
-        return find_metric(key, self.space) or find_metric(key)
+    def metric(self, key: str | Metric) -> Metric | None:
+        if isinstance(key, Metric):
+            return key
+        return find_metric(key, self.space) or find_metric(key) or benchmark_headlines().get(key)
 
-    def title(self, key: str) -> Cell:
+    def title(self, key: str | Metric) -> Cell:
         """With the meaning as its note."""
         if metric := self.metric(key):
-            title = self.language.words.get(f"metric.{key}", metric.title)
+            title = self.language.words.get(f"metric.{metric.key}", metric.title)
             if metric.unit.symbol:
                 title = self.language.say("with_unit", title=title, unit=metric.unit.symbol)
             return Cell(title, metric.meaning)
+        key = str(key)
         if f"column.{key}" in self.language.messages:
             return Cell(self.language.say(f"column.{key}"))
         with_unit = re.sub(r"_(m|px|ms)$", r"_(\1)", re.sub(r"(\d)hz$", r"\1_Hz", key))
         return Cell((with_unit[:1].upper() + with_unit[1:]).replace("_", " "))
 
-    def number(self, key: str, value: Any, signed: bool = False) -> str:
+    def number(self, key: str | Metric, value: Any, signed: bool = False) -> str:
         if pd.isna(value):
             return BLANK
         if metric := self.metric(key):
@@ -50,12 +53,12 @@ class Terms:
         elif key in WHOLE_NUMBERS:
             decimals = 0
         else:
-            decimals = DECIMALS_BY_UNIT.get(key.rpartition("_")[2], 3)
+            decimals = DECIMALS_BY_UNIT.get(str(key).rpartition("_")[2], 3)
         return f"{value:{'+' if signed else ''}z,.{decimals}f}"
 
     def figure(
         self,
-        key: str,
+        key: str | Metric,
         value: Any,
         low: Any = None,
         high: Any = None,

@@ -14,10 +14,12 @@ from perfeval.evaluation.registry import metric_of, shown_at
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE
 from perfeval.pipeline.analysis import describe
+from perfeval.pipeline.benchmarks import BenchmarkScores
 from perfeval.pipeline.tracking import Tracking, sequences
 from perfeval.reporting.account_report import account_section
 from perfeval.reporting.analysis_report import facts
 from perfeval.reporting.analysis_tables import interval_note
+from perfeval.reporting.benchmark_report import benchmark_section, write_benchmarks
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import (
     Block,
@@ -70,7 +72,9 @@ def headline_table(tracking: Tracking, level: float) -> Table:
     return Table([Cell("Metric"), *map(Cell, overall)], rows)
 
 
-def write_tracking(tracking: Tracking, config: TrackConfig, out: Path, run_id: str) -> None:
+def write_tracking(
+    tracking: Tracking, benchmarks: BenchmarkScores, config: TrackConfig, out: Path, run_id: str
+) -> None:
     inputs, scored = tracking.inputs, tracking.scored
     table, events = measures_table(scored.measures), _named_events(tracking)
     by_kind = {
@@ -85,9 +89,11 @@ def write_tracking(tracking: Tracking, config: TrackConfig, out: Path, run_id: s
         "overall": scored.measures[0].figures,
         "ceiling": tracking.ceiling and tracking.ceiling.measures[0].figures,
         **by_kind,
+        **benchmarks.summary,
     }
     write_summary(out, "track", run_id, content)
     store_inputs(out, inputs)
+    write_benchmarks(benchmarks, out)
     scored.counts.to_parquet(out / COUNTS_FILE)
     write_csvs(out, {"tracking_metrics": table, "identity_events": events})
     _write_motchallenge(tracking, out / "tracks")
@@ -113,6 +119,7 @@ def write_tracking(tracking: Tracking, config: TrackConfig, out: Path, run_id: s
     kinds = ["condition", "camera"] if len(by_kind["camera"]) > 1 else ["condition"]
     sections: dict[str, list[Block]] = {
         "Headline": [headline_table(tracking, config.bootstrap.level), method, intervals],
+        "Benchmarks": [*benchmark_section(benchmarks), *map(str, benchmarks.absent)],
         "Conditions": [by(kind) for kind in kinds],
         "Classes": [by("class")],
         "The worst scene": [[clip]] if clip else [],

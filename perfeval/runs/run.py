@@ -107,9 +107,9 @@ class Run:
             with suppress(*STORE_ERRORS):  # it is sent again at the end
                 self.store.ask(lambda client: send_header(client, self.journal, stored_id))
 
-    def log_metrics(self, tree: Mapping[str, Any]) -> None:
+    def log_metrics(self, tree: Mapping[str, Any], *below: str) -> None:
         """The finite numbers of a nested mapping, keyed by their path."""
-        for path, value in flattened(tree):
+        for path, value in flattened(tree, below):
             if isinstance(value, Real) and math.isfinite(value):
                 self.journal.metrics[metric_key(*path)] = float(value)
 

@@ -14,12 +14,14 @@ from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.measures import Measure
 from perfeval.evaluation.metric import Level
-from perfeval.evaluation.registry import metrics_at
+from perfeval.evaluation.registry import benchmark_headlines, metrics_at
 from perfeval.inference.interface import Detector
 from perfeval.pipeline.analysis import Analysis, analyse
+from perfeval.pipeline.benchmarks import BenchmarkScores
 from perfeval.pipeline.inputs import prepare
 from perfeval.reporting.analysis_report import Sections, write_analysis
 from perfeval.reporting.analysis_tables import by_space
+from perfeval.reporting.benchmark_report import figures_table, score_tables
 from perfeval.reporting.console import print_table
 from perfeval.runs.artifacts import fetch_checkpoint
 from perfeval.runs.run import Run
@@ -80,6 +82,23 @@ def log_followed(measures: Iterable[Measure], run: Run, view: str = "") -> None:
         run.log_metrics({view: {measure.kind: {measure.name: figures}}})
 
 
+def log_benchmarks(found: BenchmarkScores, run: Run) -> None:
+    """Every figure, and the intervals of the headline ones. It prints each score's main table."""
+    headlines = benchmark_headlines()
+    for score in found.scores:
+        run.log_metrics({score.key: score.tree})
+        for path, figure in score.figures.items():
+            if score.key_of(path) in headlines:
+                low, high = figure.interval(found.level)
+                run.log_metrics({"low": low, "high": high}, score.key, "interval", *path)
+        if caveats := found.caveats[score.key]:
+            run.journal.tags[f"caveats.{score.key}"] = "; ".join(map(str, caveats))
+        for table in score_tables(found, score)[:1]:
+            print_table(table, table.title)
+    if found.scores:
+        run.log_table("benchmarks", figures_table(found))
+
+
 def report(analysis: Analysis, run: Run, more: Sections | None = None) -> None:
     views = analysis.views
     for name, view in views.items():
@@ -87,7 +106,6 @@ def report(analysis: Analysis, run: Run, more: Sections | None = None) -> None:
         intervals = {"interval": summary["intervals"], "error_cost": summary["error_costs"]}
         run.log_metrics({name: summary["overall"] | intervals})
         log_followed(view.measures[1:], run, name)
-    run.log_metrics(analysis.official)
     log_checks(analysis.checks, run)
     write_analysis(analysis, run.out, run.command, run.id, more)
     _log_tables(analysis, run)
@@ -97,6 +115,7 @@ def report(analysis: Analysis, run: Run, more: Sections | None = None) -> None:
         title = ""
         for view in group.views:
             _tell(view.notes, view.name)
+    log_benchmarks(analysis.benchmarks, run)
     _tell(analysis.notes)
 
 

@@ -25,7 +25,7 @@ def run(config: CompareConfig, run: Run) -> None:
     for delta in comparison.deltas:
         if not delta.exploratory:
             change = {key: getattr(delta.change, key) for key in ("delta", "low", "high")}
-            run.log_metrics({delta.view: {delta.metric.key: change}})
+            run.log_metrics(change, *delta.key.split("/"))
     write_config(run.out, config)
     report.write_comparison(comparison, config, run.out, run.id)
     run.log_table("deltas", report.deltas_table(comparison.deltas))

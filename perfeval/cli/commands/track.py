@@ -3,11 +3,17 @@
 import logging
 from dataclasses import replace
 
-from perfeval.cli.commands.analyze import describe, log_checks, log_followed, users_detector
+from perfeval.cli.commands.analyze import (
+    describe,
+    log_benchmarks,
+    log_checks,
+    log_followed,
+    users_detector,
+)
 from perfeval.core.settings.commands import TrackConfig
 from perfeval.pipeline.conventions import tracking_conventions
 from perfeval.pipeline.inputs import prepare
-from perfeval.pipeline.tracking import track
+from perfeval.pipeline.tracking import track, tracking_benchmarks
 from perfeval.reporting import tracking_report as report
 from perfeval.reporting.console import print_table
 from perfeval.runs.artifacts import fetch_checkpoint
@@ -20,6 +26,7 @@ def run(config: TrackConfig, run: Run) -> None:
     inputs = prepare(config, users_detector(config), fetch_checkpoint)
     describe(run, inputs)
     tracking = track(inputs, config)
+    benchmarks = tracking_benchmarks(tracking, config)
     conventions = tracking_conventions(tracking)
     tracking = replace(tracking, checks=[*tracking.checks, conventions.check])
     log_checks(tracking.checks, run)
@@ -30,9 +37,12 @@ def run(config: TrackConfig, run: Run) -> None:
     log_followed([measure for measure in others if measure.kind != "scene"], run)
     if tracking.ceiling:
         run.log_metrics({"ceiling": tracking.ceiling.measures[0].figures})
-    report.write_tracking(tracking, config, run.out, run.id)
+    report.write_tracking(tracking, benchmarks, config, run.out, run.id)
     run.log_table("tracking_metrics", report.measures_table(tracking.scored.measures))
     print_table(
         report.headline_table(tracking, config.bootstrap.level),
         f"{inputs.title}, tracker={config.tracker}",
     )
+    log_benchmarks(benchmarks, run)
+    for reason in benchmarks.absent:
+        log.info("%s", reason)

@@ -21,7 +21,7 @@ from perfeval.core.settings.keys import (
 from perfeval.core.settings.labels import LabelSettings, SourceSettings
 from perfeval.core.settings.models import InferenceSettings, PredictionSettings, TrackerSettings
 from perfeval.core.settings.outputs import PictureSettings, RunSettings
-from perfeval.core.settings.scoring import BootstrapSettings, ScoringSettings
+from perfeval.core.settings.scoring import BenchmarkSettings, BootstrapSettings, ScoringSettings
 
 ENGINES = ("pytorch_fp32", "pytorch_fp16", "onnx", "openvino", "tensorrt_fp16")
 KNOWN_ENGINES = Rule(
@@ -64,9 +64,13 @@ class ConvertConfig(PortraitConfig):
 
 @dataclass(frozen=True)
 class AnalyzeConfig(
-    PictureSettings, ScoringSettings, InferenceSettings, PredictionSettings, PortraitConfig
+    BenchmarkSettings,
+    PictureSettings,
+    ScoringSettings,
+    InferenceSettings,
+    PredictionSettings,
+    PortraitConfig,
 ):
-    official: bool = True  # the nuScenes scores, where they apply
     portrait: bool = False
 
 

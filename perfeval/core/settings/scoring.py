@@ -142,6 +142,12 @@ class BootstrapSettings:
 
 
 @dataclass(frozen=True)
+class BenchmarkSettings:
+    official: bool = True  # the scores of the benchmarks that fit the data
+    benchmarks: list[str] = key([])  # more of them, by name; a run fails where it cannot give one
+
+
+@dataclass(frozen=True)
 class ScoringSettings(
     SliceSettings, ErrorSettings, GroundSettings, OverlapSettings, RoiSettings, LabelSettings
 ):
