@@ -1,5 +1,6 @@
 """Tracking and scoring a data set: each scene and camera alone, in time order, on the first ROI."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from perfeval.core.sequences import sequences
 from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import BOX_3D, DETECTIONS, conform, ints
 from perfeval.evaluation.checks import Check
+from perfeval.evaluation.conventions.check import Finding
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.measures import Measure
 from perfeval.evaluation.resampling import Resamples
@@ -40,6 +42,7 @@ class Tracking:
     ceiling: Scored | None  # the same tracker on the labels' own boxes
     space: str  # where the tracker worked
     checks: list[Check]
+    conventions: Sequence[Finding] = ()
 
 
 def track(inputs: Inputs, config: TrackConfig) -> Tracking:

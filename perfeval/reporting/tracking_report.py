@@ -83,6 +83,7 @@ def write_tracking(
     }
     content = {
         "checks": [asdict(check) for check in tracking.checks],
+        "conventions": [asdict(finding) for finding in tracking.conventions],
         **describe(inputs),
         "tracker": config.tracker,
         "space": tracking.space,

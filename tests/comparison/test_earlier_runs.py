@@ -2,6 +2,7 @@
 
 import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -9,10 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
+from msgspec import structs
 
 from perfeval import InputError, analyze
 from perfeval.comparison.comparing import compare
-from perfeval.comparison.format_1 import with_unknown_conditions
+from perfeval.comparison.format_1 import check_file_run, check_model_run, with_unknown_conditions
+from perfeval.core.cards import Card
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.formats.taxonomies import load_taxonomy
 from perfeval.store.folder import read_summary, write_json, write_summary
@@ -141,3 +144,41 @@ def test_a_stored_false_becomes_unknown_only_where_the_newer_run_does_not_know()
     found = with_unknown_conditions(stored.assign(rain=False), newer.assign(rain=newer["night"]))
     assert found["night"].equals(pd.Series([None, False, True, False], dtype="boolean"))
     assert found["rain"].isna().tolist() == [True, False, True, False]
+
+
+def changed(run, version, rows=None, **origin):
+    """The stored run, as if it were of that format and had those predictions."""
+    inputs = run.inputs
+    predictions = replace(
+        inputs.predictions, origin=structs.replace(inputs.predictions.origin, **origin)
+    )
+    detections = inputs.detections if rows is None else replace(inputs.detections, rows=rows)
+    inputs = replace(inputs, predictions=predictions, detections=detections)
+    return replace(run, format_version=version, inputs=inputs)
+
+
+def test_a_file_that_format_1_may_have_misread_gets_a_note():
+    run = load_run(Path("without_3d"))
+    rows, newer = run.inputs.detections.rows, changed(run, 2)
+    assert not list(check_file_run(run, newer))
+    for stored, sign in (
+        (changed(run, 1, rows[1:]), "rows, and today's gives"),
+        (changed(run, 1, rows.assign(confidence=7.0)), "as if they were track ids"),
+        (changed(run, 1, unknown_frames=3), "3 frames that the data set does not have"),
+    ):
+        (note,) = check_file_run(stored, newer)
+        assert sign in note
+        assert not list(check_file_run(replace(stored, format_version=2), newer))
+
+
+def test_a_model_that_format_1_ran_differently_is_refused_or_gets_a_note():
+    run, card = load_run(Path("without_3d")), Card("best.pt", "abc", ["car"])
+    stored = changed(run, 1, cards=[card])
+    assert not list(check_model_run(stored, changed(run, 2, cards=[card])))
+    with pytest.raises(InputError, match="Make that run again"):
+        list(
+            check_model_run(stored, changed(run, 2, cards=[structs.replace(card, classes=["bus"])]))
+        )
+    from_the_hub = changed(run, 1, cards=[structs.replace(card, name="hf:detr", hash="other")])
+    (note,) = check_model_run(from_the_hub, changed(run, 2, cards=[card]))
+    assert "may not be its own size" in note

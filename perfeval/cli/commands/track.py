@@ -28,7 +28,8 @@ def run(config: TrackConfig, run: Run) -> None:
     tracking = track(inputs, config)
     benchmarks = tracking_benchmarks(tracking, config)
     conventions = tracking_conventions(tracking)
-    tracking = replace(tracking, checks=[*tracking.checks, conventions.check])
+    checks = [*tracking.checks, conventions.check]
+    tracking = replace(tracking, checks=checks, conventions=conventions.findings)
     log_checks(tracking.checks, run)
     if tracking.space == "camera":
         log.warning(report.SPACES["camera"])
