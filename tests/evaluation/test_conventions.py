@@ -235,6 +235,7 @@ def test_track_says_what_seconds_would_give():
     (check,) = (check for check in summary["checks"] if check["name"] == "conventions")
     assert check["status"] == "warn"
     assert f"idf1 {right:.3f} (now {summary['overall']['idf1']:.3f})" in check["detail"]
+    assert len(summary["conventions"]) == 1
 
 
 @pytest.mark.parametrize("model", BAD_MODELS)

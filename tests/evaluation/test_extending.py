@@ -1,4 +1,4 @@
-"""A metric, a protocol and a config key, added as docs/architecture.md says."""
+"""A metric, a protocol, a benchmark and a config key, added as docs/architecture.md says."""
 
 import re
 import sys
@@ -10,10 +10,11 @@ import pytest
 
 from perfeval.core.messages import CHINESE, ENGLISH
 from perfeval.core.settings.scoring import ScoringSettings
-from perfeval.evaluation import metrics, protocols, registry
+from perfeval.evaluation import benchmarks, metrics, protocols, registry
 from perfeval.evaluation.metric import Level
 from perfeval.evaluation.spaces import Space
 from perfeval.store import settings
+from perfeval.store.folder import read_summary
 from tests.support import CHECKOUT, QUICK, perfeval, random_drive, store, write_tables
 
 
@@ -24,11 +25,16 @@ def documented_files(tmp_path, monkeypatch):
     files = re.findall(
         r"```python\n# perfeval/evaluation/(\w+)/(\w+)\.py\n(.*?)```", page, re.DOTALL
     )
-    for package, (folder, name, code) in zip((metrics, protocols), files, strict=True):
+    for package, (folder, name, code) in zip((metrics, protocols, benchmarks), files, strict=True):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / f"{name}.py").write_text(code)
         monkeypatch.setattr(package, "__path__", [*package.__path__, str(tmp_path / folder)])
-    caches = registry.all_metrics, registry.metrics_at, registry.find_metric
+    caches = (
+        registry.all_metrics,
+        registry.metrics_at,
+        registry.find_metric,
+        registry.all_benchmarks,
+    )
     for cache in caches:
         cache.cache_clear()
     yield
@@ -64,6 +70,35 @@ def test_a_new_metric_and_protocol_reach_the_report_mlflow_compare_and_the_gate(
     for key in ("inside/map", "roi0/z_p90_m"):
         assert summary["deltas"][key]["verdict"] == "worse"
     assert "Depth error p90 (m)" in Path("c/summary.md").read_text()
+
+
+@pytest.mark.usefixtures("documented_files")
+def test_a_new_benchmark_reaches_the_report_mlflow_sweeps_compare_and_the_gate(capsys):
+    frames, labels, _ = random_drive(0, scenes=10, frames_per_scene=2, objects=2)
+    for name, found in (("a", labels), ("b", labels.drop(labels.index[:32:4]))):
+        found.assign(confidence=0.9).to_csv(f"{name}.csv", index=False)
+    data = *write_tables(labels, labels, frames)[:2], *QUICK, "match=none"
+    words = "predictions=a.csv,b.csv", "benchmarks=[counting]", "out=sweep"
+    sweep = perfeval("analyze", "-m", *data, *words)
+    assert [job["counting/exact"] for job in sweep["jobs"]] == [100, 60]
+    assert "Exact counts (%)" in Path("sweep/report.html").read_text()
+    assert "60.00 (" in capsys.readouterr().out
+
+    summary = read_summary(Path("sweep/job1"))
+    assert summary["counting"] == {"exact": 60}
+    bounds = summary["benchmarks"]["counting"]["intervals"]["exact"]
+    assert 30 < bounds["low"] < 60 < bounds["high"] < 90
+    logged = store().get_run(summary["run_id"]).data.metrics
+    assert (logged["counting/exact"], logged["counting/interval/exact/low"]) == (60, bounds["low"])
+    assert "Exact (%)" in Path("sweep/job1/report.html").read_text()
+    assert "| 60.00 (" in Path("sweep/job1/benchmarks.md").read_text()
+    latex = Path("sweep/job1/benchmarks.tex").read_text().splitlines()
+    assert latex[5:8] == [r"Exact (\%) \\", r"\midrule", r"60.00 \\"]
+
+    Path("gate.yaml").write_text("rules: [{metric: counting/exact, max_drop: 10}]")
+    words = "a=sweep/job0", "b=sweep/job1", "gate=gate.yaml", "pictures=0", "out=c"
+    change = perfeval("compare", *words, status=3)["deltas"]["counting/exact"]
+    assert (change["delta"], change["verdict"], change["exploratory"]) == (-40, "worse", False)
 
 
 def test_a_new_config_key_leaves_stored_runs_readable(monkeypatch):
