@@ -53,6 +53,7 @@ class Dataset:
     # FRAME_KEYS of the source's other frames, so that what names one is not taken for a mistake.
     unchosen: pd.DataFrame = field(default_factory=pd.DataFrame)
     copies: pd.DataFrame | None = None  # of labels: left out of `objects`, but in the digest
+    as_written: pd.DataFrame | None = None  # KITTI_LINES, also of frames that were not chosen
 
     def __post_init__(self) -> None:
         frames = conform_keeping_others(self.frames, FRAMES).sort_values(

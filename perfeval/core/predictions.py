@@ -31,6 +31,7 @@ class Predictions:
     origin: Origin
     world: pd.DataFrame | None = None  # WORLD_BOXES all around the car, from a submission
     account: Account = field(default_factory=Account)  # of the file, or of the model's output
+    as_written: pd.DataFrame | None = None  # KITTI_LINES, from a folder of results
 
     @property
     def are_copies(self) -> bool:

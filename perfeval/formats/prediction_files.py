@@ -11,6 +11,7 @@ from perfeval.core.account import Account
 from perfeval.core.copies import exact_copies, without_copies
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
+from perfeval.core.kitti_lines import DONT_CARE
 from perfeval.core.mapping import map_labels
 from perfeval.core.predictions import Origin, Predictions
 from perfeval.core.sanity import refuse_bad_boxes
@@ -41,7 +42,12 @@ def labels_as_predictions(
     account = Account()
     account.take_in("predictions", "rows", len(rows))
     origin = Origin(GROUND_TRUTH, taxonomy.names)
-    return Predictions(conform(rows, DETECTIONS), origin, account=account)
+    lines = dataset.as_written
+    if lines is not None:
+        is_object = lines["cls_name"].str.lower() != DONT_CARE.lower()
+        chosen = lines["frame_name"].isin(dataset.frames["frame_name"])
+        lines = lines[is_object & chosen].assign(confidence=1.0)
+    return Predictions(conform(rows, DETECTIONS), origin, account=account, as_written=lines)
 
 
 def read_predictions(location: str, dataset: Dataset, config: AnalyzeConfig) -> Predictions:
@@ -70,7 +76,7 @@ def read_predictions(location: str, dataset: Dataset, config: AnalyzeConfig) -> 
             f"{copies.sum():,} boxes of {path.name} are exact copies of others. They count once"
             " here, and again in the nuScenes devkit. Remove the copies."
         )
-    return Predictions(rows.reset_index(drop=True), origin, world, account)
+    return Predictions(rows.reset_index(drop=True), origin, world, account, found.as_written)
 
 
 def _refuse_empty(path: Path, unknown_frames: list[str], dataset: Dataset) -> NoReturn:

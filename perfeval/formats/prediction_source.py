@@ -38,6 +38,7 @@ class Found:
     origin: Origin | None = None
     world: pd.DataFrame | None = None  # WORLD_BOXES
     account: Account = field(default_factory=Account)
+    as_written: pd.DataFrame | None = None  # KITTI_LINES
 
     def of_known_frames(self, dataset: Dataset) -> "Found":
         """With frames named as the data set names them, and without the rows of other frames."""
@@ -49,11 +50,17 @@ class Found:
         names = resolve_names(self.rows["frame_name"], dataset.known_frames, "predictions")
         chosen = names.isin(dataset.frames["frame_name"]).to_numpy()
         leave_out_other_frames(account, "rows", names[~chosen], dataset.unchosen["frame_name"])
+        as_written = self.as_written
+        if as_written is not None:
+            frames = resolve_names(as_written["frame_name"], dataset.known_frames, "predictions")
+            as_written = as_written.assign(frame_name=frames)
+            as_written = as_written[frames.isin(dataset.frames["frame_name"])]
         return replace(
             self,
             rows=self.rows.assign(frame_name=names.array)[chosen],
             unknown_frames=[*self.unknown_frames, *sorted(names[~chosen].unique())],
             account=account,
+            as_written=as_written,
         )
 
 

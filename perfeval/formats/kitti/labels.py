@@ -54,7 +54,7 @@ def _read(root: Path, data: DataSettings, split: str, *, tracking: bool) -> Data
     account.take_in("labels", "files", len(present))
     why = f"the {'sequence' if tracking else 'frame'} is not in split={split}"
     account.leave_out("labels", "files", "other_split", len(others), why, others)
-    objects = read_kitti_rows(files, account, tracking=tracking, scored=False)
+    objects, as_written = read_kitti_rows(files, account, tracking=tracking, scored=False)
 
     if tracking:
         listed = _sequences(root, base, list(files), objects["frame_name"], base / image_name)
@@ -93,6 +93,7 @@ def _read(root: Path, data: DataSettings, split: str, *, tracking: bool) -> Data
         taxonomy=load_taxonomy("kitti"),
         account=account,
         unchosen=pd.DataFrame({"scene": others, "frame_name": None if tracking else others}),
+        as_written=as_written,
     )
 
 

@@ -61,8 +61,8 @@ def read(source: PredictionSource) -> Found:
     leave_out_other_frames(account, "files", names[~wanted], unchosen)
     unknown = [path.stem for path in compress(paths, ~wanted) if path.stat().st_size]
 
-    rows = read_kitti_rows(files, account, tracking=tracking, scored=True)
-    found = Found(rows, unknown, account=account).of_known_frames(dataset)
+    rows, as_written = read_kitti_rows(files, account, tracking=tracking, scored=True)
+    found = Found(rows, unknown, account=account, as_written=as_written).of_known_frames(dataset)
     rows = into_left_colour_camera(found.rows, frames)
     if len(empty := rows.index[(rows["x1"] == rows["x2"]) | (rows["y1"] == rows["y2"])]):
         found.account.doubts.append(

@@ -9,6 +9,12 @@ import pandas as pd
 from perfeval.core.account import Account
 from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry.windows import clip_to
+from perfeval.core.kitti_lines import (
+    FIELDS_3D,
+    NO_ANGLE,
+    NO_LOCATION,
+    with_placeholders,
+)
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
@@ -23,10 +29,8 @@ from perfeval.io.textfiles import numbered_lines, parse_numbers
 
 MAX_FRAME_NUMBER = 999_999  # file names have six digits
 FIELDS_2D = ["truncated", "difficulty", "alpha", *BOX_2D]
-FIELDS_3D = ["height", "width", "length", *CENTER, "yaw"]
 NUMBER_FIELDS = [*FIELDS_2D, *FIELDS_3D, "confidence"]
 TRACKING_LEAD = 2  # the frame and the track come before the class
-NO_LOCATION, NO_ANGLE = -1000, -10
 OTHER_NO_LOCATIONS = (-1, -10, 0)  # in all of x, y and z, as the writers of 2D results have it
 REGION = "dontcare"
 
@@ -41,8 +45,11 @@ def fields_of(line: str) -> list[str]:
 
 def read_kitti_rows(
     files: dict[str, Path], account: Account, *, tracking: bool, scored: bool
-) -> pd.DataFrame:
-    """The lines of each frame's or sequence's file, still in camera 0, indexed by file and line."""
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The lines of each frame's or sequence's file: with nulls for placeholders, and as written.
+
+    Both are still in camera 0. The first is indexed by file and line.
+    """
     lead = TRACKING_LEAD if tracking else 0
     places, identities, numbers, counts = [], [], [], []
     for name, path in files.items():
@@ -76,15 +83,15 @@ def read_kitti_rows(
     account.take_in("predictions" if scored else "labels", "rows", len(rows))
     _doubt_unread_fields(pd.Series(np.array(counts, np.int64), index), account)
     if not scored:
-        return _without_placeholders(rows.drop(columns="confidence"), account)
-    unscored = np.array(counts, int) < len(NUMBER_FIELDS)
-    if unscored.any():
+        rows = rows.drop(columns="confidence")
+    elif (unscored := np.array(counts, int) < len(NUMBER_FIELDS)).any():
         rows.loc[unscored, "confidence"] = 1.0
         account.doubts.append(
             f"{unscored.sum():,} KITTI results have no score, and count with confidence 1, as in"
             f" TrackEval ({listing(index[unscored], 3)}). For AP, add the score as field 18."
         )
-    return _without_placeholders(rows, account)
+    as_written = with_placeholders(rows.rename(columns={"difficulty": "occluded"}))
+    return _without_placeholders(rows, account), as_written
 
 
 def _refuse_wrong_counts(

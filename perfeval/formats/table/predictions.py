@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -26,11 +27,21 @@ def read(source: PredictionSource) -> Found:
     rows = read_table(path, DETECTIONS, REQUIRED_COLUMNS, "predictions", account)
     origin = stored_origin(path) if path.suffix.lower() == ".parquet" else None
     world = read_parquet(world_path(path)) if origin and world_path(path).exists() else None
-    return Found(rows, origin=origin, world=world, account=account)
+    as_written = stored_lines(path) if origin else None
+    return Found(rows, origin=origin, world=world, account=account, as_written=as_written)
 
 
 def world_path(path: Path) -> Path:
     return path.with_stem(f"{path.stem}_world")
+
+
+def lines_path(path: Path) -> Path:
+    return path.with_stem(f"{path.stem}_kitti")
+
+
+def stored_lines(path: Path) -> pd.DataFrame | None:
+    """The KITTI_LINES beside a table, if it was read from them."""
+    return read_parquet(lines_path(path)) if lines_path(path).exists() else None
 
 
 def write_predictions(
@@ -43,6 +54,10 @@ def write_predictions(
     pq.write_table(table, path, use_dictionary=["frame_name", "cls_name", "roi", "track_id"])
     if predictions.world is not None:
         predictions.world.to_parquet(world_path(path))
+    if predictions.as_written is None:
+        lines_path(path).unlink(missing_ok=True)  # an earlier run's would pass for these
+    else:
+        predictions.as_written.to_parquet(lines_path(path), index=False)
 
 
 class _Versioned(msgspec.Struct):
