@@ -21,8 +21,8 @@ from perfeval.core.tables import (
 )
 from perfeval.core.taxonomy import Taxonomy, folded
 from perfeval.evaluation.benchmark import Entry
+from perfeval.evaluation.benchmarks.kitti_rules import CLASSES
 
-SCORED_CLASSES = ("Car", "Pedestrian", "Cyclist")
 SITTING_IN_TRACKS = "Person"  # the tracking labels' name for Person_sitting, which stays
 
 
@@ -117,5 +117,5 @@ def _kitti_name(name: str, kitti: Taxonomy, users: Taxonomy) -> str:
     if known := kitti.target(users_class):
         return known
     # A class of the user's, such as `vehicle`, stands for the one scored class that maps into it.
-    members = [scored for scored in SCORED_CLASSES if users.target(scored) == users_class]
+    members = [scored for scored in CLASSES if users.target(scored) == users_class]
     return members[0] if len(members) == 1 else name
