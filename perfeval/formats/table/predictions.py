@@ -12,13 +12,14 @@ from perfeval.core.account import Account
 from perfeval.core.errors import refuse_newer_format
 from perfeval.core.geometry import Floats
 from perfeval.core.predictions import FORMAT_VERSION, Origin, Predictions
-from perfeval.core.tables import BOX_2D, DETECTIONS
+from perfeval.core.tables import BOX_2D, DETECTIONS, conform
 from perfeval.formats.prediction_source import Found, PredictionSource
 from perfeval.io.table_files import read_table
 from perfeval.io.textfiles import decode_json, read_parquet
 
 FILE_NAME = "predictions.parquet"
 METADATA_KEY = b"perfeval"
+LINES_KEY = b"perfeval_kitti"  # a digest of the rows, where their KITTI_LINES lie beside them
 REQUIRED_COLUMNS = ["frame_name", "cls_name", "confidence", *BOX_2D]
 
 
@@ -27,7 +28,7 @@ def read(source: PredictionSource) -> Found:
     rows = read_table(path, DETECTIONS, REQUIRED_COLUMNS, "predictions", account)
     origin = stored_origin(path) if path.suffix.lower() == ".parquet" else None
     world = read_parquet(world_path(path)) if origin and world_path(path).exists() else None
-    as_written = stored_lines(path) if origin else None
+    as_written = _stored_lines(path, rows, account) if origin else None
     return Found(rows, origin=origin, world=world, account=account, as_written=as_written)
 
 
@@ -39,9 +40,26 @@ def lines_path(path: Path) -> Path:
     return path.with_stem(f"{path.stem}_kitti")
 
 
-def stored_lines(path: Path) -> pd.DataFrame | None:
-    """The KITTI_LINES beside a table, if it was read from them."""
-    return read_parquet(lines_path(path)) if lines_path(path).exists() else None
+def _stored_lines(path: Path, rows: pd.DataFrame, account: Account) -> pd.DataFrame | None:
+    """The KITTI_LINES beside a table, if its rows are still those that were read from them."""
+    digest = (pq.read_schema(path).metadata or {}).get(LINES_KEY)
+    if digest is None:
+        return None
+    if not lines_path(path).exists():
+        problem = f"{lines_path(path).name} is not beside {path.name}"
+    elif digest != _digest(rows):
+        problem = f"{path.name} was changed after {lines_path(path).name} was written"
+    else:
+        return read_parquet(lines_path(path))
+    account.doubts.append(
+        f"{problem}, so KITTI's benchmarks score its clamped boxes, and not the lines as they were"
+        " written. Name the folder of KITTI results."
+    )
+    return None
+
+
+def _digest(rows: pd.DataFrame) -> bytes:
+    return str(pd.util.hash_pandas_object(conform(rows, DETECTIONS), index=False).sum()).encode()
 
 
 def write_predictions(
@@ -50,14 +68,14 @@ def write_predictions(
     listed = {name: np.asarray(boxes, int).tolist() for name, boxes in windows.items()}
     origin = msgspec.structs.replace(predictions.origin, frames=frames, windows=listed)
     table = pa.Table.from_pandas(predictions.rows, preserve_index=False)
-    table = table.replace_schema_metadata({METADATA_KEY: msgspec.json.encode(origin)})
+    metadata = {METADATA_KEY: msgspec.json.encode(origin)}
+    if predictions.as_written is not None:
+        metadata[LINES_KEY] = _digest(predictions.rows)
+        predictions.as_written.to_parquet(lines_path(path), index=False)
+    table = table.replace_schema_metadata(metadata)
     pq.write_table(table, path, use_dictionary=["frame_name", "cls_name", "roi", "track_id"])
     if predictions.world is not None:
         predictions.world.to_parquet(world_path(path))
-    if predictions.as_written is None:
-        lines_path(path).unlink(missing_ok=True)  # an earlier run's would pass for these
-    else:
-        predictions.as_written.to_parquet(lines_path(path), index=False)
 
 
 class _Versioned(msgspec.Struct):
