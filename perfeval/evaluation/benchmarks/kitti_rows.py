@@ -35,8 +35,10 @@ def kitti_labels(entry: Entry) -> pd.DataFrame:
         cls_name=objects["cls_name"].mask(objects["ignored_region"], DONT_CARE),
         occluded=objects["difficulty"],
     )
-    # A table of the user's may have a column `truncated`, in any unit.
-    return _entered(_as_lines(objects.drop(columns="truncated", errors="ignore"), entry), entry)
+    if dataset.family not in ("kitti", "kitti_tracking"):  # a converted data set keeps its family
+        # A column of the user's with that name may have any unit.
+        objects = _with_people(objects.drop(columns="truncated", errors="ignore"), entry)
+    return _entered(_as_lines(objects, entry), entry)
 
 
 def kitti_results(entry: Entry) -> pd.DataFrame:
@@ -44,8 +46,8 @@ def kitti_results(entry: Entry) -> pd.DataFrame:
     predictions = entry.predictions
     if predictions.as_written is not None:
         return _entered(predictions.as_written, entry)
-    rows = predictions.rows
-    return _entered(_as_lines(rows[serving(rows, _widest_roi(entry))], entry), entry)
+    rows = predictions.rows[serving(predictions.rows, _widest_roi(entry))]
+    return _entered(_as_lines(_with_people(rows, entry), entry), entry)
 
 
 def saw_only_a_window(entry: Entry) -> bool:
@@ -68,6 +70,13 @@ def _widest_roi(entry: Entry) -> str | None:
         if name in made_for
     }
     return max(areas_px, key=lambda name: areas_px[name], default=None)
+
+
+def _with_people(rows: pd.DataFrame, entry: Entry) -> pd.DataFrame:
+    """Outside KITTI's files a `Person` need not sit, unless the taxonomy says so."""
+    if entry.taxonomy.target(SITTING_IN_TRACKS) == "Person_sitting":
+        return rows
+    return rows.assign(cls_name=rows["cls_name"].replace(SITTING_IN_TRACKS, "Pedestrian"))
 
 
 def _as_lines(rows: pd.DataFrame, entry: Entry) -> pd.DataFrame:
