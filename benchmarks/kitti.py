@@ -76,7 +76,8 @@ def hotcoco_seconds(entry: Entry) -> float:
 
 
 def measure(folder: Path, name: str, devkits: dict[str, object]) -> dict[str, object]:
-    words = f"root={folder}/kitti-full", "data.tags=scenes.csv", f"predictions={folder}/{name}"
+    root = folder / "kitti-full"
+    words = f"root={root}", f"data.tags={root}/scenes.csv", f"predictions={folder}/{name}"
     entry = entry_of(prepare(configured("data=kitti", *words)))
     scene_count = entry.dataset.frames["scene"].nunique()
     resamples = Resamples.of_scenes(scene_count, entry.config.bootstrap.resamples)
