@@ -1,19 +1,14 @@
 """The counts of one sequence: CLEAR and identity from motmetrics, HOTA as TrackEval defines it."""
 
-from dataclasses import dataclass
-
 import motmetrics
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
-from perfeval.core.geometry import Floats, Ints
+from perfeval.core.geometry import Ints
 from perfeval.core.geometry.windows import iou_matrix
 from perfeval.core.tables import BOX_2D, floats, frame_starts
+from perfeval.evaluation.tracking.hota import HOTA_ASSOCIATION, HOTA_HITS, Step, hota_counts
 
-HOTA_THRESHOLDS = np.arange(0.05, 0.99, 0.05)
-HOTA_HITS = [f"hota_hits_{n}" for n in range(len(HOTA_THRESHOLDS))]
-HOTA_ASSOCIATION = [f"hota_association_{n}" for n in range(len(HOTA_THRESHOLDS))]
 REPORTED_COUNTS = [
     "num_switches",
     "num_fragmentations",
@@ -32,16 +27,6 @@ EVENT_COLUMNS = [
     "track_id",
     "before_track_id",
 ]
-EPSILON = np.finfo(float).eps
-
-
-@dataclass(frozen=True)
-class Step:
-    """One frame: who is in it, and how much each label overlaps each track."""
-
-    objects: Ints
-    tracks: Ints
-    iou: Floats
 
 
 def score_sequence(
@@ -75,7 +60,7 @@ def score_sequence(
     counts = {key: float(found[key]) for key in asked} | {
         "iou_sum": float((1 - matches["D"]).sum())
     }
-    counts |= _hota_counts(steps, len(object_names), len(track_names))
+    counts |= hota_counts(steps, len(object_names), len(track_names))
     rows = [
         (
             event,
@@ -112,30 +97,3 @@ def _breaks(events: pd.DataFrame) -> list[tuple[str, int, int, int, int, int]]:
         lost.discard(labelled)
         last_match[labelled] = frame, int(track)
     return breaks
-
-
-def _hota_counts(steps: list[Step], object_count: int, track_count: int) -> dict[str, float]:
-    """Luiten et al., 2021. Matches are chosen by overlap times how well two ids align overall."""
-    together = np.zeros((object_count, track_count))
-    lengths = np.zeros_like(together)  # frames of the object plus frames of the track
-    for step in steps:
-        rivals = step.iou.sum(axis=0) + step.iou.sum(axis=1, keepdims=True) - step.iou
-        together[np.ix_(step.objects, step.tracks)] += step.iou / np.maximum(rivals, EPSILON)
-        lengths[step.objects] += 1
-        lengths[:, step.tracks] += 1
-    alignment = together / np.maximum(lengths - together, EPSILON)
-
-    pairs, ious = [], []
-    for step in steps:
-        merit = alignment[np.ix_(step.objects, step.tracks)] * step.iou
-        rows, columns = linear_sum_assignment(merit, maximize=True)
-        pairs.append(step.objects[rows] * track_count + step.tracks[columns])
-        ious.append(step.iou[rows, columns])
-    counts, pair, iou = {}, np.concatenate(pairs), np.concatenate(ious)
-    for threshold, hits_key, association_key in zip(
-        HOTA_THRESHOLDS, HOTA_HITS, HOTA_ASSOCIATION, strict=True
-    ):
-        distinct, hits = np.unique(pair[iou >= threshold - EPSILON], return_counts=True)
-        counts[hits_key] = float(hits.sum())
-        counts[association_key] = float((hits * hits / (lengths.ravel()[distinct] - hits)).sum())
-    return counts

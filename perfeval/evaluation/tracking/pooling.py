@@ -10,7 +10,8 @@ from perfeval.evaluation.metric import Level
 from perfeval.evaluation.resampling import Draws, Resamples, ratio
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.support import SceneSupport
-from perfeval.evaluation.tracking.counts import COUNTS, HOTA_ASSOCIATION, HOTA_HITS, REPORTED_COUNTS
+from perfeval.evaluation.tracking.counts import COUNTS, REPORTED_COUNTS
+from perfeval.evaluation.tracking.hota import hota
 
 COUNTS_FILE = "scene_counts.parquet"
 LEVELS = {OVERALL: Level.OVERALL, "class": Level.CLASS}
@@ -20,16 +21,11 @@ def tracking_figures(sums: dict[str, Draws]) -> dict[str, Draws]:
     objects, boxes = sums["num_objects"], sums["num_objects"] + sums["num_predictions"]
     boxes = np.where(objects > 0, boxes, 0)  # without labels there is nothing to score
     errors = sums["num_misses"] + sums["num_false_positives"] + sums["num_switches"]
-    # Detection accuracy times association accuracy; their count of hits cancels.
-    products = [
-        ratio(sums[both], boxes - sums[hits])
-        for hits, both in zip(HOTA_HITS, HOTA_ASSOCIATION, strict=True)
-    ]
     return {
         "mota": 1 - ratio(errors, objects),
         "motp": ratio(sums["iou_sum"], objects - sums["num_misses"]),
         "idf1": ratio(2 * sums["idtp"], boxes),
-        "hota": np.sqrt(products).mean(axis=0),
+        "hota": hota(sums, boxes),
         **{key: sums[key] for key in REPORTED_COUNTS},
     }
 
