@@ -31,11 +31,11 @@ from perfeval.evaluation.benchmarks.kitti_rows import (
     saw_only_a_window,
 )
 from perfeval.evaluation.benchmarks.kitti_tracking_counts import COUNTS, sequence_counts
+from perfeval.evaluation.hota import HOTA_ASSOCIATION, HOTA_HITS, hota
 from perfeval.evaluation.metric import HIGHER, LOWER, Metric, Unit, benchmark_metric
 from perfeval.evaluation.resampling import Draws, Resamples, ratio
 from perfeval.evaluation.scenes import scene_ids
 from perfeval.evaluation.support import SceneSupport
-from perfeval.evaluation.tracking.hota import HOTA_ASSOCIATION, HOTA_HITS, hota
 
 KEY = "kitti_tracking"
 NEIGHBOURS = {"Car": "Van", "Pedestrian": SITTING_IN_TRACKS}  # of each class that is scored

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.windows import area_px, iou_matrix
 from perfeval.core.tables import BOX_2D, floats, ints
-from perfeval.evaluation.tracking.hota import (
+from perfeval.evaluation.hota import (
     EPSILON,
     HOTA_ASSOCIATION,
     HOTA_HITS,

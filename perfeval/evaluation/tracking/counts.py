@@ -7,7 +7,7 @@ import pandas as pd
 from perfeval.core.geometry import Ints
 from perfeval.core.geometry.windows import iou_matrix
 from perfeval.core.tables import BOX_2D, floats, frame_starts
-from perfeval.evaluation.tracking.hota import HOTA_ASSOCIATION, HOTA_HITS, Step, hota_counts
+from perfeval.evaluation.hota import HOTA_ASSOCIATION, HOTA_HITS, Step, hota_counts
 
 REPORTED_COUNTS = [
     "num_switches",

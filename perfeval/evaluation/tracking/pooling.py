@@ -5,13 +5,13 @@ import pandas as pd
 
 from perfeval.core.dataset import condition_masks
 from perfeval.core.tables import floats, positions
+from perfeval.evaluation.hota import hota
 from perfeval.evaluation.measures import OVERALL, Measure
 from perfeval.evaluation.metric import Level
 from perfeval.evaluation.resampling import Draws, Resamples, ratio
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.support import SceneSupport
 from perfeval.evaluation.tracking.counts import COUNTS, REPORTED_COUNTS
-from perfeval.evaluation.tracking.hota import hota
 
 COUNTS_FILE = "scene_counts.parquet"
 LEVELS = {OVERALL: Level.OVERALL, "class": Level.CLASS}
