@@ -7,6 +7,7 @@ import pandas as pd
 from perfeval.core.account import Account
 from perfeval.core.dataset import FRAME_KEYS
 from perfeval.core.errors import EmptySplitError, InputError, listing
+from perfeval.core.nuscenes_splits import official_scenes
 from perfeval.core.tables import (
     CONDITION_FLAGS,
     EGO_POSITION,
@@ -27,10 +28,8 @@ def _split_scenes(folder: Path, split: str) -> list[str]:
     custom = decode_json(read_text(path), dict[str, list[str]], path) if path.exists() else {}
     if split in custom:
         return custom[split]
-    from nuscenes.utils.splits import create_splits_scenes
-
     name = f"mini_{split}" if folder.name.endswith("mini") else split
-    return list(create_splits_scenes().get(name, []))
+    return official_scenes(name)
 
 
 def chosen_frames(
