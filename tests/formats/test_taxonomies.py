@@ -9,9 +9,9 @@ import yaml
 from perfeval import InputError, analyze
 from perfeval.api import configured
 from perfeval.core.taxonomy import ClassTraits, Taxonomy
+from perfeval.evaluation.benchmarks.nuscenes_boxes import official_taxonomy
 from perfeval.formats.loading import load_dataset
 from perfeval.formats.taxonomies import load_taxonomy, save_taxonomy, taxonomy_of_names
-from perfeval.pipeline.nuscenes_scores import official_taxonomy
 from tests.support import car, flat, overall, score
 
 
@@ -113,7 +113,8 @@ def test_the_official_classes_are_reached_through_the_users_but_not_merged_by_th
     )
     wanted = {"Auto": "car", "walker": "pedestrian", "truck": "truck", "bicycle": "bicycle"}
     wanted |= {"vehicle.emergency.police": None, "two_wheeler": None}
-    assert {name: official_taxonomy(mine).target(name) for name in wanted} == wanted
+    official = official_taxonomy(mine, load_taxonomy)
+    assert {name: official.target(name) for name in wanted} == wanted
 
 
 def test_the_nuscenes_scores_go_by_the_users_taxonomy(mini):

@@ -36,6 +36,7 @@ class _Box(msgspec.Struct, gc=False):
     size: Vector
     rotation: Quaternion
     velocity: list[float | None] = []
+    num_pts: float | None = None
     detection_name: str | None = None
     detection_score: float | None = None
     attribute_name: str | None = None
@@ -107,6 +108,7 @@ def _table(submission: Submission, tokens: list[str], path: Path) -> pd.DataFram
         "confidence": [
             b.tracking_score if b.detection_score is None else b.detection_score for b in boxes
         ],
+        "num_points": np.array([box.num_pts for box in boxes], float),
         "attribute": [box.attribute_name or None for box in boxes],
         "track_id": [None if box.tracking_id is None else str(box.tracking_id) for box in boxes],
         **geometry_columns(*geometry),
