@@ -97,7 +97,7 @@ def official_figures(region: Region, resamples: Resamples) -> Figures:
         scored = [n for n, name in enumerate(CLASSES) if key not in UNSCORED_ERRORS.get(name, ())]
         mean = errors[scored, kind].mean(axis=0)
         credit += np.maximum(1 - mean, 0)
-        # NDS gives no credit for what a model does not predict, and the error itself is unknown.
+        # The error of what a model does not predict is unknown, though NDS has the devkit's.
         needed = NEEDED_FOR_ERROR.get(key)
         is_known = not needed or region.predictions[needed].to_numpy()[region.chosen].any()
         assert region.errors is not None

@@ -126,5 +126,10 @@ def _in_split(
 
 def ego_positions(keyframes: pd.DataFrame) -> pd.DataFrame:
     """By sample. Official ranges are measured from the car at the time of the lidar sweep."""
+    return sample_keyframes(keyframes)[EGO_POSITION]
+
+
+def sample_keyframes(keyframes: pd.DataFrame) -> pd.DataFrame:
+    """By sample, the keyframe that stands for it: the lidar's, if there is one."""
     lidar_first = keyframes.sort_values("camera", key=lambda name: name != "LIDAR_TOP")
-    return lidar_first.drop_duplicates("sample_token").set_index("sample_token")[EGO_POSITION]
+    return lidar_first.drop_duplicates("sample_token").set_index("sample_token")

@@ -17,7 +17,7 @@ from perfeval.core.tables import (
     positions,
 )
 from perfeval.core.world_boxes import into_cameras
-from perfeval.formats.nuscenes.frames import chosen_frames, ego_positions
+from perfeval.formats.nuscenes.frames import chosen_frames, ego_positions, sample_keyframes
 from perfeval.formats.nuscenes.index import build_index
 from perfeval.formats.nuscenes.tables import TABLES
 from perfeval.formats.taxonomies import load_taxonomy
@@ -119,4 +119,5 @@ def _boxes_of(
 
 
 def _world_labels(keyframes: pd.DataFrame, boxes: pd.DataFrame) -> WorldLabels:
-    return WorldLabels(boxes, ego_positions(keyframes).set_axis(["x", "y", "z"], axis=1))
+    car = ego_positions(keyframes).set_axis(["x", "y", "z"], axis=1)
+    return WorldLabels(boxes, car.assign(time_s=sample_keyframes(keyframes)["time_s"]))
