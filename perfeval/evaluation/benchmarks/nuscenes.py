@@ -94,9 +94,9 @@ def _regions(tables: Tables) -> dict[str, Region]:
 
 
 def _lacking(region: Region) -> list[Message]:
-    cls_ids = region.labels["cls_id"], region.predictions["cls_id"][region.chosen]
+    cls_ids = region.labels["cls_id"], region.predictions["cls_id"].to_numpy()[region.chosen]
     labelled, predicted = (
-        pd.DataFrame({"cls_name": [CLASSES[n] for n in side.unique()]}) for side in cls_ids
+        pd.DataFrame({"cls_name": [CLASSES[n] for n in pd.unique(side)]}) for side in cls_ids
     )
     return class_caveats(labelled, predicted, CLASSES)
 

@@ -100,6 +100,7 @@ def world_boxes(entry: Entry, classes: Collection[str] = CLASSES) -> WorldBoxes:
     if not (allowed := _within_the_cap(predictions)).all():
         predictions = predictions[allowed].reset_index(drop=True)
     racks = world.boxes[world.boxes["cls_name"] == BICYCLE_RACK]
+    racks = racks.assign(sample_id=positions(racks["sample_token"], samples["sample_token"]))
     return WorldBoxes(placed(world.boxes)[0], predictions, racks, unknown, int((~allowed).sum()))
 
 
@@ -109,11 +110,9 @@ def passes_filters(boxes: pd.DataFrame, racks: pd.DataFrame) -> Mask:
     kept: Mask = (floats(boxes, "range_m") < limit_m) & (floats(boxes, "num_points") != 0)
     is_cycle = np.isin(CLASSES, RACKED_CLASSES)[ints(boxes, "cls_id")]
     rows = np.flatnonzero(kept & is_cycle)
-    cycles = boxes[["sample_token", *CENTER]].take(rows).assign(row=rows)
+    cycles = boxes[["sample_id", *CENTER]].take(rows).assign(row=rows)
     pairs = cycles.merge(
-        racks[["sample_token", *CENTER, *SIZE, *ROTATION]],
-        on="sample_token",
-        suffixes=("_cycle", ""),
+        racks[["sample_id", *CENTER, *SIZE, *ROTATION]], on="sample_id", suffixes=("_cycle", "")
     )
     if len(pairs):
         offset_m = floats(pairs, [f"{axis}_cycle" for axis in CENTER]) - floats(pairs, CENTER)
@@ -124,16 +123,22 @@ def passes_filters(boxes: pd.DataFrame, racks: pd.DataFrame) -> Mask:
 
 def in_view(boxes: pd.DataFrame, frames: pd.DataFrame) -> Mask:
     """Whether the centre lies between the left and right edge of one of its sample's images."""
-    frames = frames.sort_values("sample_token")
     tokens = frames["sample_token"].drop_duplicates()
-    starts = np.append(positions(tokens, frames["sample_token"]), len(frames))
+    return in_view_of_sample(boxes, positions(boxes["sample_token"], tokens), frames)
+
+
+def in_view_of_sample(boxes: pd.DataFrame, sample_ids: Ints, frames: pd.DataFrame) -> Mask:
+    """The same, where each box's `sample_id` among these frames is known."""
+    of_frame = pd.factorize(frames["sample_token"])[0]
+    frames = frames.take(np.argsort(of_frame))
+    starts = np.append(0, np.bincount(of_frame).cumsum())
     cameras = cameras_of(frames)
     left, right = cameras.side_slopes(image_windows(frames)).T
     ones, zeros = np.ones(len(frames)), np.zeros(len(frames))
     inward = [np.column_stack(side) for side in ((ones, zeros, -left), (-ones, zeros, right))]
     seen: Mask = _between_planes(
         np.ascontiguousarray(floats(boxes, CENTER).T),
-        positions(boxes["sample_token"], tokens),
+        np.array(sample_ids),
         starts,
         np.stack([cameras.position_m, *map(cameras.turned_into_world, inward)], axis=1).copy(),
     )

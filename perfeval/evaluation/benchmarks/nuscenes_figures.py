@@ -51,12 +51,13 @@ class Region:
     def draws(self, resamples: Resamples) -> tuple[Floats, Floats]:
         """APs as (classes, distances, draws), and errors as (classes, ERRORS, draws)."""
         weights = np.ascontiguousarray(resamples.weights)
+        chosen = np.flatnonzero(self.chosen)
         cls_ids, scenes, confidence, hits = (
-            self.predictions[name].to_numpy()[self.chosen]
+            self.predictions[name].to_numpy()[chosen]
             for name in ("cls_id", "scene_id", "confidence", self.hits)
         )
-        scenes, matched = scenes.astype(np.int64), (hits >> ERROR_DISTANCE & 1).astype(bool)
-        starts = np.searchsorted(cls_ids, np.arange(len(CLASSES) + 1))
+        scenes, matched = scenes.astype(np.int64), hits & 1 << ERROR_DISTANCE > 0
+        starts = np.searchsorted(cls_ids, np.arange(len(CLASSES) + 1, dtype=cls_ids.dtype))
         match_starts = np.searchsorted(np.flatnonzero(matched), starts)
         errors = None if self.errors is None else floats(self.errors, ERRORS).copy(order="C")
         label_counts = self.label_counts(resamples)
@@ -86,9 +87,8 @@ def official_figures(region: Region, resamples: Resamples) -> Figures:
     """The devkit's means run over all ten classes. One without labels has AP 0 and errors of 1."""
     aps, errors = region.draws(resamples)
     of_labels, of_class = _supports(region.labels)
-    matches = region.predictions[["scene_id", "cls_id"]][
-        (region.predictions[region.hits].to_numpy() >> ERROR_DISTANCE & 1).astype(bool)
-    ]
+    found = np.flatnonzero(region.predictions[region.hits].to_numpy() & 1 << ERROR_DISTANCE)
+    matches = region.predictions[["scene_id", "cls_id"]].take(found)
     mean_ap = aps.mean(axis=1).mean(axis=0)
     means: Figures = {}
     by_class: Figures = {}
@@ -99,7 +99,7 @@ def official_figures(region: Region, resamples: Resamples) -> Figures:
         credit += np.maximum(1 - mean, 0)
         # The error of what a model does not predict is unknown, though NDS has the devkit's.
         needed = NEEDED_FOR_ERROR.get(key)
-        is_known = not needed or region.predictions[needed].to_numpy()[region.chosen].any()
+        is_known = not needed or (region.predictions[needed].to_numpy() & region.chosen).any()
         assert region.errors is not None
         has_error = region.errors[key].notna().to_numpy() & np.isin(matches["cls_id"], scored)
         of_matches, of_class_matches = _supports(matches[has_error])
@@ -159,5 +159,7 @@ def _label_total(region: Region, resamples: Resamples, metric: Metric) -> Figure
 def _supports(rows: pd.DataFrame) -> tuple[SceneSupport, list[SceneSupport]]:
     """Of a mean over classes, and of each class."""
     scenes, cls_ids = ints(rows, "scene_id"), ints(rows, "cls_id")
-    by_class = [SceneSupport.of_rows(scenes[cls_ids == n]) for n in range(len(CLASSES))]
+    scene_count = scenes.max(initial=0) + 1
+    sizes = np.bincount(cls_ids * scene_count + scenes, minlength=len(CLASSES) * scene_count)
+    by_class = [SceneSupport.of_sizes(of_class) for of_class in sizes.reshape(len(CLASSES), -1)]
     return SceneSupport.of_class_mean(scenes, cls_ids), by_class

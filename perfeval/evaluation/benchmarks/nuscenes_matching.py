@@ -5,19 +5,22 @@ are matched three times, as each set of boxes has matches of its own: all around
 within each range band. A `*_hits` column has a bit for each of DISTANCES_M.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 from numba import njit
 from numpy.typing import NDArray
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.core.tables import SIZE, floats, ints, positions
+from perfeval.core.mapping import rank_order
+from perfeval.core.tables import SIZE, floats, ints, positions, take_rows
 from perfeval.core.world_boxes import ROTATION, VELOCITY
 from perfeval.evaluation.benchmark import Tables
 from perfeval.evaluation.benchmarks.nuscenes_boxes import (
     CLASSES,
     WorldBoxes,
-    in_view,
+    in_view_of_sample,
     passes_filters,
 )
 
@@ -25,6 +28,8 @@ DISTANCES_M = (0.5, 1.0, 2.0, 4.0)
 ERROR_DISTANCE = DISTANCES_M.index(2.0)  # the matches whose errors count
 ERRORS = ["trans_err", "scale_err", "orient_err", "vel_err", "attr_err"]
 OUT_OF_VIEW = -1  # as a `band_id`
+COMPARED = ["cls_id", "x", "y", *SIZE, *ROTATION, *VELOCITY, "attribute"]
+Zones = NDArray[np.int16]
 Bits = NDArray[np.uint8]
 
 
@@ -36,36 +41,30 @@ def match_tables(
         _counted(side, boxes.racks, frames, band_edges_m)
         for side in (boxes.labels, boxes.predictions)
     )
-    labels = labels.sort_values("group", kind="stable")
-    # Of equal scores, the devkit takes the later box first.
-    rising = np.argsort(floats(predictions, "confidence"), kind="stable")
-    order = rising[::-1][np.argsort(predictions["cls_id"].to_numpy()[rising[::-1]], kind="stable")]
-    predictions = predictions.take(order).reset_index(drop=True)
+    labels = labels.sort_values("group", kind="stable", ignore_index=True)
+    predictions = take_rows(predictions, _rank_order(predictions))
 
     group_count = frames["sample_token"].nunique() * len(CLASSES)
     starts = np.searchsorted(ints(labels, "group"), np.arange(group_count + 1))
     groups = ints(predictions, "group").copy()
     centers_m = [np.ascontiguousarray(floats(side, ["x", "y"]).T) for side in (labels, predictions)]
-    bands = [ints(side, "band_id").copy() for side in (labels, predictions)]
-    zones = {"band": bands, "view": [np.minimum(band, 0) for band in bands]}
+    bands = [side["band_id"].to_numpy(copy=True) for side in (labels, predictions)]
+    zones = {"view": [np.minimum(band, 0) for band in bands], "band": bands}
     if full_circle:
-        zones["circle"] = [np.zeros_like(band) for band in bands]
+        zones = {"circle": [np.zeros_like(band) for band in bands], **zones}
+    with ThreadPoolExecutor(2) as pool:
+        matches = list(pool.map(lambda of: _match(starts, groups, *centers_m, *of), zones.values()))
 
-    tables, stored = {}, ["scene_id", "cls_id", "band_id"]
-    for name, (label_zones, prediction_zones) in zones.items():
-        hits, partners = _match(starts, groups, *centers_m, label_zones, prediction_zones)
+    tables = {"labels": labels[["scene_id", "cls_id", "band_id"]]}
+    for name, (hits, partners) in zip(zones, matches, strict=True):
         predictions[f"{name}_hits"] = hits
         if name != "band":
-            found = predictions[partners >= 0]
-            errors = _errors(
-                boxes.labels.take(ints(labels, "row")[partners[partners >= 0]]),
-                boxes.predictions.take(ints(found, "row")),
+            found = np.flatnonzero(partners >= 0)
+            tables[f"{name}_errors"] = _errors(
+                take_rows(boxes.labels[COMPARED], ints(labels, "row")[partners[found]]),
+                take_rows(boxes.predictions[COMPARED], ints(predictions, "row")[found]),
             )
-            tables[f"{name}_errors"] = pd.DataFrame(errors)
-    return tables | {
-        "labels": labels[stored].reset_index(drop=True),
-        "predictions": predictions.drop(columns=["row", "group", "x", "y"]),
-    }
+    return tables | {"predictions": predictions.drop(columns=["row", "group", "x", "y"])}
 
 
 def _counted(
@@ -73,19 +72,34 @@ def _counted(
 ) -> pd.DataFrame:
     """The few columns that matching needs, of the boxes that pass the filters."""
     rows = np.flatnonzero(passes_filters(boxes, racks))
-    cls_id = ints(boxes, "cls_id")[rows]
-    band_id = np.searchsorted(band_edges_m, floats(boxes, "range_m")[rows], side="right")
+    cls_id, sample_id = ints(boxes, "cls_id")[rows], ints(boxes, "sample_id")
+    band_id = np.zeros(len(boxes), np.int16)
+    for edge_m in band_edges_m:
+        band_id += floats(boxes, "range_m") >= edge_m
+    band_id[~in_view_of_sample(boxes, sample_id, frames)] = OUT_OF_VIEW
     columns = {
         "row": rows,
-        "group": ints(boxes, "sample_id")[rows] * len(CLASSES) + cls_id,
-        "scene_id": ints(boxes, "scene_id")[rows].astype(np.int32),
+        "group": sample_id[rows] * len(CLASSES) + cls_id,
+        "scene_id": ints(boxes, "scene_id").astype(np.int32)[rows],
         "cls_id": cls_id.astype(np.int8),
-        "band_id": np.where(in_view(boxes, frames)[rows], band_id, OUT_OF_VIEW).astype(np.int16),
+        "band_id": band_id[rows],
         **{name: floats(boxes, name)[rows] for name in ("x", "y", "confidence")},
-        "has_velocity": ~np.isnan(floats(boxes, "vx")[rows]),
+        "has_velocity": ~np.isnan(floats(boxes, "vx"))[rows],
         "has_attribute": boxes["attribute"].notna().to_numpy()[rows],
     }
     return pd.DataFrame(columns, copy=False)
+
+
+def _rank_order(predictions: pd.DataFrame) -> Ints:
+    """By class and falling confidence. Of equal scores, the devkit takes the later box first."""
+    cls_ids, confidence = predictions["cls_id"].to_numpy(), floats(predictions, "confidence")
+
+    def of_class(cls_id: int) -> Ints:
+        rows = np.flatnonzero(cls_ids == cls_id)
+        return rows[rank_order(confidence[rows], [-rows])]
+
+    with ThreadPoolExecutor(2) as pool:
+        return np.concatenate(list(pool.map(of_class, range(len(CLASSES)))))
 
 
 @njit(cache=True, nogil=True)
@@ -94,8 +108,8 @@ def _match(
     groups: Ints,
     labels_m: Floats,
     predictions_m: Floats,
-    label_zones: Ints,
-    prediction_zones: Ints,
+    label_zones: Zones,
+    prediction_zones: Zones,
 ) -> tuple[Bits, Ints]:
     """Each prediction in turn takes the nearest free label of its sample, class and zone.
 
@@ -127,7 +141,7 @@ def _match(
     return hits, partners
 
 
-def _errors(labels: pd.DataFrame, predictions: pd.DataFrame) -> dict[str, Floats]:
+def _errors(labels: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     """Of pairs. NaN where either lacks a velocity, or the label an attribute."""
 
     def gap(columns: list[str]) -> Floats:
@@ -142,13 +156,14 @@ def _errors(labels: pd.DataFrame, predictions: pd.DataFrame) -> dict[str, Floats
     attributes = labels["attribute"].dropna().unique()
     wanted, given = (positions(side["attribute"], attributes) for side in (labels, predictions))
     differs: Mask = wanted != given
-    return {
+    errors = {
         "trans_err": gap(["x", "y"]),
         "scale_err": 1 - shared_m3 / (sum(size.prod(axis=1) for size in sizes_m) - shared_m3),
         "orient_err": np.abs((turn_rad + period_rad / 2) % period_rad - period_rad / 2),
         "vel_err": gap(VELOCITY),
         "attr_err": np.where(wanted >= 0, differs, np.nan),
     }
+    return pd.DataFrame(errors)
 
 
 def _heading_rad(boxes: pd.DataFrame) -> Floats:
