@@ -63,8 +63,6 @@ def scored_tracks(entry: Entry) -> Tracks:
     )
     caveats += _left_out(boxes["track_id"].isna().sum(), "have no track id")
     samples = _samples_in_time(entry)
-    if entry.dataset.world and "time_s" not in entry.dataset.world().ego_positions:
-        caveats.append(Message("gaps are filled by the camera's clock"))
     labels, boxes = _numbered(labels, samples), _numbered(boxes.dropna(subset="track_id"), samples)
     ranked = boxes.sort_values("confidence", ascending=False, kind="stable")
     repeats = ranked.index[ranked.duplicated(["sample", "cls_id", "track"])]
@@ -124,8 +122,7 @@ def _samples_in_time(entry: Entry) -> pd.DataFrame:
     """By scene and time, indexed by `sample_id`. The devkit's time is that of the lidar."""
     assert entry.dataset.world is not None, "`lacks_tracks` tells"
     samples, ego = samples_of(entry.dataset.frames), entry.dataset.world().ego_positions
-    if "time_s" in ego:
-        samples["time_s"] = floats(ego.loc[samples["sample_token"]], "time_s")
+    samples["time_s"] = floats(ego.loc[samples["sample_token"]], "time_s")
     return samples.sort_values(["scene_id", "time_s"])
 
 
