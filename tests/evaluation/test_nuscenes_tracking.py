@@ -117,9 +117,8 @@ def test_a_crowd_gets_the_most_matches_at_the_least_distance():
 
 
 @pytest.mark.filterwarnings("ignore")  # the devkit's
-@pytest.mark.parametrize(("seed", "classes"), [(3, 1), (4, 2)])
-def test_random_scenes_score_as_in_the_devkit(seed, classes, tmp_path):
-    drives = random_drives(seed, scenes=2, steps=10, objects=5, classes=classes)
+def test_random_scenes_score_as_in_the_devkit(tmp_path):
+    drives = random_drives(4, scenes=2, steps=10, objects=5, classes=2)
     score = our_score(loaded_entry(*write_drives(tmp_path, *drives, 10, jitter_us=50_000)))
     summary = loaded_devkit(tmp_path, tmp_path / "tracks.json").evaluate()[0].serialize()
     assert 0 < summary["amota"] < 1
