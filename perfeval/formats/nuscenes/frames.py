@@ -7,6 +7,7 @@ import pandas as pd
 from perfeval.core.account import Account
 from perfeval.core.dataset import FRAME_KEYS
 from perfeval.core.errors import EmptySplitError, InputError, listing
+from perfeval.core.nuscenes_splits import official_scenes
 from perfeval.core.tables import (
     CONDITION_FLAGS,
     EGO_POSITION,
@@ -27,10 +28,8 @@ def _split_scenes(folder: Path, split: str) -> list[str]:
     custom = decode_json(read_text(path), dict[str, list[str]], path) if path.exists() else {}
     if split in custom:
         return custom[split]
-    from nuscenes.utils.splits import create_splits_scenes
-
     name = f"mini_{split}" if folder.name.endswith("mini") else split
-    return list(create_splits_scenes().get(name, []))
+    return official_scenes(name)
 
 
 def chosen_frames(
@@ -127,5 +126,10 @@ def _in_split(
 
 def ego_positions(keyframes: pd.DataFrame) -> pd.DataFrame:
     """By sample. Official ranges are measured from the car at the time of the lidar sweep."""
+    return sample_keyframes(keyframes)[EGO_POSITION]
+
+
+def sample_keyframes(keyframes: pd.DataFrame) -> pd.DataFrame:
+    """By sample, the keyframe that stands for it: the lidar's, if there is one."""
     lidar_first = keyframes.sort_values("camera", key=lambda name: name != "LIDAR_TOP")
-    return lidar_first.drop_duplicates("sample_token").set_index("sample_token")[EGO_POSITION]
+    return lidar_first.drop_duplicates("sample_token").set_index("sample_token")
