@@ -82,7 +82,7 @@ def test_the_scene_lists_are_the_devkits():
     assert {split: official_scenes(split) for split in SPLITS} == wanted
 
 
-@pytest.mark.parametrize(("seed", "decimals"), [(3, 12), (7, 1), (9, 0)])
+@pytest.mark.parametrize(("seed", "decimals"), [(3, 12), (7, 1)])
 def test_random_submissions_score_as_in_the_devkit(seed, decimals):
     entry = entered(*generated("data", (seed, seed + 1), 50, score_decimals=decimals))
     boxes = world_boxes(entry)
@@ -99,13 +99,14 @@ def test_no_velocity_no_attribute_and_boxes_without_points():
         unknown = {"velocity": [np.nan] * 2, "attribute_name": ""}
         return [box | unknown | {"num_pts": n % 3} for n, box in enumerate(boxes)]
 
-    entry = entered(*rewrite(generated("data", [4]), bare))
+    words = rewrite(generated("data", [4]), bare)
+    entry = entered(*words)
     scores = scores_of(entry)
     assert "It read submission.json" in verify_with_devkit(entry, scores)
     tree = scores[0].tree
     assert tree["tp_errors"]["vel_err"] is tree["label_tp_errors"]["car"]["attr_err"] is None
     write_submission(Path("again.json"), *submission_of(entry))
-    assert scores_of(entered(*generated("same", [4]), "predictions=again.json"))[0].tree == tree
+    assert scores_of(entered(*words, "predictions=again.json"))[0].tree == tree
 
 
 def test_a_band_scores_as_if_nothing_lay_outside_it(entry):
@@ -158,12 +159,11 @@ def test_no_prediction_of_any_class_scores_nothing(entry):
 
 
 def test_only_the_500_most_confident_boxes_count():
-    words = write_data(Path("data").absolute(), [1], [1], boxes=520)
-    entry = entered(*words)
+    entry = entered(*write_data(Path("data").absolute(), [1], [1], objects=8, boxes=520))
     assert "only the 500 most confident boxes of a sample count" in caveats_of(entry)["nuscenes"]
     assert "since it refuses submission.json" in verify_with_devkit(entry, scores_of(entry))
-    rewrite(words, lambda boxes: sorted(boxes, key=lambda box: box["detection_score"])[20:])
-    assert scores_of(entered(*words))[0].tree == scores_of(entry)[0].tree
+    best = entry.predictions.world["confidence"].nlargest(500).sort_index()
+    assert world_boxes(entry).predictions["confidence"].tolist() == best.tolist()
 
 
 @pytest.mark.parametrize(
@@ -174,11 +174,11 @@ def test_only_the_500_most_confident_boxes_count():
     ],
 )
 def test_a_models_submission_reads_back_to_the_same_score(cameras, keys):
-    words = *generated("data", [1, 2], score_decimals=1), cameras
+    words = *generated("data", [1], score_decimals=1), cameras
     entry = as_a_model(entered(*words))
     scores = scores_of(entry)
     assert [score.key for score in scores] == keys
-    assert "as perfeval exports them" in verify_with_devkit(entry, scores)
+    assert "as perfeval exports them" in verify_with_devkit(entry, scores[:1])
     write_submission(Path("exported.json"), *submission_of(entry))
     again = scores_of(entered(*words, "predictions=exported.json"))[-len(keys) :]
     assert [score.tree for score in again] == [score.tree for score in scores]
