@@ -14,6 +14,7 @@ from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.inference.interface import Detector
 from perfeval.io.paths import empty_folder
 from perfeval.pipeline.analysis import Analysis, analyse
+from perfeval.pipeline.devkit import verify_with_devkit
 from perfeval.pipeline.inputs import prepare
 
 
@@ -58,7 +59,10 @@ def analyze(*overrides: str, detector: Detector | None = None) -> Result:
     config = configured(*overrides)
     if config.detector:
         raise InputError("In Python, pass the object itself: analyze(..., detector=MyDetector()).")
-    return Result(analyse(prepare(config, detector, _fetch)))
+    analysis = analyse(prepare(config, detector, _fetch))
+    if config.verify:
+        verify_with_devkit(analysis.benchmarks.entry, analysis.benchmarks.scores)
+    return Result(analysis)
 
 
 def _fetch(uri: str) -> Path:

@@ -31,7 +31,7 @@ class WorldLabels:
     """What official nuScenes scoring needs: all labels around the car, in the world frame."""
 
     boxes: pd.DataFrame  # WORLD_BOXES
-    ego_positions: pd.DataFrame  # x, y, z at the lidar's time, indexed by sample_token
+    ego_positions: pd.DataFrame  # x, y, z at the lidar's time_s, indexed by sample_token
 
 
 @dataclass(frozen=True)

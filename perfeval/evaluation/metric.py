@@ -24,6 +24,7 @@ class Unit(Enum):
     METRES_PER_SECOND = "m/s", 2
     DEGREES = "°", 2
     RADIANS = "rad", 3
+    SECONDS = "s", 2
     MILLISECONDS = "ms", 1
 
     def __init__(self, symbol: str, decimals: int) -> None:
@@ -77,6 +78,7 @@ class Metric:
     swept: bool = False  # a sweep shows it beside the headline metrics
     part_of: str | None = None  # `compare` shows it under that headline metric
     has_interval: bool = True  # a count of labels says nothing of a model, and has none
+    decimals: int | None = None  # where its field prints others than its unit has
 
     @property
     def is_headline(self) -> bool:
@@ -94,6 +96,7 @@ def benchmark_metric(key: str, title: str, unit: Unit, direction: int, meaning: 
         spaces=(Space.BENCHMARK,),
         levels=Level.OVERALL,
         has_interval=direction != NEITHER,
+        decimals=3 if unit in (Unit.METRES, Unit.METRES_PER_SECOND) else None,
     )
 
 

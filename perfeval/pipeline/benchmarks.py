@@ -16,11 +16,15 @@ from perfeval.formats.taxonomies import load_taxonomy
 
 @dataclass(frozen=True)
 class BenchmarkScores:
-    level: float  # of the intervals
+    entry: Entry
     scores: list[Score] = field(default_factory=list)
     caveats: dict[str, list[Message]] = field(default_factory=dict)  # by a score's key
     tables: dict[str, Tables] = field(default_factory=dict)  # by a benchmark's name
     absent: list[Message] = field(default_factory=list)  # why one that fits the data has no score
+
+    @property
+    def level(self) -> float:
+        return self.entry.config.bootstrap.level
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -57,7 +61,7 @@ def benchmarks_of(settings: BenchmarkSettings, *, tracks: bool) -> list[Benchmar
 def benchmark_scores(
     entry: Entry, settings: BenchmarkSettings, resamples: Resamples, *, tracks: bool = False
 ) -> BenchmarkScores:
-    found = BenchmarkScores(entry.config.bootstrap.level)
+    found = BenchmarkScores(entry)
     for benchmark in benchmarks_of(settings, tracks=tracks):
         is_asked_for = benchmark.name in settings.benchmarks
         if not is_asked_for and not (settings.official and benchmark.is_for(entry.dataset)):

@@ -30,6 +30,8 @@ from perfeval.inference.models import Fetch, Model, model_of_ckpt, model_of_dete
 from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
 from perfeval.pipeline.benchmarks import benchmarks_of
+from perfeval.pipeline.devkit import require_devkit
+from perfeval.pipeline.exports import check_exports
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,13 @@ def prepare(
     config: AnalyzeConfig, detector: Detector | None = None, fetch: Fetch | None = None
 ) -> Prepared:
     benchmarks_of(config, tracks=isinstance(config, TrackConfig))
+    if config.verify:
+        require_devkit()
     models = open_models(config, detector, fetch)
     config, chosen, taxonomy, generated = labels_for(config, models)
     cards = [model.card for model in models.values()]
     check_slices(config, chosen, taxonomy)
+    check_exports(config, chosen)
     if models:
         checks.scene_leakage(cards, chosen, config.allow_leakage)
         for card in cards:

@@ -75,7 +75,7 @@ def tracking_benchmarks(tracking: Tracking, config: TrackConfig) -> BenchmarkSco
         tracks = tracking.scored.tracks
         rows = tracks.assign(
             frame_name=frames["frame_name"].array[ints(tracks, "sample_index")],
-            cls_name=np.array(inputs.taxonomy.names)[ints(tracks, "cls_id")],
+            cls_name=predictions.rows["cls_name"].array[ints(tracks, "detection_id")],
         )
         predictions = Predictions(conform(rows, DETECTIONS), predictions.origin)
     resamples = _resamples(frames, config)

@@ -15,6 +15,7 @@ from perfeval.evaluation.portrait import make_portrait
 from perfeval.evaluation.spaces import Space
 from perfeval.io.parquet import write_parquet
 from perfeval.pipeline.analysis import Analysis
+from perfeval.pipeline.exports import write_exports
 from perfeval.reporting.account_report import account_section
 from perfeval.reporting.analysis_tables import (
     ViewTables,
@@ -76,6 +77,7 @@ def write_analysis(
     checks = analysis.checks
     page = Page(inputs.title, facts(inputs, run_id), sections, checks, banner(checks))
     page.write(out / "report.html")
+    write_exports(analysis.benchmarks.entry, inputs.config, out, tracks=False)
 
 
 def _write_tables(view: ViewAnalysis, folder: Path) -> None:

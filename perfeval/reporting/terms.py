@@ -49,7 +49,7 @@ class Terms:
         if pd.isna(value):
             return BLANK
         if metric := self.metric(key):
-            decimals = metric.unit.decimals
+            decimals = metric.decimals or metric.unit.decimals
         elif key in WHOLE_NUMBERS:
             decimals = 0
         else:

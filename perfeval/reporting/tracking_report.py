@@ -15,6 +15,7 @@ from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE
 from perfeval.pipeline.analysis import describe
 from perfeval.pipeline.benchmarks import BenchmarkScores
+from perfeval.pipeline.exports import write_exports
 from perfeval.pipeline.tracking import Tracking, sequences
 from perfeval.reporting.account_report import account_section
 from perfeval.reporting.analysis_report import facts
@@ -132,6 +133,7 @@ def write_tracking(
     Page(
         f"Tracking: {inputs.title}", page_facts, sections, tracking.checks, banner(tracking.checks)
     ).write(out / "report.html")
+    write_exports(benchmarks.entry, config, out, tracks=True)
 
 
 def _named_events(tracking: Tracking) -> pd.DataFrame:

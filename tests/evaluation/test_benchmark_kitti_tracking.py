@@ -158,7 +158,7 @@ def test_caveats():
         "nothing is predicted for Car",
     ]
     other = replace(entry, dataset=replace(entry.dataset, family="table"))
-    assert caveats(other) == ["the data is not KITTI's"]
+    assert caveats(other) == ["the data is not KITTI"]
     table = replace(entry.predictions, as_written=None, rows=entry.predictions.rows.copy())
     table.rows.loc[0, "track_id"] = None
     assert caveats(replace(entry, predictions=table)) == ["boxes without a track id are left out"]

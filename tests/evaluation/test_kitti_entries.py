@@ -114,7 +114,7 @@ def test_other_data_is_scored_when_asked_for_and_says_so():
     assert summary["kitti"]["Car"]["3d"]["easy"]["ap11"] == pytest.approx(100 / 11)
     assert summary["kitti"]["Pedestrian"]["2d"]["easy"]["ap11"] == pytest.approx(100 / 11)
     caveats = summary["benchmarks"]["kitti"]["caveats"]
-    assert caveats[0] == "the data is not KITTI's"
+    assert caveats[0] == "the data is not KITTI"
     assert caveats[-1] == "the labels lack truncation, occlusion, some 3D boxes"
 
 

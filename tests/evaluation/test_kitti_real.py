@@ -53,7 +53,7 @@ def test_other_labels_or_frames_are_not_taken_for_val(kitti_val):
     dataset = whole.dataset
     fewer = dataset.keep_frames(dataset.frames["frame_name"] != "000001")
     for other, caveat in (
-        (replace(dataset, as_written=dataset.as_written[2:]), "the data is not KITTI's"),
+        (replace(dataset, as_written=dataset.as_written[2:]), "the data is not KITTI"),
         (fewer, "it is on 3,768 of the 3,769 frames of val"),
         (replace(fewer, split="all"), "these 3,768 frames are none of its usual splits (val)"),
     ):

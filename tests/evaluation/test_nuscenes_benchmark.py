@@ -220,7 +220,7 @@ def test_an_export_names_what_it_lacks(entry):
 def test_caveats_tell_the_data_the_split_and_the_cameras(entry):
     assert caveats_of(entry)["nuscenes_camera_view"][:2] == [
         "only boxes in the view of CAM_FRONT count",
-        "the data is not nuScenes's",
+        "the data is not nuScenes",
     ]
     boxes = world_boxes(entry)
 

@@ -10,6 +10,7 @@ from hydra.utils import instantiate
 from perfeval.core.errors import InputError, first_line
 from perfeval.core.messages import Message
 from perfeval.core.settings.commands import AnalyzeConfig
+from perfeval.core.settings.scoring import BenchmarkSettings
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.measures import Measure
@@ -18,6 +19,8 @@ from perfeval.evaluation.registry import benchmark_headlines, metrics_at
 from perfeval.inference.interface import Detector
 from perfeval.pipeline.analysis import Analysis, analyse
 from perfeval.pipeline.benchmarks import BenchmarkScores
+from perfeval.pipeline.devkit import verify_with_devkit
+from perfeval.pipeline.exports import KITTI_FOLDER
 from perfeval.pipeline.inputs import prepare
 from perfeval.reporting.analysis_report import Sections, write_analysis
 from perfeval.reporting.analysis_tables import by_space
@@ -95,8 +98,17 @@ def log_benchmarks(found: BenchmarkScores, run: Run) -> None:
             run.journal.tags[f"caveats.{score.key}"] = "; ".join(map(str, caveats))
         for table in score_tables(found, score)[:1]:
             print_table(table, table.title)
+    run.journal.local_only = [*run.journal.local_only, KITTI_FOLDER]  # thousands of files
     if found.scores:
         run.log_table("benchmarks", figures_table(found))
+
+
+def verify(found: BenchmarkScores, settings: BenchmarkSettings, run: Run) -> None:
+    """Last of all, so that a difference leaves the results to look at."""
+    if settings.verify:
+        log.info("Running the nuScenes devkit, which can take minutes.")
+        run.journal.tags["perfeval.verified"] = verify_with_devkit(found.entry, found.scores)
+        log.info("%s", run.journal.tags["perfeval.verified"])
 
 
 def report(analysis: Analysis, run: Run, more: Sections | None = None) -> None:
@@ -117,6 +129,7 @@ def report(analysis: Analysis, run: Run, more: Sections | None = None) -> None:
             _tell(view.notes, view.name)
     log_benchmarks(analysis.benchmarks, run)
     _tell(analysis.notes)
+    verify(analysis.benchmarks, analysis.inputs.config, run)
 
 
 def _tell(notes: list[Message], view: str = "") -> None:

@@ -9,6 +9,7 @@ from perfeval.cli.commands.analyze import (
     log_checks,
     log_followed,
     users_detector,
+    verify,
 )
 from perfeval.core.settings.commands import TrackConfig
 from perfeval.pipeline.conventions import tracking_conventions
@@ -47,3 +48,4 @@ def run(config: TrackConfig, run: Run) -> None:
     log_benchmarks(benchmarks, run)
     for reason in benchmarks.absent:
         log.info("%s", reason)
+    verify(benchmarks, config, run)

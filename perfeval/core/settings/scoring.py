@@ -20,6 +20,7 @@ from perfeval.core.settings.labels import LabelSettings
 
 RESERVED_ROI_NAMES = ("fused", "inputs", "nuscenes", "training", "weights")
 MIN_RESAMPLES = 20
+EXPORTS = Rule("a list out of kitti, nuscenes", lambda names: set(names) <= {"kitti", "nuscenes"})
 AXIS_ERROR = Rule("from 0 to 90", lambda angle_deg: 0 <= angle_deg <= 90)
 WINDOW = Rule(
     "[x1,y1,x2,y2] in pixels, with x1 < x2 and y1 < y2, and x2 and y2 above 0",
@@ -145,6 +146,8 @@ class BootstrapSettings:
 class BenchmarkSettings:
     official: bool = True  # the scores of the benchmarks that fit the data
     benchmarks: list[str] = key([])  # more of them, by name; a run fails where it cannot give one
+    export: list[str] = key([], EXPORTS)  # writes the predictions as that benchmark takes them
+    verify: str | None = key(None, one_of("devkit"))  # runs nuScenes' own scoring beside ours
 
 
 @dataclass(frozen=True)

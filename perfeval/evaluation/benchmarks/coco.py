@@ -182,7 +182,7 @@ def _data_caveats(entry: Entry) -> Iterator[Message]:
     if absent := [column for column in ("area", "iscrowd") if column not in dataset.objects]:
         yield Message("caveat.columns", {"side": "labels", "columns": listing(absent)})
     if any(entry.taxonomy.target(name) != name for name in names):
-        yield Message("the taxonomy merges, renames or leaves out some of its classes")
+        yield Message("caveat.taxonomy")
 
 
 def _prediction_caveats(entry: Entry, tables: Tables) -> Iterator[Message]:
@@ -195,7 +195,7 @@ def _prediction_caveats(entry: Entry, tables: Tables) -> Iterator[Message]:
         yield Message("caveat.no_predictions", {"classes": listing(unpredicted)})
     left_out = [*entry.dataset.account.left_out, *entry.predictions.account.left_out]
     if any(each.reason == "exact_copy" for each in left_out):
-        yield Message("exact copies of a box count once")
+        yield Message("caveat.copies")
     if floor and floor > USUAL_SCORE_FLOOR:
         yield Message("caveat.cut_off", {"conf": floor})
 

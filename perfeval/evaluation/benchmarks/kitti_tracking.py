@@ -196,7 +196,7 @@ def _track_caveats(entry: Entry, results: pd.DataFrame, counts: pd.DataFrame) ->
     # In KITTI's own files, -1 is how a tracker withdraws a box.
     nameless = results["cls_name"].isin(NEIGHBOURS) & (results["track_id"] < 0)
     if entry.predictions.as_written is None and nameless.any():
-        yield Message("boxes without a track id are left out")
+        yield Message("caveat.untracked")
 
 
 def _labelled(counts: pd.DataFrame) -> list[str]:

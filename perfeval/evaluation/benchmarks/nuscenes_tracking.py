@@ -44,8 +44,8 @@ _DECLARED = [
     ("fn", "FN", Unit.COUNT, LOWER, "Labels that match no box."),
     ("ids", "IDS", Unit.COUNT, LOWER, "How often an object changes its track."),
     ("frag", "FRAG", Unit.COUNT, LOWER, "How often an object is lost and found again."),
-    ("tid", "TID (s)", Unit.RATE, LOWER, "The mean time until an object is first tracked."),
-    ("lgd", "LGD (s)", Unit.RATE, LOWER, "The mean of each tracked object's longest gap."),
+    ("tid", "TID", Unit.SECONDS, LOWER, "The mean time until an object is first tracked."),
+    ("lgd", "LGD", Unit.SECONDS, LOWER, "The mean of each tracked object's longest gap."),
 ]
 METRICS = {declared[0]: benchmark_metric(*declared) for declared in _DECLARED}
 LAYOUTS = {

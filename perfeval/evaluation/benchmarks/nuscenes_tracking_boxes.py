@@ -53,20 +53,19 @@ def scored_tracks(entry: Entry) -> Tracks:
     caveats = []
     if not is_submission:
         caveats += [camera_caveat(frames), *_tracker_caveats(entry)]
-        rows = _camera_rows(entry)
-        placed = _in_the_world(rows, frames, per_camera=_tracker(entry) is not None)
-        caveats += _left_out(len(rows) - len(placed), "have no 3D box")
+        placed = tracks_in_the_world(entry)
+        caveats += _left_out(len(_camera_rows(entry)) - len(placed), "without_3d")
         entry = replace(entry, predictions=replace(entry.predictions, world=placed))
     world = world_boxes(entry, TRACKED_CLASSES)
     labels, boxes = (
         rows[passes_filters(rows, world.racks)] for rows in (world.labels, world.predictions)
     )
-    caveats += _left_out(boxes["track_id"].isna().sum(), "have no track id")
+    caveats += _left_out(boxes["track_id"].isna().sum(), "without_track")
     samples = _samples_in_time(entry)
     labels, boxes = _numbered(labels, samples), _numbered(boxes.dropna(subset="track_id"), samples)
     ranked = boxes.sort_values("confidence", ascending=False, kind="stable")
     repeats = ranked.index[ranked.duplicated(["sample", "cls_id", "track"])]
-    caveats += _left_out(len(repeats), "repeat a track id within their sample")
+    caveats += _left_out(len(repeats), "repeated_track")
 
     times_us: Ints = np.rint(floats(samples, "time_s") * 1e6).astype(np.int64)
     labels = with_gaps_filled(labels, times_us)
@@ -90,8 +89,10 @@ def _camera_rows(entry: Entry) -> pd.DataFrame:
     return rows[rows["frame_name"].isin(frames["frame_name"])]
 
 
-def _in_the_world(rows: pd.DataFrame, frames: pd.DataFrame, *, per_camera: bool) -> pd.DataFrame:
-    if per_camera:
+def tracks_in_the_world(entry: Entry) -> pd.DataFrame:
+    """Not merged across cameras, which would break tracks."""
+    rows, frames = _camera_rows(entry), entry.dataset.frames
+    if _tracker(entry):  # it numbers each camera's tracks by themselves
         cameras = frames["camera"].array[positions(rows["frame_name"], frames["frame_name"])]
         rows = rows.assign(track_id=rows["track_id"] + " " + cameras)
     # The order of a table's rows must change nothing.
@@ -105,7 +106,7 @@ def _tracker_caveats(entry: Entry) -> list[Message]:
     frames, (roi_name, roi) = entry.dataset.frames, next(iter(entry.config.roi.items()))
     caveats = [Message("caveat.tracked_per_camera")] if frames["camera"].nunique() > 1 else []
     if (roi_windows(frames, roi) != image_windows(frames)).any():
-        caveats.append(Message("the tracker saw only a window of each image"))
+        caveats.append(Message("caveat.window"))
     conf = entry.config.operating_conf(roi_name)
     if tracker.tracker == "bytetrack":
         conf = min(conf, tracker.bytetrack.low_conf)
@@ -115,7 +116,7 @@ def _tracker_caveats(entry: Entry) -> list[Message]:
 
 
 def _left_out(count: int, reason: str) -> list[Message]:
-    return [Message(f"boxes that {reason} are left out ({count:,})")] if count else []
+    return [Message(f"caveat.{reason}", {"count": count})] if count else []
 
 
 def _samples_in_time(entry: Entry) -> pd.DataFrame:
