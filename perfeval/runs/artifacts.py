@@ -11,14 +11,16 @@ from mlflow.artifacts import download_artifacts
 
 from perfeval.core.errors import InputError, StorageError, listing
 from perfeval.io.paths import cache_dir, content_hash, existing_path
-from perfeval.runs.journal import OUT_TAG
+from perfeval.runs.journal import COMMAND_TAG, OUT_TAG
 from perfeval.runs.registry import source_of
 from perfeval.runs.store import RefusedError, Store, UnreachableError
-from perfeval.runs.stored_runs import require_run
+from perfeval.runs.stored_runs import StoredRun, require_run, runs_in
+from perfeval.store.benchmark_matches import FOLDER as BENCHMARKS_FOLDER
 from perfeval.store.matches import FOLDER as MATCHES_FOLDER
 
 BEST_WEIGHTS = "weights/best.pt"
 CHECKPOINT_SUFFIXES = (".pt", ".onnx", ".engine", ".torchscript")
+SCORING_COMMANDS = ("analyze", "baseline", "train", "track")
 COMPARED_ARTIFACTS = {
     "summary.json",
     "config.yaml",
@@ -26,6 +28,7 @@ COMPARED_ARTIFACTS = {
     "predictions_world.parquet",
     "inputs",
     "scene_counts.parquet",
+    BENCHMARKS_FOLDER,
 }
 
 
@@ -111,6 +114,13 @@ def _download_compared(client: MlflowClient, run_id: str, folder: Path) -> None:
         wanted += [path for path in inside if path == f"{view}/{MATCHES_FOLDER}"]
     for path in wanted:
         client.download_artifacts(stored_id, path, str(folder))
+
+
+def scoring_runs_in(experiment_name: str) -> list[StoredRun]:
+    """However they ended."""
+    with _reading(f"experiment_name={experiment_name}", "Check it, and MLFLOW_TRACKING_URI."):
+        runs = Store().transfer(lambda client: runs_in(client, experiment_name))
+    return [run for run in runs if run.data.tags.get(COMMAND_TAG) in SCORING_COMMANDS]
 
 
 def local_folder_of(reference: str, key: str) -> Path:

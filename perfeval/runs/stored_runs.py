@@ -8,6 +8,7 @@ from mlflow.entities import Run as StoredRun
 from mlflow.exceptions import MlflowException
 from mlflow.utils import name_utils
 
+from perfeval.core.errors import listing
 from perfeval.runs.journal import HOST_TAG, PROCESS_TAG, Journal
 
 PARENT_TAG, FIRST_ID_TAG = "mlflow.parentRunId", "perfeval.first_run_id"
@@ -33,6 +34,20 @@ def require_run(client: MlflowClient, run_id: str) -> StoredRun:
     if found := find_run(client, run_id):
         return found
     raise MlflowException(f"There is no run {run_id}")
+
+
+def runs_in(client: MlflowClient, experiment_name: str) -> list[StoredRun]:
+    """All that are not deleted."""
+    experiment = client.get_experiment_by_name(experiment_name)
+    if experiment is None:
+        names = sorted(entry.name for entry in client.search_experiments())
+        raise MlflowException(f"There is no such experiment. The store has {listing(names)}")
+    page = client.search_runs([experiment.experiment_id])
+    runs = list(page)
+    while page.token:
+        page = client.search_runs([experiment.experiment_id], page_token=page.token)
+        runs += page
+    return runs
 
 
 def is_deleted(run: StoredRun) -> bool:
