@@ -16,6 +16,9 @@ ALIASES = {"root": "data.root"}
 SWITCHES = {"-m", "--multirun", "-h", "--help", "--hydra-help", "--resolve", "-i", "--info"}
 HYDRA_OPTIONS = {"-c", "--cfg", "-p", "--package", "-cd", "--config-dir"}
 QUOTED_TEXTS = re.compile(r"""(?:(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')(?:,|$))+""")
+# An item in quotes may hold commas and brackets, as a folder's name may.
+ITEM = re.compile(r""""[^"]*"(?=\s*(?:,|$))|'[^']*'(?=\s*(?:,|$))|[^,\s][^,]*""")
+LIST = re.compile(r"""\[((?:(?<=[\[, ])(?:"[^"]*"|'[^']*')|[^\]])*)\]""")
 
 
 def split_arguments(words: list[str], schema: type) -> tuple[list[str], list[str]]:
@@ -59,8 +62,8 @@ def _override(word: str, schema: type, sweeping: bool) -> str:
         several = sweeping and not os.path.exists(value)
         return f"{key}={','.join(map(quoted, value.split(',') if several else [value]))}"
     if kind in (list[str], list[str] | None):
-        lists = re.findall(r"\[(.*?)\]", value) or (value.split(",") if sweeping else [value])
-        items = ([item.strip(" '\"") for item in text.split(",") if item.strip()] for text in lists)
+        lists = LIST.findall(value) or (value.split(",") if sweeping else [value])
+        items = ([item.strip(" '\"") for item in ITEM.findall(text)] for text in lists)
         return f"{key}=" + ",".join(f"[{','.join(map(quoted, texts))}]" for texts in items)
     if kind is Any and in_open_section and value[:1] not in "[{" and not _is_hydras(value):
         texts = value.split(",") if sweeping and not os.path.exists(value) else [value]
