@@ -20,6 +20,7 @@ COMMANDS = {
     "compare": Command(
         commands.CompareConfig, "run b against run a, with intervals and an optional gate"
     ),
+    "rank": Command(commands.RankConfig, "order any number of runs by one figure, with verdicts"),
     "track": Command(commands.TrackConfig, "track, and score the identities"),
     "latency": Command(
         commands.LatencyConfig, "time a checkpoint in its training and deployment formats"

@@ -20,8 +20,10 @@ AGAIN = (
 )
 
 
-def aligned(run_a: ScoredRun, run_b: ScoredRun) -> tuple[Inputs, Inputs]:
-    """A key that one run is too old to hold is as the other has it."""
+def aligned(
+    run_a: ScoredRun, run_b: ScoredRun, name_a: str = "a", name_b: str = "b"
+) -> tuple[Inputs, Inputs]:
+    """A key that one run is too old to hold is as the other has it. The names are for a refusal."""
     a, b = (
         replace(
             run.inputs, config=as_settings(other.keys | run.keys, run.folder, run.format_version)
@@ -30,11 +32,11 @@ def aligned(run_a: ScoredRun, run_b: ScoredRun) -> tuple[Inputs, Inputs]:
     )
     cure = "Run both with the same settings."
     if run_a.format_version < 2 <= run_b.format_version:
-        a, cure = with_conditions_of(a, b), f"{cure} {AGAIN.format('a')}"
+        a, cure = with_conditions_of(a, b), f"{cure} {AGAIN.format(name_a)}"
     elif run_b.format_version < 2 <= run_a.format_version:
-        b, cure = with_conditions_of(b, a), f"{cure} {AGAIN.format('b')}"
-    if difference := next(_differences(a, b), None):
-        raise InputError(f"a and b cannot be compared: {difference}. {cure}")
+        b, cure = with_conditions_of(b, a), f"{cure} {AGAIN.format(name_b)}"
+    if difference := next(_differences(a, b, name_a, name_b), None):
+        raise InputError(f"{name_a} and {name_b} cannot be compared: {difference}. {cure}")
     if run_a.format_version < 2:
         a = _with_motion_of(a, b)
     elif run_b.format_version < 2:
@@ -53,13 +55,13 @@ def slices_of_both(a: SliceSettings, b: SliceSettings) -> SliceSettings:
     )
 
 
-def _differences(a: Inputs, b: Inputs) -> Iterator[str]:
+def _differences(a: Inputs, b: Inputs, name_a: str, name_b: str) -> Iterator[str]:
     frames_a, frames_b = a.dataset.frames, b.dataset.frames
     names_a, names_b = set(frames_a["frame_name"]), set(frames_b["frame_name"])
     if names_a != names_b:
         yield (
-            f"they scored different frames ({len(names_a)} and {len(names_b)}); only a has"
-            f" {listing(sorted(names_a - names_b), 2)}, only b has"
+            f"they scored different frames ({len(names_a)} and {len(names_b)});"
+            f" only {name_a} has {listing(sorted(names_a - names_b), 2)}, only {name_b} has"
             f" {listing(sorted(names_b - names_a), 2)}"
         )
     first, second = (
@@ -69,19 +71,21 @@ def _differences(a: Inputs, b: Inputs) -> Iterator[str]:
     if first != second:
         yield f"their taxonomies differ ({a.taxonomy.name} and {b.taxonomy.name})"
     if a.config.roi.keys() != b.config.roi.keys():
-        yield f"a has the ROIs {listing(a.config.roi)}, b has {listing(b.config.roi)}"
+        yield (
+            f"{name_a} has the ROIs {listing(a.config.roi)}, {name_b} has {listing(b.config.roi)}"
+        )
     keys_a, keys_b = dict(measure_keys(a.config)), dict(measure_keys(b.config))
     if "none" in (a.config.match, b.config.match):
         keys_b |= {entry.name: keys_a.get(entry.name) for entry in fields(GroundSettings)}
     for name, value in keys_a.items():
         if keys_b[name] != value and str(keys_b[name]) != str(value):  # format 1 took NaN
-            yield f"{name} is {value} in a and {keys_b[name]} in b"
+            yield f"{name} is {value} in {name_a} and {keys_b[name]} in {name_b}"
     for name in a.config.roi:
         window_a = roi_windows(frames_a, a.config.roi[name])
         window_b = roi_windows(frames_b, b.config.roi[name])
         if (differs := (window_a != window_b).any(axis=1)).any():
             in_a, in_b = window_a[differs][0].tolist(), window_b[differs][0].tolist()
-            yield f"the ROI {name} is {in_a} in a and {in_b} in b"
+            yield f"the ROI {name} is {in_a} in {name_a} and {in_b} in {name_b}"
     labels_a, labels_b = (
         inputs.labels.rows.drop(columns=["gt_index", "source_row", *CAMERA_VELOCITY]).round(6)
         for inputs in (a, b)

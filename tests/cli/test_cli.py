@@ -10,6 +10,7 @@ import pytest
 from perfeval.api import configured
 from perfeval.cli.catalogue import COMMANDS
 from perfeval.cli.configs import compose, typed
+from perfeval.cli.overrides import split_arguments
 from perfeval.formats.registry import LABEL_FORMATS
 from perfeval.reporting.picture_names import file_safe
 from tests.support import CHECKOUT, TINY_DEMO, environment, in_new_process, perfeval, store
@@ -70,6 +71,21 @@ def test_two_long_chinese_names_fit_into_one_file_name():
     assert scene == "车" * 32 + "07"
 
 
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        ("[0001, b c,]", ["0001", "b c"]),
+        ("a,b", ["a", "b"]),
+        ("[it's,Bob's]", ["it's", "Bob's"]),
+        ("""['a, [1]', "epoch=9 (best)"]""", ["a, [1]", "epoch=9 (best)"]),
+        ("[]", []),
+    ],
+)
+def test_a_lists_items_stay_as_typed(text, items):
+    _, overrides = split_arguments(["--runs", text], COMMANDS["rank"].schema)
+    assert typed("rank", compose("rank", overrides)).runs == items
+
+
 def test_lists_and_new_keys():
     config = configured(
         "--root",
@@ -98,6 +114,8 @@ def test_lists_and_new_keys():
         (["analyze"], "Add ckpt=... or predictions=..."),
         (["analyze", "data=kitti", "predictions=ground_truth"], "Add data.root="),
         (["analyze", "detector._target_=no.Such"], "cannot be built"),
+        (["rank"], "Add runs=[A,B,...] or experiment_name="),
+        (["rank", "experiment_name=nowhere"], "There is no such experiment"),
         (["compare", "a=x"], "b is required"),
         (["compare", "a=.", "b=."], "has no summary.json"),
     ],

@@ -155,6 +155,14 @@ class CompareConfig(RunSettings):
 
 
 @dataclass(frozen=True)
+class RankConfig(RunSettings):
+    runs: list[str] = key([])  # run ids, output folders, or patterns such as sweep/job*
+    experiment_name: str | None = None  # adds that MLflow experiment's finished, scored runs
+    by: str | None = None  # a metric key; null: mAP in the first view that all have, or HOTA
+    bootstrap: BootstrapSettings = key(BootstrapSettings())
+
+
+@dataclass(frozen=True)
 class DemoConfig(RunSettings):
     baseline: str = "demo:baseline"
     fine_tuned: str = "demo:mono3d"
