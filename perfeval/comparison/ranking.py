@@ -164,7 +164,7 @@ def _notes(by: str, sheets: dict[str, Sheet], group: Group) -> Iterator[str]:
     if matches := [sheet.unshared.support.rows for sheet in sheets.values() if sheet.unshared]:
         common = min(sheet.figures[by].figure.support.rows for sheet in sheets.values())
         yield (
-            f"The figure is measured on the {common:,} objects that all {len(sheets)} runs found,"
+            f"The figure is measured on the {common:,} objects that every run found,"
             f" so that missing hard ones is no gain. Alone, they found {min(matches):,} to"
             f" {max(matches):,}. Another choice of runs gives other values."
         )

@@ -22,7 +22,7 @@ from perfeval.reporting.terms import Terms
 from perfeval.store.folder import write_summary
 
 GROUPS = ("benchmark", "class", "range")
-MAX_PLOTTED, MAX_NAME_CHARS = 40, 44
+MAX_PLOTTED, MAX_NAME_CHARS = 40, 36
 COLOURS = {LEADER: BLUE, "same": BLUE, "worse": RED}
 
 
@@ -76,9 +76,12 @@ def write_ranking(ranking: Ranking, config: RankConfig, out: Path, run_id: str) 
     blocks += [check.detail for check in checks]
     _write_markdown(out / "summary.md", title, [*blocks, *details, method])
 
-    picture = Picture(_plot(ranking.overall, out / "ranking.png"))
+    pictures = [
+        _plot(ranking.overall, out / "ranking.png", against_leader=False),
+        _plot(ranking.overall, out / "differences.png", against_leader=True),
+    ]
     sections: dict[str, list[Block]] = {
-        "Ranking": [*lead, [picture], standings, *ranking.notes, method],
+        "Ranking": [*lead, pictures, standings, *ranking.notes, method],
         "Left out": [left_out] if left_out.rows else [],
         "Who wins where": details,
         "Runs": [tables.runs_table(ranking)],
@@ -171,30 +174,26 @@ def _write_markdown(path: Path, title: str, blocks: list[Block]) -> None:
     path.write_text("\n\n".join(filter(None, parts)) + "\n", encoding="utf-8")
 
 
-def _plot(contest: Contest, path: Path) -> Path:
-    shown = contest.standings[:MAX_PLOTTED]
-    with plot(path, columns=2, size=(10.0, 1.2 + 0.3 * len(shown))) as (figures, gaps):
+def _plot(contest: Contest, path: Path, *, against_leader: bool) -> Picture:
+    shown, title = contest.standings[:MAX_PLOTTED], Terms().title(contest.metric).text
+    if against_leader:
+        title = "Against the leader; red is clearly worse"
+    with plot(path, size=(5.6, 1.2 + 0.3 * len(shown))) as axes:
         for place, standing in enumerate(shown):
             change, colour = standing.change, COLOURS.get(standing.change.verdict or "", GREY)
-            for axes, value, low, high in (
-                (figures, standing.value, standing.low, standing.high),
-                (gaps, change.delta or 0, change.low, change.high),
-            ):
-                if low is not None:
-                    axes.plot([low, high], [place, place], color=colour, linestyle="-")
-                axes.plot(value, place, "o", color=colour)
-        gaps.axvline(0, color="black", linewidth=0.8)
-        names = [_shortened(standing.name) for standing in shown]
-        verdicts = [standing.change.verdict or "no verdict" for standing in shown]
-        title = Terms().title(contest.metric).text
+            value, low, high = standing.value, standing.low, standing.high
+            if against_leader:
+                value, low, high = change.delta or 0, change.low, change.high
+            if low is not None:
+                axes.plot([low, high], [place, place], color=colour, linestyle="-")
+            axes.plot(value, place, "o", color=colour)
+        if against_leader:
+            axes.axvline(0, color="black", linewidth=0.8)
+        axes.set_yticks(range(len(shown)), [_shortened(standing.name) for standing in shown])
+        axes.set(xlabel=title, ylim=(len(shown) - 0.5, -0.5))
         if len(shown) < len(contest.standings):
-            title += f", the first {len(shown)} of {len(contest.standings)}"
-        gaps.yaxis.tick_right()
-        for axes, labels, text in ((figures, names, title), (gaps, verdicts, "Against the leader")):
-            axes.set_yticks(range(len(shown)), labels)
-            axes.tick_params(axis="y", length=0)
-            axes.set(title=text, ylim=(len(shown) - 0.5, -0.5))
-    return path
+            axes.set_title(f"The first {len(shown)} of {len(contest.standings)}")
+    return Picture(path)
 
 
 def _shortened(name: str) -> str:

@@ -91,7 +91,11 @@ def standings_table(ranking: Ranking) -> Table:
         Cell("Rank"),
         Cell("Model"),
         TERMS.title(metric),
-        Cell("Best in", "The share of resamples in which it is best. Ties are shared."),
+        Cell(
+            "Best in",
+            "The share of resamples in which it is best, with ties shared. Unlike the verdict, it"
+            " does not allow for few or uneven scenes.",
+        ),
         Cell(
             "Against the leader",
             "The paired difference, with an interval that allows for all pairs.",

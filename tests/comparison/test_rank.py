@@ -125,7 +125,7 @@ def test_missing_the_hard_objects_wins_no_3d_error(here):
         ("near", pytest.approx(0.4)),
     ]
     assert ranking.sheets["predictions.csv (full)"].unshared.value > 0.4
-    assert f"on the {NEAR.sum()} objects that all 2 runs found" in ranking.notes[0]
+    assert f"on the {NEAR.sum()} objects that every run found" in ranking.notes[0]
     assert "no view or score 3d" in ranking.left_out["flat"]
 
 

@@ -34,6 +34,9 @@ def run(config: RankConfig, run: Run) -> None:
                 folder = downloads.enter_context(results_of(reference, "runs"))
                 entrants.append(Entrant(reference, folder, nickname))
         ranking = rank(entrants, config.by, config.bootstrap, config.seed, left_out)
+    for reference in ranking.left_out.keys() & (nicknames.keys() - set(given)):
+        if not reference.startswith(nicknames[reference]):  # an id alone tells people nothing
+            ranking.left_out[reference] += f' It is named "{nicknames[reference]}".'
     for reference in sorted({reference for reference in given if given.count(reference) > 1}):
         ranking.notes.append(f"{reference} is given more than once, and counts once.")
 
