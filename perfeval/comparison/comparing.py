@@ -10,6 +10,7 @@ import pandas as pd
 
 from perfeval.comparison.alignment import aligned, slices_of_both
 from perfeval.comparison.deltas import Delta, benchmark_deltas, deltas_of
+from perfeval.comparison.equal_false_positives import equal_fp_measures
 from perfeval.comparison.format_1 import (
     check_file_run,
     check_model_run,
@@ -26,7 +27,9 @@ from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.measures import Measure, reduce
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.resampling import Resamples
+from perfeval.evaluation.thresholds import with_thresholds
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE, pooled_measures
+from perfeval.formats.thresholds import read_thresholds
 from perfeval.store.scored_run import ScoredRun, load_run
 
 
@@ -55,7 +58,11 @@ class Comparison:
 
 
 def compare(
-    folders: tuple[Path, Path], rules: list[Rule], bootstrap: BootstrapSettings, seed: int
+    folders: tuple[Path, Path],
+    rules: list[Rule],
+    bootstrap: BootstrapSettings,
+    seed: int,
+    thresholds: Path | None = None,
 ) -> Comparison:
     with ThreadPoolExecutor(2) as pool:
         run_a, run_b = pool.map(load_run, folders)
@@ -69,6 +76,12 @@ def compare(
         notes = _notes(runs)
         for stored, newer in (runs, runs[::-1]):
             notes += [*check_model_run(stored, newer), *check_file_run(stored, newer)]
+        if thresholds:
+            given = read_thresholds(thresholds, b.taxonomy)
+            a, b = with_thresholds(a, given), with_thresholds(b, given)
+            notes.append(f"Both are scored again at the thresholds of {thresholds.name}.")
+            if tracked_a:
+                notes.append("The benchmarks' scores are still those of each run's own tracks.")
         check_conditions(rules, b)
         frames = a.dataset.frames
         resamples = Resamples.of_scenes(frames["scene"].nunique(), bootstrap.resamples, seed)
@@ -85,7 +98,7 @@ def compare(
             )
             evidence.deltas.extend(deltas_of("", first, second, bootstrap))
         else:
-            views_a, views_b = pool.map(stored_outcomes, folders, (a, b))
+            views_a, views_b = pool.map(stored_outcomes, runs, (a, b))
             pairs, of_views = _of_views(a, b, views_a, views_b, bool(rules), evidence, pool)
             notes = [*of_views, *notes]
     evidence.deltas.extend(of_benchmarks)
@@ -157,6 +170,9 @@ def _of_views(
         evidence.views[name] = first, second, views_b.get(name)
         measures_a, measures_b = pool.map(measures, (first, second))
         evidence.deltas.extend(deltas_of(name, measures_a, measures_b, evidence.bootstrap))
+        if name in pairs:
+            at_equal_fp = equal_fp_measures(pairs[name], evidence.resamples)
+            evidence.deltas.extend(deltas_of(name, *at_equal_fp, evidence.bootstrap))
         if is_gated:
             whole_b = measures(views_b.get(name), evidence.resamples.observed)
             for delta in deltas_of(name, [], whole_b, evidence.bootstrap):

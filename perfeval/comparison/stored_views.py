@@ -1,7 +1,6 @@
 """What a stored run's figures are reduced from: its views' matches, or its tracks' counts."""
 
 import logging
-from pathlib import Path
 
 import pandas as pd
 
@@ -20,21 +19,25 @@ log = logging.getLogger(__name__)
 
 
 def stored_counts(run: ScoredRun, inputs: Inputs) -> pd.DataFrame:
-    if run.format_version < 2:
+    if run.format_version < 2 or inputs.thresholds != run.inputs.thresholds:
         return tracked_again(run, inputs)
     return read_parquet(run.folder / COUNTS_FILE)
 
 
-def stored_outcomes(folder: Path, inputs: Inputs) -> dict[str, Outcomes]:
+def stored_outcomes(run: ScoredRun, inputs: Inputs) -> dict[str, Outcomes]:
     """From the stored matches. A view that the run has none for is matched now."""
-    protocols, _ = views_of(inputs)
+    folder, (protocols, _) = run.folder, views_of(inputs)
     known = {view.name for view in protocols}
     for path in folder.glob(f"*/{MATCHES_FOLDER}"):
         if path.parent.name not in known:
             log.warning(
                 "The view %s is not compared, as its protocol is not installed.", path.parent.name
             )
-    stored = {view.name: read_matches(folder / view.name, view) for view in protocols}
+    still_hold = inputs.thresholds == run.inputs.thresholds
+    stored = {
+        view.name: read_matches(folder / view.name, view) if still_hold else None
+        for view in protocols
+    }
     made = match_all(inputs, [view for view in protocols if stored[view.name] is None])
     return {
         view.name: outcomes_of(view, stored[view.name] or made[view.name], inputs)

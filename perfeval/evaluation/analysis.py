@@ -18,6 +18,7 @@ from perfeval.evaluation.intervals import change_interval
 from perfeval.evaluation.measures import Figures, Measure, reduce
 from perfeval.evaluation.metric import NEITHER, Level
 from perfeval.evaluation.objects import objects_table
+from perfeval.evaluation.operating_points import OperatingPoints
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.protocol import Protocol
 from perfeval.evaluation.registry import metric_of, shown_at
@@ -38,6 +39,7 @@ class ViewAnalysis:
     records: pd.DataFrame
     tables: dict[str, pd.DataFrame]  # by file name
     notes: list[Message]
+    operating_points: OperatingPoints
 
     @property
     def protocol(self) -> Protocol:
@@ -66,8 +68,10 @@ def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
     confusion, costs = classification_summary(outcomes), error_costs(outcomes)
     records, level = named(outcomes.records, outcomes), settings.bootstrap.level
     notes = protocol.notes(outcomes.matches.counts)
+    points = OperatingPoints.of(outcomes)
     summary = {
         "conf": protocol.conf,
+        "class_conf": dict(protocol.class_conf),
         "overall": measures[0].figures,
         "intervals": _intervals(measures[0], level),
         "support": _supports(measures[0]),
@@ -79,6 +83,8 @@ def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
         "slices": _slice_table(measures, outcomes),
         "weakest_slices": _weakest(measures, outcomes),
         "error_costs": costs,
+        "operating_points": points.table(settings.targets),
+        "curves": points.curves_table(),
         **_bad_cases(outcomes, records),
     }
     # These go by a camera's axis and by its edges.
@@ -94,7 +100,7 @@ def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
         kind: {bucket.name: bucket.figures for bucket in buckets if bucket.kind == kind}
         for kind in BREAKDOWNS
     }
-    return ViewAnalysis(outcomes, measures, summary, breakdowns, records, tables, notes)
+    return ViewAnalysis(outcomes, measures, summary, breakdowns, records, tables, notes, points)
 
 
 def named(rows: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:

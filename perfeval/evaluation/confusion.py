@@ -43,7 +43,7 @@ def focused_classification_summary(outcomes: Outcomes) -> dict[str, Any]:
 
 
 def _confident(outcomes: Outcomes) -> Mask:
-    return floats(outcomes.detections, "confidence") >= outcomes.protocol.conf
+    return outcomes.protocol.confident(outcomes.detections)
 
 
 def _summary(outcomes: Outcomes, counted: Mask, active: Mask) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from perfeval.core.mapping import Mapped
 from perfeval.core.predictions import Predictions
 from perfeval.core.settings.scoring import ScoringSettings
 from perfeval.core.taxonomy import Taxonomy
+from perfeval.core.thresholds import Thresholds
 from perfeval.evaluation.checks import Check
 
 
@@ -21,6 +22,7 @@ class Inputs:
     detections: Mapped
     checks: list[Check]
     account: Account = field(default_factory=Account)  # empty for a stored run
+    thresholds: Thresholds | None = None  # by class, in place of `conf`
 
     @property
     def title(self) -> str:

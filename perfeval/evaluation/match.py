@@ -64,7 +64,7 @@ def match(scenes: Scenes, protocol: Protocol) -> Matches:
     ).assign(range_m=ground.range_m(labels))
     counted, detections = labels[: pairs.label_count], candidates.detections
 
-    active = floats(detections, "confidence") >= protocol.conf
+    active = protocol.confident(detections)
     label_of = protocol.assign(pairs, close & pairs.same_class & active[pairs.detection])
     label_columns, detection_columns = _at_conf(candidates, protocol, active, label_of)
     ap_kinds, ap_columns = _by_rank(candidates)

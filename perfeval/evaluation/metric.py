@@ -77,10 +77,11 @@ class Metric:
     swept: bool = False  # a sweep shows it beside the headline metrics
     part_of: str | None = None  # `compare` shows it under that headline metric
     has_interval: bool = True  # a count of labels says nothing of a model, and has none
+    of_pairs: bool = False  # only `compare` has it, and there as a headline metric
 
     @property
     def is_headline(self) -> bool:
-        return Level.OVERALL in self.shown and self.direction != NEITHER
+        return self.of_pairs or (Level.OVERALL in self.shown and self.direction != NEITHER)
 
 
 def benchmark_metric(key: str, title: str, unit: Unit, direction: int, meaning: str) -> Metric:

@@ -5,7 +5,7 @@ Each protocol gives a run one *view*. All else, from `match` to the gate, is the
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -15,6 +15,7 @@ from perfeval.core.messages import Message
 from perfeval.core.settings.scoring import ScoringSettings
 from perfeval.core.tables import image_windows
 from perfeval.core.taxonomy import Taxonomy
+from perfeval.core.thresholds import conf_by_class, reaching
 from perfeval.evaluation.pairs import Pairs
 from perfeval.evaluation.precision import Verdicts, average_precision
 from perfeval.evaluation.resampling import Draws, Resamples
@@ -50,6 +51,7 @@ class Protocol(ABC):
     conf: float
     settings: ScoringSettings
     taxonomy: Taxonomy
+    class_conf: Mapping[str, float] = field(default_factory=dict, kw_only=True)  # in place of conf
 
     space: ClassVar[Space]  # which metrics apply
     is_roi: ClassVar[bool] = False
@@ -74,6 +76,14 @@ class Protocol(ABC):
         self, labels: pd.DataFrame, detections: pd.DataFrame, frames: pd.DataFrame, reported: Floats
     ) -> dict[str, Any]:
         """Columns of the records. Row n of `labels` matched row n of `detections`."""
+
+    def confident(self, detections: pd.DataFrame) -> Mask:
+        """Those that count at the operating point."""
+        return reaching(detections, conf_by_class(self.class_conf, self.conf, self.taxonomy))
+
+    def frame_count(self, frames: pd.DataFrame) -> int:
+        """What a rate per frame is divided by."""
+        return len(frames)
 
     def assign(self, pairs: Pairs, allowed: Mask) -> Ints:
         """For counts and records. AP always goes by confidence."""

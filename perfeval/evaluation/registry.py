@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from itertools import product
@@ -85,5 +86,7 @@ def views_of(inputs: Inputs) -> tuple[list[Protocol], list[Absent]]:
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two views are named {twice[0]}. Rename that ROI.")
     present = [view for view in views if isinstance(view, Protocol)]
+    if thresholds := inputs.thresholds:
+        present = [replace(view, class_conf=thresholds.of_view(view.name)) for view in present]
     present.sort(key=lambda view: (view.name != LEADING_VIEW, not view.is_roi))
     return present, [view for view in views if isinstance(view, Absent)]

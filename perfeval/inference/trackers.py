@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from perfeval.core.geometry import Floats
 from perfeval.core.sequences import sequences
 from perfeval.core.settings.models import TrackerSettings
 from perfeval.core.tables import BOX_3D
 from perfeval.core.taxonomy import Taxonomy
+from perfeval.core.thresholds import reaching
 from perfeval.inference.world_tracker import world_track
 
 
@@ -14,13 +16,13 @@ def tracks_of(
     detections: pd.DataFrame,
     frames: pd.DataFrame,
     taxonomy: Taxonomy,
-    conf: float,
+    conf: Floats,  # by class
     config: TrackerSettings,
 ) -> pd.DataFrame:
     if not config.track_3d:
         detections = detections.assign(**dict.fromkeys(BOX_3D, np.nan))
-    lowest = min(conf, config.bytetrack.low_conf) if config.tracker == "bytetrack" else conf
-    detections, parts = detections[detections["confidence"] >= lowest], []
+    lowest = np.minimum(conf, config.bytetrack.low_conf) if config.tracker == "bytetrack" else conf
+    detections, parts = detections[reaching(detections, lowest)], []
     for *_, sequence in sequences(frames):
         rows = detections[detections["sample_index"].isin(sequence.index)]
         if config.tracker == "bytetrack":

@@ -12,9 +12,11 @@ from perfeval.core.mapping import map_detections, map_labels
 from perfeval.core.predictions import Origin, Predictions
 from perfeval.core.rois import refuse_outside_windows, roi_windows
 from perfeval.core.settings.commands import AnalyzeConfig, TrackConfig
+from perfeval.core.settings.operating import ThresholdSettings
 from perfeval.core.settings.scoring import ScoringSettings
 from perfeval.core.tables import DETECTIONS, conform, positions
 from perfeval.core.taxonomy import Taxonomy
+from perfeval.core.thresholds import Thresholds
 from perfeval.evaluation import checks
 from perfeval.evaluation.accounting import account_of
 from perfeval.evaluation.inputs import Inputs
@@ -22,13 +24,16 @@ from perfeval.evaluation.match import match_all
 from perfeval.evaluation.outcomes import outcomes_of
 from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.slices import users_slices
+from perfeval.evaluation.thresholds import chosen_thresholds, with_thresholds
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
 from perfeval.formats.prediction_files import GROUND_TRUTH, labels_as_predictions, read_predictions
 from perfeval.formats.taxonomies import built_in_taxonomies
+from perfeval.formats.thresholds import read_thresholds
 from perfeval.inference.interface import Detector
 from perfeval.inference.models import Fetch, Model, model_of_ckpt, model_of_detector
 from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
+from perfeval.io.paths import existing_path
 from perfeval.pipeline.benchmarks import benchmarks_of
 
 
@@ -45,6 +50,7 @@ def prepare(
     config, chosen, taxonomy, generated = labels_for(config, models)
     cards = [model.card for model in models.values()]
     check_slices(config, chosen, taxonomy)
+    thresholds = given_thresholds(config, taxonomy)
     if models:
         checks.scene_leakage(cards, chosen, config.allow_leakage)
         for card in cards:
@@ -55,7 +61,16 @@ def prepare(
     else:
         predictions = read_predictions(str(config.predictions), chosen, config)
     inputs = assemble(config, chosen, taxonomy, predictions)
-    return replace(inputs, checks=[*inputs.checks, generated, checks.all_input(inputs.account)])
+    inputs = replace(inputs, checks=[*inputs.checks, generated, checks.all_input(inputs.account)])
+    if config.operating_point:
+        thresholds = chosen_thresholds(inputs, config.operating_point)
+    return with_thresholds(inputs, thresholds) if thresholds else inputs
+
+
+def given_thresholds(settings: ThresholdSettings, taxonomy: Taxonomy) -> Thresholds | None:
+    if settings.thresholds is None:
+        return None
+    return read_thresholds(existing_path(settings.thresholds, "thresholds"), taxonomy)
 
 
 def check_slices(settings: ScoringSettings, dataset: Dataset, taxonomy: Taxonomy) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from perfeval.core.geometry import Floats
 from perfeval.core.predictions import Predictions
 from perfeval.core.sequences import sequences
 from perfeval.core.settings.commands import TrackConfig
@@ -46,7 +47,7 @@ def track(inputs: Inputs, config: TrackConfig) -> Tracking:
     frames, boxes = inputs.dataset.frames, tracking_boxes(inputs, config.tracker)
     resamples = _resamples(frames, config)
 
-    def scored(detections: pd.DataFrame, conf: float, *, by_class: bool) -> Scored:
+    def scored(detections: pd.DataFrame, conf: Floats, *, by_class: bool) -> Scored:
         tracks = tracks_of(detections, frames, inputs.taxonomy, conf, config)
         with progress("scoring tracks", len(list(sequences(frames)))) as advance:
             counts, events = score_tracks(boxes, tracks, inputs, by_class=by_class, advance=advance)
@@ -56,7 +57,11 @@ def track(inputs: Inputs, config: TrackConfig) -> Tracking:
     if config.tracker != "given":
         # The labels give no more than the model could: no depth for a 2D model.
         flat = dict.fromkeys(BOX_3D, np.nan) if boxes.detections["z"].isna().all() else {}
-        ceiling = scored(boxes.labels.assign(confidence=1.0, **flat), 0.5, by_class=False)
+        ceiling = scored(
+            boxes.labels.assign(confidence=1.0, **flat),
+            np.full_like(boxes.conf, 0.5),
+            by_class=False,
+        )
     space = "image"
     if config.tracker == "world":
         space = "world" if has_poses(frames) else "camera"

@@ -25,6 +25,7 @@ from perfeval.reporting.analysis_tables import (
 from perfeval.reporting.benchmark_report import benchmark_section, write_benchmarks
 from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.csv_files import write_csvs
+from perfeval.reporting.operating_report import operating_section
 from perfeval.reporting.page import Block, Gallery, Page, Picture, Table
 from perfeval.reporting.portrait_report import write_portrait
 from perfeval.reporting.summaries import Files, write_summaries
@@ -63,13 +64,14 @@ def write_analysis(
             for name, view in views.items()
         }
         plots = {name: write_plots(view, out / name) for name, view in views.items()}
+        operating = operating_section(list(views.values()), out)
         for job in stored:
             job.result()
         files = {name: Files(plots[name], job.result()) for name, job in drawn.items()}
     write_summaries(analysis, files, out)
     for name in views:
         write_summaries(analysis, {name: files[name]}, out / name)
-    sections = _sections(analysis, files) | (more or {})
+    sections = _sections(analysis, files, operating) | (more or {})
     if inputs.config.portrait:
         portrait = make_portrait(inputs.dataset, inputs.taxonomy, inputs.config)
         sections["Data portrait"] = write_portrait(portrait, out)
@@ -95,22 +97,21 @@ def data_fact(inputs: Inputs) -> str:
 
 def facts(inputs: Inputs, run_id: str | None) -> dict[str, object]:
     frames, config = inputs.dataset.frames, inputs.config
+    confs = (f"{config.operating_conf(name):g}" for name in config.roi)
     trainings = [card.training.run_id for card in inputs.predictions.origin.cards if card.training]
     return {
         "Data": data_fact(inputs),
         "Frames": f"{len(frames):,}",
         "Scenes": f"{frames['scene'].nunique():,}" if inputs.dataset.has_scenes else "none",
         "Taxonomy": inputs.taxonomy.name,
-        "Confidence": " / ".join(
-            dict.fromkeys(f"{config.operating_conf(name):g}" for name in config.roi)
-        ),
+        "Confidence": "by class" if inputs.thresholds else " / ".join(dict.fromkeys(confs)),
         "IoU": config.iou,
         "Run": run_id,
         "Trained in run": ", ".join(training for training in trainings if training != run_id),
     }
 
 
-def _sections(analysis: Analysis, files: dict[str, Files]) -> Sections:
+def _sections(analysis: Analysis, files: dict[str, Files], operating: list[Block]) -> Sections:
     views = list(analysis.views.values())
     groups = by_space(views)
 
@@ -174,6 +175,7 @@ def _sections(analysis: Analysis, files: dict[str, Files]) -> Sections:
             " overall, within a range, and per class.",
             *joined(group.error_costs() for group in groups),
         ],
+        "Operating points": operating,
         "Curves": [plots("PR_curve", "F1_curve", "P_curve", "R_curve")],
         "Confusion": [_easy_note(views), plots("confusion", "focused_confusion")],
         "Input": account_section(analysis.inputs, analysis.view_accounts),

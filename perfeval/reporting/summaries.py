@@ -70,14 +70,14 @@ class _Writer:
         inputs, say = self.analysis.inputs, self.language.say
         frames = inputs.dataset.frames
         title = say("title", model=inputs.predictions.origin.name, data=inputs.dataset.name)
-        confs = (self.analysis.views[name].protocol.conf for name in self.files)
+        confs = (f"{self.analysis.views[name].protocol.conf:g}" for name in self.files)
         yield f"# {markdown_text(title)}"
         yield say(
             "scope",
             frames=len(frames),
             scenes=frames["scene"].nunique(),
             taxonomy=markdown_text(inputs.taxonomy.name),
-            conf=" / ".join(dict.fromkeys(f"{conf:g}" for conf in confs)),
+            conf=say("by_class") if inputs.thresholds else " / ".join(dict.fromkeys(confs)),
             iou=inputs.config.iou,
             level=inputs.config.bootstrap.level,
         )

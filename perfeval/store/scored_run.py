@@ -1,6 +1,6 @@
 """What an output folder keeps of its inputs, so that `compare` needs neither model nor data set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfeval.core.account import Account
@@ -14,6 +14,7 @@ from perfeval.core.tables import DETECTIONS, conform
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.thresholds import CHECK as THRESHOLDS_CHECK
 from perfeval.formats.table.predictions import (
     FILE_NAME,
     stored_origin,
@@ -21,6 +22,8 @@ from perfeval.formats.table.predictions import (
     write_predictions,
 )
 from perfeval.formats.taxonomies import load_taxonomy, save_taxonomy
+from perfeval.formats.thresholds import FILE_NAME as THRESHOLDS_FILE
+from perfeval.formats.thresholds import read_thresholds, write_thresholds
 from perfeval.io.textfiles import read_parquet
 from perfeval.store.folder import INPUTS_FOLDER, read_summary, write_config
 from perfeval.store.settings import Keys, as_settings, read_keys, write_settings
@@ -42,6 +45,10 @@ def store_inputs(out: Path, inputs: Inputs) -> None:
     save_taxonomy(inputs.taxonomy, folder / "taxonomy.yaml")
     windows = {name: roi_windows(frames, roi) for name, roi in inputs.config.roi.items()}
     write_predictions(out / FILE_NAME, inputs.predictions, frames["frame_name"].tolist(), windows)
+    if inputs.thresholds:
+        # The one at the top is the user's to edit or move.
+        for place in (out, folder):
+            write_thresholds(place / THRESHOLDS_FILE, inputs.thresholds)
     write_settings(out, inputs.config)
     write_config(out, inputs.config)
 
@@ -84,6 +91,8 @@ def load_run(out: Path, taxonomy: Taxonomy | None = None) -> ScoredRun:
         map_detections(rows, dataset.frames, taxonomy),
         [Check(**check) for check in summary["checks"]],
     )
+    if any(check.name == THRESHOLDS_CHECK for check in inputs.checks):
+        inputs = replace(inputs, thresholds=read_thresholds(folder / THRESHOLDS_FILE, taxonomy))
     if origin.name == LABELS_ORIGIN and (
         mapped_since := sorted(summary["unmapped"]["labels"].keys() - inputs.labels.unmapped.keys())
     ):

@@ -130,7 +130,7 @@ def _tell(notes: list[Message], view: str = "") -> None:
 def _log_tables(analysis: Analysis, run: Run) -> None:
     """The ROIs come first, so that the first columns are the same in every run."""
     views = sorted(analysis.views.values(), key=lambda view: not view.protocol.is_roi)
-    for table in ("class_metrics", "slices"):
+    for table in ("class_metrics", "slices", "operating_points"):
         stacked = pd.concat({view.name: view.tables[table] for view in views}, names=["roi"])
         run.log_table(table, stacked.reset_index("roi"))
     buckets = (

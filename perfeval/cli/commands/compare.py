@@ -5,6 +5,7 @@ import logging
 from perfeval.comparison.comparing import compare
 from perfeval.comparison.gate import read_rules
 from perfeval.core.settings.commands import CompareConfig
+from perfeval.evaluation.thresholds import CHECK as THRESHOLDS_CHECK
 from perfeval.io.paths import existing_path
 from perfeval.reporting import comparison_report as report
 from perfeval.reporting.console import print_table
@@ -17,8 +18,9 @@ log = logging.getLogger(__name__)
 
 def run(config: CompareConfig, run: Run) -> None:
     rules = read_rules(existing_path(config.gate, "gate")) if config.gate else []
+    thresholds = existing_path(config.thresholds, "thresholds") if config.thresholds else None
     with results_of(config.a, "a") as a, results_of(config.b, "b") as b:
-        comparison = compare((a, b), rules, config.bootstrap, config.seed)
+        comparison = compare((a, b), rules, config.bootstrap, config.seed, thresholds)
     names = (side.predictions.origin.name for side in (comparison.b, comparison.a))
     run.describe(" against ".join(names), config)
     run.log_dataset(comparison.a.dataset, "evaluation")
@@ -32,6 +34,10 @@ def run(config: CompareConfig, run: Run) -> None:
 
     for view in comparison.views:
         print_table(report.headline_table(comparison, view), view)
+    for side, inputs in zip("ab", (comparison.a, comparison.b), strict=True):
+        for check in inputs.checks:
+            if check.name == THRESHOLDS_CHECK and check.status == "warn":
+                log.warning("For %s: %s", side, check.detail)
     print(report.conclusion(comparison, config), *comparison.notes, sep="\n")
     if rules:
         broken = [ruling for ruling in comparison.rulings if not ruling.passed]

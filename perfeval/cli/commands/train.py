@@ -20,7 +20,7 @@ from perfeval.evaluation.checks import all_input, generated_data, scene_leakage
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
 from perfeval.io.textfiles import decode_json, read_text
 from perfeval.pipeline.analysis import analyse
-from perfeval.pipeline.inputs import check_slices, prepare
+from perfeval.pipeline.inputs import check_slices, given_thresholds, prepare
 from perfeval.reporting.training_report import training_section
 from perfeval.runs.artifacts import fetch_checkpoint, local_folder_of
 from perfeval.runs.journal import Registration
@@ -68,6 +68,7 @@ def run(config: TrainConfig, run: Run) -> None:
     taxonomy = chosen_taxonomy(config, train)
     refuse_outside_windows(val.frames, config)
     check_slices(config, val, taxonomy)
+    given_thresholds(config, taxonomy)
     analyze.log_checks(
         [generated_data(train, unnamed), all_input(train.account + val.account)], run
     )

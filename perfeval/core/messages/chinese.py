@@ -14,6 +14,7 @@ MESSAGES = {
     "interval.few_scenes": "场景太少：{scenes} 个",
     "interval.uneven_scenes": "场景大小悬殊：仅相当于 {effective_scenes:g} 个",
     "with_unit": "{title}（{unit}）",
+    "by_class": "按类别设定",
     "yes": "是",
     "column.metric": "指标",
     "column.cls_name": "类别",
@@ -133,6 +134,7 @@ _CHECKS = {
     "coverage": "每一帧是否都有图像和预测",
     "sample_size": "各类别和切片的样本是否充足",
     "conventions": "坐标、单位和编号的约定是否一致",
+    "thresholds": "各类别的阈值是否适用",
     "generated_data": "是否误用了生成数据",
 }
 WORDS = {

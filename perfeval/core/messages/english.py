@@ -14,6 +14,7 @@ MESSAGES = {
     "interval.uneven_scenes": "uneven scenes: worth {effective_scenes:g}",
     "with_unit": "{title} ({unit})",
     "yes": "yes",
+    "by_class": "by class",
     "column.metric": "Metric",
     "column.cls_name": "Class",
     "column.roi": "View",

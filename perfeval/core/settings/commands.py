@@ -20,6 +20,7 @@ from perfeval.core.settings.keys import (
 )
 from perfeval.core.settings.labels import LabelSettings, SourceSettings
 from perfeval.core.settings.models import InferenceSettings, PredictionSettings, TrackerSettings
+from perfeval.core.settings.operating import ThresholdSettings
 from perfeval.core.settings.outputs import PictureSettings, RunSettings
 from perfeval.core.settings.scoring import BenchmarkSettings, BootstrapSettings, ScoringSettings
 
@@ -65,6 +66,7 @@ class ConvertConfig(PortraitConfig):
 @dataclass(frozen=True)
 class AnalyzeConfig(
     BenchmarkSettings,
+    ThresholdSettings,
     PictureSettings,
     ScoringSettings,
     InferenceSettings,
@@ -144,12 +146,17 @@ class LatencyConfig(AnalyzeConfig):
     budgets_hz: list[float] = key([10.0, 20.0], each(POSITIVE))
     accuracy_frames: int = key(100, ONE_OR_MORE)  # evenly spread; each engine's mAP is on them
 
+    def check_together(self, prefix: str) -> None:
+        if self.operating_point or self.thresholds:
+            raise InputError("latency times a model at one conf. Give conf, and no thresholds.")
+
 
 @dataclass(frozen=True)
 class CompareConfig(RunSettings):
     a: str = REQUIRED  # a run id or output folder: the reference
     b: str = REQUIRED  # the candidate
     gate: str | None = None  # a YAML file of rules
+    thresholds: str | None = None  # a YAML file for both runs, in place of their own thresholds
     bootstrap: BootstrapSettings = key(BootstrapSettings())
     pictures: int = key(8, NOT_NEGATIVE)  # of each kind of regression, per view
 

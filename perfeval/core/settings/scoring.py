@@ -17,6 +17,7 @@ from perfeval.core.settings.keys import (
     require,
 )
 from perfeval.core.settings.labels import LabelSettings
+from perfeval.core.settings.operating import TargetSettings
 
 RESERVED_ROI_NAMES = ("fused", "inputs", "nuscenes", "training", "weights")
 MIN_RESAMPLES = 20
@@ -149,7 +150,13 @@ class BenchmarkSettings:
 
 @dataclass(frozen=True)
 class ScoringSettings(
-    SliceSettings, ErrorSettings, GroundSettings, OverlapSettings, RoiSettings, LabelSettings
+    TargetSettings,
+    SliceSettings,
+    ErrorSettings,
+    GroundSettings,
+    OverlapSettings,
+    RoiSettings,
+    LabelSettings,
 ):
     """All that turns labels and predictions into figures. A run stores these."""
 

@@ -51,7 +51,7 @@ def detection_figures(inputs: Inputs, cls_name: str | None) -> Figures:
 def commonest_class(inputs: Inputs) -> str | None:
     """Among the detections that count in the first ROI."""
     rows = inputs.detections.rows
-    cls_id = ints(rows, "cls_id")[floats(rows, "confidence") >= _first_roi(inputs).conf]
+    cls_id = ints(rows, "cls_id")[_first_roi(inputs).confident(rows)]
     counts = np.bincount(cls_id[cls_id >= 0])
     return inputs.taxonomy.names[counts.argmax()] if counts.size else None
 

@@ -19,7 +19,7 @@ CUT_WITHIN = 0.02  # of the scores' range: a file that was cut off at `conf` beg
 def other_score_range(sample: Sample) -> Suspicion | None:
     inputs = sample.inputs
     scores = floats(inputs.detections.rows, "confidence")
-    if not len(scores):
+    if not len(scores) or inputs.thresholds:  # they have a check of their own
         return None
     keys = {
         "conf" if roi.conf is None else f"roi.{name}.conf": inputs.config.operating_conf(name)

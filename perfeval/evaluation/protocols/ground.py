@@ -61,6 +61,9 @@ class GroundProtocol(Protocol):
         lacks_scenes = several and not inputs.dataset.has_scenes
         return cls(name, conf, settings, inputs.taxonomy, roi_name, are_copies, lacks_scenes)
 
+    def frame_count(self, frames: pd.DataFrame) -> int:
+        return int(Instants.among(frames, self.settings).of_frame.max()) + 1
+
     def reach_m(self, labels: pd.DataFrame, detections: pd.DataFrame) -> tuple[Floats, Floats]:
         """No pair is close whose centres are further apart than its two reaches together."""
         if self.settings.match in OVERLAPS:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.rois import detections_through, labels_through, roi_windows, serving
-from perfeval.core.tables import image_windows
+from perfeval.core.tables import image_windows, ints
 from perfeval.evaluation.fusion import FUSED, fuse, fused_conf, held_back
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.overlaps import covered_shares, overlapping_pairs
@@ -92,6 +92,8 @@ class FusedProtocol(RoiProtocol):
     def candidates(self, scenes: Scenes) -> Candidates:
         windows = {name: roi_windows(scenes.frames, roi) for name, roi in self.settings.roi.items()}
         # Before merging, so that a box that its ROI rejects cannot displace another ROI's.
-        offered = scenes.detections[~held_back(scenes.detections, windows, self.settings)]
+        goes_by_conf = np.array([name not in self.class_conf for name in self.taxonomy.classes])
+        rejected = held_back(scenes.detections, windows, self.settings)
+        offered = scenes.detections[~(rejected & goes_by_conf[ints(scenes.detections, "cls_id")])]
         fused = fuse(offered, scenes.frames, windows, self.settings.fusion)
         return super().candidates(replace(scenes, detections=fused))

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.errors import InputError, listing
+from perfeval.core.geometry import Floats
 from perfeval.core.mapping import ANY_CLASS, in_rank_order
 from perfeval.core.rois import detections_through, labels_through, roi_windows
 from perfeval.core.tables import ints
+from perfeval.core.thresholds import conf_by_class, reaching
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
 
@@ -20,7 +22,7 @@ class TrackingBoxes:
     static_labels: pd.DataFrame  # of classes that are not `moving`
     detections: pd.DataFrame
     static_detections: pd.DataFrame
-    conf: float
+    conf: Floats  # by class
 
 
 def tracking_boxes(inputs: Inputs, tracker: str) -> TrackingBoxes:
@@ -34,15 +36,16 @@ def tracking_boxes(inputs: Inputs, tracker: str) -> TrackingBoxes:
     moving = np.array([traits.moving for traits in inputs.taxonomy.classes.values()])
     classed = pd.concat([labels, ignored[ignored["cls_id"] != ANY_CLASS]], ignore_index=True)
     is_tracked = moving[ints(detections, "cls_id")]
+    class_conf = inputs.thresholds.of_view(roi_name) if inputs.thresholds else {}
     boxes = TrackingBoxes(
         labels[moving[ints(labels, "cls_id")]],
         ignored,
         classed[~moving[ints(classed, "cls_id")]],
         detections[is_tracked],
         detections[~is_tracked],
-        settings.operating_conf(roi_name),
+        conf_by_class(class_conf, settings.operating_conf(roi_name), inputs.taxonomy),
     )
-    confident = boxes.detections[boxes.detections["confidence"] >= boxes.conf]
+    confident = boxes.detections[reaching(boxes.detections, boxes.conf)]
     _refuse_untrackable(inputs, boxes.labels, confident, tracker)
     return boxes
 
@@ -50,7 +53,7 @@ def tracking_boxes(inputs: Inputs, tracker: str) -> TrackingBoxes:
 def moving_classes(boxes: TrackingBoxes, class_names: list[str]) -> Check:
     """Names what tracking does not score, because its class is not `moving`."""
     labels = boxes.static_labels[~boxes.static_labels["ignored"]]
-    detections = boxes.static_detections[boxes.static_detections["confidence"] >= boxes.conf]
+    detections = boxes.static_detections[reaching(boxes.static_detections, boxes.conf)]
     findings = []
     for rows, fate in (
         (labels, "Labels that are ignored, so that a track on one is neither right nor wrong"),

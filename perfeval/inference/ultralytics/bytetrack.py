@@ -7,17 +7,24 @@ import pandas as pd
 from ultralytics.engine.results import Boxes
 from ultralytics.trackers.byte_tracker import BYTETracker
 
+from perfeval.core.geometry import Floats
 from perfeval.core.settings.models import TrackerSettings
-from perfeval.core.tables import BOX_2D, columns_of, floats
+from perfeval.core.tables import BOX_2D, columns_of, floats, ints
+from perfeval.core.thresholds import reaching
 
 DESIGN_RATE_HZ = 30
 
 
 def byte_track(
-    detections: pd.DataFrame, frames: pd.DataFrame, conf: float, config: TrackerSettings
+    detections: pd.DataFrame, frames: pd.DataFrame, by_class: Floats, config: TrackerSettings
 ) -> pd.DataFrame:
     """One sequence. Gives the confirmed tracks, with the boxes of its own filter."""
     step_s = float(np.median(np.diff(frames["time_s"]))) if len(frames) > 1 else 1 / DESIGN_RATE_HZ
+    # It knows one threshold. So a box that reaches its class's is lifted to the highest.
+    conf = float(by_class[ints(detections, "cls_id")].max(initial=by_class.min()))
+    scores = floats(detections, "confidence")
+    lifted = np.where(reaching(detections, by_class), np.maximum(scores, conf), scores)
+    given = floats(detections.assign(confidence=lifted), [*BOX_2D, "confidence", "cls_id"])
     settings = SimpleNamespace(
         track_high_thresh=conf,
         new_track_thresh=conf,
@@ -31,9 +38,10 @@ def byte_track(
     parts = [detections.iloc[:0].assign(track_id=0)]
     by_frame = detections.groupby("sample_index").indices
     for sample_index, frame in frames.iterrows():
-        rows = detections.iloc[by_frame.get(sample_index, [])]
-        boxes = Boxes(
-            floats(rows, [*BOX_2D, "confidence", "cls_id"]), (frame["height"], frame["width"])
+        places = by_frame.get(sample_index, [])
+        rows, boxes = (
+            detections.iloc[places],
+            Boxes(given[places], (frame["height"], frame["width"])),
         )
         found = tracker.update(boxes).reshape(-1, 8).astype(float)
         taken = rows.iloc[found[:, 7].astype(int)]

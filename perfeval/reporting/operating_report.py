@@ -1,0 +1,101 @@
+"""The section on operating points: the threshold for each target, and the calibration."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.settings.operating import F1, PRECISION, Target
+from perfeval.evaluation.analysis import ViewAnalysis
+from perfeval.evaluation.operating_points import Reliability
+from perfeval.reporting.page import Block, Cell, Picture, Table
+from perfeval.reporting.plotting import GREY, LEGEND_PT, Margins, plot
+from perfeval.reporting.terms import BLANK, Terms
+
+MAX_PLOTTED_CLASSES, MIN_BIN_DETECTIONS, PANELS_PER_ROW = 4, 10, 3
+
+
+def operating_section(views: Sequence[ViewAnalysis], out: Path) -> list[Block]:
+    blocks: list[Block] = [
+        "The highest recall that keeps each target, and under it the threshold that gives it. These"
+        " are tuned on the very frames that they are scored on, so expect less on others."
+        " operating_point=precision:0.9 writes such thresholds to a file, and thresholds=FILE"
+        " applies them.",
+        *(_table(view) for view in views),
+    ]
+    if not (calibrated := [view for view in views if view.operating_points.reliability]):
+        return [*blocks, "There is no calibration error, since that takes scores from 0 to 1."]
+    _draw_reliability(calibrated, out / "reliability.png")
+    caption = (
+        "A calibrated model lies on the diagonal. The classes are those with the most labels, and a"
+        f" point takes {MIN_BIN_DETECTIONS} detections."
+    )
+    return [*blocks, [Picture(out / "reliability.png", caption)]]
+
+
+def _title(target: Target) -> str:
+    if target.kind == F1:
+        return "Best F1"
+    if target.kind == PRECISION:
+        return f"Recall at precision {target.limit:g}"
+    return f"Recall at {target.limit:g} false a frame"
+
+
+def _table(view: ViewAnalysis) -> Table:
+    terms, protocol = Terms(view.protocol.space), view.protocol
+    targets = [*protocol.settings.targets, Target(F1)]
+    points = view.tables["operating_points"].query("gt_total > 0")
+    has_errors = bool(points["calibration_error"].notna().any())
+
+    def cells(row: pd.Series) -> Iterator[Cell]:
+        yield from (Cell(row["cls_name"]), terms.figure("gt_total", row["gt_total"]))
+        if protocol.class_conf:
+            conf = protocol.class_conf.get(row["cls_name"], protocol.conf)
+            note = "" if row["cls_name"] in protocol.class_conf else "conf"
+            yield Cell(f"{conf:.4g}", note, conf, "number")
+        for target in targets:
+            value = row[target.name if target.kind == F1 else f"recall_at_{target.name}"]
+            if np.isnan(value):
+                yield Cell(BLANK, "not reached", mark="number")
+            else:
+                yield Cell(
+                    f"{value:.3f}", f"at {row[f'conf_at_{target.name}']:.4g}", value, "number"
+                )
+        if has_errors:
+            yield terms.figure("calibration_error", row["calibration_error"])
+
+    header = [terms.title("cls_name"), Cell("Objects")]
+    if protocol.class_conf:
+        header.append(Cell("Threshold in use"))
+    header += (Cell(_title(target)) for target in targets)
+    if has_errors:
+        header.append(Cell("Calibration error", "The mean gap between confidence and precision."))
+    return Table(header, [list(cells(row)) for _, row in points.iterrows()], view.name)
+
+
+def _draw_reliability(views: Sequence[ViewAnalysis], path: Path) -> None:
+    columns = min(len(views), PANELS_PER_ROW)
+    rows = -(-len(views) // columns)
+    with plot(path, columns, rows, (3.4 * columns, 3.3 * rows), Margins()) as axes:
+        panels = np.ravel(axes)
+        for panel, view in zip(panels, views, strict=False):
+            points = view.operating_points
+            by_size = sorted(points.curves, key=lambda curve: -curve.label_count)
+            names = [curve.cls_name for curve in by_size if curve.cls_name in points.reliability]
+            names = names[:MAX_PLOTTED_CLASSES]
+            panel.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+            lines = [
+                panel.plot(*_points(points.reliability[name]), "o-", ms=3)[0] for name in names
+            ]
+            panel.legend(lines, names, fontsize=LEGEND_PT, loc="upper left")
+            panel.set(xlabel="confidence", ylabel="precision", title=view.name)
+            panel.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+        for panel in panels[len(views) :]:
+            panel.set_visible(False)
+
+
+def _points(bins: Reliability) -> tuple[np.ndarray, np.ndarray]:
+    filled = bins.detections >= MIN_BIN_DETECTIONS
+    sizes = bins.detections[filled]
+    return bins.confidence_sum[filled] / sizes, bins.right[filled] / sizes
