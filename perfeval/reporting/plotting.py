@@ -65,7 +65,7 @@ class Margins:
 
 
 def widest_in(texts: Iterable[str], size_pt: float) -> float:
-    font = FontProperties(STYLE["font.family"], size=size_pt)
+    font = FontProperties(family=STYLE["font.family"], size=size_pt)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         sizes_pt = [text_to_path.get_text_width_height_descent(text, font, False) for text in texts]

@@ -8,11 +8,16 @@ import pytest
 import yaml
 
 from perfeval import InputError, analyze
+from perfeval.api import configured
 from perfeval.comparison.comparing import compare
 from perfeval.comparison.equal_false_positives import equal_fp_measures
 from perfeval.comparison.pairing import Pair
 from perfeval.core.settings.scoring import BootstrapSettings
+from perfeval.evaluation.match import match_all
+from perfeval.evaluation.outcomes import outcomes_of
+from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
+from perfeval.pipeline.inputs import prepare
 from perfeval.store.folder import write_summary
 from perfeval.store.scored_run import store_inputs
 from tests.support import QUICK, car, flat, overall, perfeval, random_drive, score, write_tables
@@ -153,7 +158,7 @@ def test_a_typed_file(text):
         ("car: high", "line 1, car"),
         ("car:", "has no value"),
         ("", "has no thresholds"),
-        ("format_version: 2\nnew: 1", "format 2"),
+        ("format_version: 2\nnew: 1", "Upgrade perfeval"),
     ],
 )
 def test_a_bad_file_is_refused(text, message):
@@ -194,11 +199,13 @@ def test_recall_at_equal_false_positives_on_paper():
 
 
 def pair_of(labels, found_a, found_b, frames):
-    results = (
-        score(labels, found, "roi=whole", "conf=0.5", frames=frames) for found in (found_a, found_b)
-    )
-    a, b = (result._analysis.views for result in results)
-    return [Pair(a[name].outcomes, b[name].outcomes) for name in a]
+    def outcomes(found):
+        inputs = prepare(configured(*write_tables(labels, found, frames), "roi=whole", "conf=0.5"))
+        views = views_of(inputs)[0]
+        matches = match_all(inputs, views)
+        return [outcomes_of(view, matches[view.name], inputs) for view in views]
+
+    return list(map(Pair, outcomes(found_a), outcomes(found_b)))
 
 
 def recalls(pairs, resamples):
