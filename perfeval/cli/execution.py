@@ -22,9 +22,15 @@ GATE_FAILED = 3
 
 def execute(command: str, config: DictConfig, parent_store: "Store | None" = None) -> "Run":
     """Every key is checked before there is a run or a folder."""
-    typed(command, config)
+    given = typed(command, config)
+    if given.objective:
+        from perfeval.cli.objective import declared_metric
+
+        declared_metric(command, [given])
     with started(command, config, parent_store) as (run, settings):
         module_of(command).run(typed(command, settings), run)
+    if given.objective:
+        say_objective(given.objective, run)
     say_where(run)
     return run
 
@@ -50,6 +56,16 @@ def started(
         plain: Any = OmegaConf.to_container(config, resolve=True)
     with start_run(command, plain, resumed, tags, parent_store) as run:
         yield run, config
+
+
+def say_objective(key: str, run: "Run") -> None:
+    from perfeval.cli.objective import nearest
+
+    logged = run.journal.metrics
+    if key in logged:
+        log.info("objective: %s = %.6g", key, logged[key])
+    else:
+        log.warning("objective=%s is null in this run, or not logged.%s", key, nearest(key, logged))
 
 
 def say_where(run: "Run") -> None:

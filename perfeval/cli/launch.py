@@ -10,6 +10,7 @@ from perfeval.cli.catalogue import COMMANDS
 from perfeval.cli.configs import explained, register_schema
 from perfeval.cli.execution import GATE_FAILED, execute, say_where
 from perfeval.cli.overrides import quoted, split_arguments
+from perfeval.cli.search import naming_the_extra, quieten_optuna
 from perfeval.cli.sweep_plan import plan_sweep, preset_sweeps
 from perfeval.core.errors import InputError
 from perfeval.io.paths import conf_dir
@@ -18,6 +19,7 @@ MULTIRUN = {"-m", "--multirun"}
 ONLY_SHOWN = {"-h", "--help", "--hydra-help", "-i", "--info", "-c", "--cfg"}
 
 
+@naming_the_extra()
 def launch(command: str, words: list[str]) -> int:
     """The exit status."""
     schema = COMMANDS[command].schema
@@ -37,9 +39,12 @@ def launch(command: str, words: list[str]) -> int:
 def _sweep(command: str, options: list[str], overrides: list[str]) -> int:
     plan = plan_sweep(command, options, overrides)
 
-    from perfeval.cli.sweep import HYDRA_FOLDER, Sweep, run_job, summarise_sweep
+    from perfeval.cli.sweep import HYDRA_FOLDER, Sweep, run_job
+    from perfeval.cli.sweep_summary import summarise_sweep
     from perfeval.runs.run import start_run
 
+    if plan.is_search:
+        quieten_optuna()
     with start_run("sweep", plan.of_parent) as parent:
         parent.describe(command, plan.given)
         parent.journal.local_only = [HYDRA_FOLDER, *(f"job{n}" for n in range(plan.jobs))]
@@ -47,19 +52,26 @@ def _sweep(command: str, options: list[str], overrides: list[str]) -> int:
         jobs = [
             word for word in overrides if not word.startswith(("out=", "run_name=", "parent_run="))
         ]
-        sweep = Sweep(command, parent.id, parent.out, plan.swept, parent.store)
-        _hydra_main(command, [*options, *jobs, sweep_dir], lambda config: run_job(config, sweep))
-        summarise_sweep(parent, plan.swept)
-    if failed := parent.journal.metrics["failed_jobs"]:
+        sweep = Sweep(command, parent.id, parent.out, plan, parent.store)
+        arguments = [*options, *jobs, *plan.of_sweeper, sweep_dir]
+        _hydra_main(command, arguments, lambda config: run_job(config, sweep))
+        summarise_sweep(parent, plan)
+    counts, report = parent.journal.metrics, parent.out / "report.html"
+    if failed := counts["failed_jobs"]:
         raise InputError(
-            f"{failed:.0f} of {plan.jobs} jobs failed. {parent.out / 'report.html'} lists them, and"
-            " the others' results."
+            f"{failed:.0f} of {counts['jobs']:.0f} jobs failed. {report} lists them, and the"
+            " others' results."
+        )
+    if plan.objective and "best_job" not in counts:
+        raise InputError(
+            f"No job has a figure for objective={plan.objective.key}, so none is the best. Choose"
+            f" another key. {report} has the jobs' results."
         )
     say_where(parent)
     return GATE_FAILED if parent.journal.metrics.get("failed_gates") else 0
 
 
-def _hydra_main(command: str, arguments: list[str], task: Callable[[DictConfig], None]) -> None:
+def _hydra_main(command: str, arguments: list[str], task: Callable[[DictConfig], object]) -> None:
     sys.argv = [f"perfeval {command}", *arguments]
     register_schema(command)
     with explained(command):

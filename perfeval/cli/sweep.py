@@ -1,4 +1,4 @@
-"""The jobs of a multirun, and their parent run. They meet in files, so they need no store."""
+"""The jobs of a multirun. They meet their parent run in files, so they need no store."""
 
 import json
 import logging
@@ -6,27 +6,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-import pandas as pd
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from perfeval.cli.configs import typed
-from perfeval.cli.execution import module_of, say_where, started
-from perfeval.cli.sweep_plan import values_of
+from perfeval.cli.execution import module_of, say_objective, say_where, started
+from perfeval.cli.objective import not_logged
+from perfeval.cli.sweep_plan import SweepPlan, values_of
 from perfeval.core.errors import InputError, StorageError
-from perfeval.evaluation.registry import all_metrics, benchmark_headlines
 from perfeval.io.console import show_log
 from perfeval.io.paths import written_atomically
-from perfeval.reporting.sweep_report import write_sweep
+from perfeval.reporting.sweep_report import shortened
 from perfeval.runs.journal import SWEPT_TAG
-from perfeval.runs.run import Run
 from perfeval.runs.store import Store
-from perfeval.store.folder import write_summary
 
 log = logging.getLogger(__name__)
 
 JOB_TAG = "perfeval.job"
 HYDRA_FOLDER = "hydra"
+REFUSAL_FILE = "refusal.txt"  # why no further job is worth running
 
 
 @dataclass(frozen=True)
@@ -36,48 +34,95 @@ class Sweep:
     command: str
     run_id: str
     out: Path
-    swept: list[str]
+    plan: SweepPlan
     store: Store
+
+    @property
+    def shared(self) -> Path:
+        return self.out / HYDRA_FOLDER
 
 
 class Outcome(msgspec.Struct):
     number: int
     values: dict[str, str]  # of the swept keys
+    overrides: list[str]
     run_id: str | None = None
     error: str | None = None
     metrics: dict[str, float] = {}
     unsent_folder: str | None = None
+    repeats: int | None = None  # the number of the job that had these values, and stands for it
 
 
-def run_job(config: DictConfig, sweep: Sweep) -> None:
-    """One job of a sweep, in whichever process the launcher chose. Its failure is its own."""
+def run_job(config: DictConfig, sweep: Sweep) -> float | None:
+    """One job, in whichever process the launcher chose. Returns the objective, if there is one."""
     show_log()
-    command, swept, store = sweep.command, sweep.swept, sweep.store
-    hydra_config = HydraConfig.get()
-    number, overrides = int(hydra_config.job.num), list(hydra_config.overrides.task)
+    plan, hydra_config = sweep.plan, HydraConfig.get()
+    overrides = list(hydra_config.overrides.task)
     values = values_of(overrides)
-    outcome = Outcome(number, {key: values.get(key, "") for key in swept})
-    tags = {JOB_TAG: json.dumps([number, *overrides])}
-    if swept:
-        tags[SWEPT_TAG] = " ".join(f"{key}={value}" for key, value in outcome.values.items())
-    shared = sweep.out / HYDRA_FOLDER
+    # A custom search space adds keys that the plan could not know.
+    swept = dict.fromkeys([*plan.swept, *(key for key in values if key not in plan.fixed)])
+    number = int(hydra_config.job.num)
+    outcome = Outcome(number, {key: values.get(key, "") for key in swept}, overrides)
+    if plan.is_search and (earlier := _earlier_job(outcome, sweep)):
+        log.info("Trial %d repeats job %d, and takes its figure.", number, earlier.number)
+        outcome.repeats, outcome.metrics = earlier.number, earlier.metrics
+    elif not (sweep.shared / REFUSAL_FILE).exists():
+        _run(config, outcome, sweep)
+        _refuse_unknown_objective(outcome, sweep)
+    with written_atomically(sweep.shared / f"job{number}.json") as scratch:
+        scratch.write_bytes(msgspec.json.encode(outcome))
+    return plan.objective.returned(outcome.metrics) if plan.objective else None
+
+
+def outcomes_in(shared: Path) -> list[Outcome]:
+    found = (msgspec.json.decode(p.read_bytes(), type=Outcome) for p in shared.glob("job*.json"))
+    return sorted(found, key=lambda outcome: outcome.number)
+
+
+def _earlier_job(trial: Outcome, sweep: Sweep) -> Outcome | None:
+    """One that failed is tried again."""
+    finished = (job for job in outcomes_in(sweep.shared) if job.run_id and not job.error)
+    return next((job for job in finished if job.overrides == trial.overrides), None)
+
+
+def _run(config: DictConfig, outcome: Outcome, sweep: Sweep) -> None:
+    """Fills in the outcome. A job's failure is its own."""
+    command, store, shared, number = sweep.command, sweep.store, sweep.shared, outcome.number
+    tags = {JOB_TAG: json.dumps([number, *outcome.overrides])}
+    if outcome.values:
+        words = (f"{key}={shortened(value)}" for key, value in outcome.values.items())
+        tags[SWEPT_TAG] = " ".join(words)
     config.out, config.parent_run = str(sweep.out / f"job{number}"), sweep.run_id
-    store.outage = store.outage or _outage_in(shared)
+    store.outage = store.outage or outage_in(shared)
     try:
         with started(command, config, store, tags) as (run, settings):
             outcome.run_id = run.id
             _share_outage(store, shared)
             module_of(command).run(typed(command, settings), run)
-            store.outage = store.outage or _outage_in(shared)
+            store.outage = store.outage or outage_in(shared)
         outcome.metrics = run.journal.metrics
         outcome.unsent_folder = None if run.is_sent else str(run.out)
+        if objective := sweep.plan.objective:
+            say_objective(objective.key, run)
         say_where(run)
     except Exception as error:
         outcome.error = str(error) or type(error).__name__
         is_bug = not isinstance(error, InputError | StorageError)
         log.warning("Job %d failed: %s", number, outcome.error, exc_info=is_bug)
     _share_outage(store, shared)
-    (shared / f"job{number}.json").write_bytes(msgspec.json.encode(outcome))
+
+
+def _refuse_unknown_objective(job: Outcome, sweep: Sweep) -> None:
+    """Only the data tells which classes and slices there are, so the first job is asked."""
+    objective = sweep.plan.objective
+    if not objective or job.error or not sweep.plan.only_numbers:
+        return
+    if objective.key in job.metrics or objective.may_be_null(job.metrics):
+        return
+    if not any(objective.key in other.metrics for other in outcomes_in(sweep.shared)):
+        refusal = not_logged(objective.key, f"job {job.number}", job.metrics)
+        with written_atomically(sweep.shared / REFUSAL_FILE) as scratch:
+            scratch.write_text(f"{refusal} The sweep was stopped there.", encoding="utf-8")
 
 
 def _share_outage(store: Store, shared: Path) -> None:
@@ -87,38 +132,6 @@ def _share_outage(store: Store, shared: Path) -> None:
             scratch.write_text(store.outage, encoding="utf-8")
 
 
-def _outage_in(shared: Path) -> str | None:
+def outage_in(shared: Path) -> str | None:
     path = shared / "outage.txt"
     return path.read_text(encoding="utf-8") if path.exists() else None
-
-
-def summarise_sweep(parent: Run, swept: list[str]) -> None:
-    shared = parent.out / HYDRA_FOLDER
-    found = (msgspec.json.decode(p.read_bytes(), type=Outcome) for p in shared.glob("job*.json"))
-    outcomes = sorted(found, key=lambda outcome: outcome.number)
-    logged = {key for job in outcomes for key in job.metrics}
-    headlines = [key for key in benchmark_headlines() if key in logged]
-    scores = tuple(f"{key.partition('/')[0]}/" for key in headlines)
-    overall = sorted(key for key in logged if key.count("/") <= 1 and not key.startswith(scores))
-    shown = dict.fromkeys(
-        metric.key for metric in all_metrics() if metric.is_headline or metric.swept
-    )
-    keys = [key for name in shown for key in overall if key.rpartition("/")[2] == name]
-    keys += headlines
-    values = pd.DataFrame([job.values for job in outcomes], columns=swept)
-    states = pd.DataFrame(
-        [(job.run_id, "FAILED" if job.error else "FINISHED", job.error) for job in outcomes],
-        columns=["run_id", "status", "error"],
-    )
-    figures = pd.DataFrame([job.metrics for job in outcomes], columns=keys)
-    jobs = pd.concat([values, states, figures], axis=1)
-
-    write_summary(parent.out, "sweep", parent.id, {"swept": swept, "jobs": jobs.to_dict("records")})
-    write_sweep(jobs, swept, keys, parent.out, parent.id)
-    parent.log_table("sweep", jobs)
-    parent.log_metrics({"jobs": len(jobs), "failed_jobs": sum(bool(job.error) for job in outcomes)})
-    if failed_gates := sum(bool(job.metrics.get("gate/failed_rules")) for job in outcomes):
-        parent.log_metrics({"failed_gates": failed_gates})
-    parent.unsent_steps = [Path(job.unsent_folder) for job in outcomes if job.unsent_folder]
-    parent.store.outage = parent.store.outage or _outage_in(shared)
-    parent.describe(f"of {', '.join(swept) or 'one job'}", {})

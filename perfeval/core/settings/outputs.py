@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from perfeval.core.settings.keys import NOT_NEGATIVE, POSITIVE, key
+from perfeval.core.settings.keys import NOT_NEGATIVE, POSITIVE, key, one_of
+
+MAXIMIZE, MINIMIZE = "maximize", "minimize"  # as Hydra's sweepers spell them
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,8 @@ class RunSettings:
     out: str | None = None  # null: a new folder under outputs/
     run_name: str | None = None
     parent_run: str | None = None  # an MLflow run to nest this one under
+    objective: str | None = None  # a metric key: a job returns it, and a sweep names its best job
+    objective_direction: str | None = key(None, one_of(MAXIMIZE, MINIMIZE))  # null: the metric's
 
 
 @dataclass(frozen=True)
