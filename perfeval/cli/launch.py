@@ -11,7 +11,7 @@ from perfeval.cli.configs import explained, register_schema
 from perfeval.cli.execution import GATE_FAILED, execute, say_where
 from perfeval.cli.overrides import quoted, split_arguments
 from perfeval.cli.search import naming_the_extra, quieten_optuna
-from perfeval.cli.sweep_plan import plan_sweep, preset_sweeps
+from perfeval.cli.sweep_plan import plan_sweep, preset_sweeps, with_rois_first
 from perfeval.core.errors import InputError
 from perfeval.io.paths import conf_dir
 
@@ -37,6 +37,7 @@ def launch(command: str, words: list[str]) -> int:
 
 
 def _sweep(command: str, options: list[str], overrides: list[str]) -> int:
+    overrides = with_rois_first(overrides)
     plan = plan_sweep(command, options, overrides)
 
     from perfeval.cli.sweep import HYDRA_FOLDER, Sweep, run_job

@@ -4,11 +4,14 @@ import logging
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
+from heapq import nlargest
+from inspect import getmodule
 from typing import Any
 
 from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.outputs import MAXIMIZE, MINIMIZE
+from perfeval.evaluation.benchmark import Benchmark
 from perfeval.evaluation.fusion import FUSED
 from perfeval.evaluation.metric import HIGHER, LOWER, NEITHER, Level, Metric
 from perfeval.evaluation.protocols.ground import NAME as GROUND_VIEW
@@ -102,7 +105,8 @@ def not_logged(key: str, who: str, keys: Iterable[str]) -> InputError:
 
 
 def nearest(key: str, keys: Iterable[str]) -> str:
-    similar = get_close_matches(key, list(keys), NEAREST, cutoff=0.3)
+    likeness = {known: SequenceMatcher(None, key.lower(), known.lower()).ratio() for known in keys}
+    similar = nlargest(NEAREST, likeness, key=likeness.__getitem__)
     return f" The nearest keys are {listing(similar)}." if similar else ""
 
 
@@ -181,14 +185,16 @@ def _of_change(parts: list[str]) -> Metric | None:
     return _of_benchmark(parts[:-1]) if _benchmarks_of(parts[0]) else find_metric(parts[-2])
 
 
-def _benchmarks_of(score: str) -> list[str]:
-    """The names of those that may give this score, as `kitti` gives `kitti_loose`."""
-    return [each.name for each in all_benchmarks() if f"{score}_".startswith(f"{each.name}_")]
+def _benchmarks_of(score: str) -> list[Benchmark]:
+    """Those that may give this score, as `kitti` gives `kitti_loose`."""
+    return [each for each in all_benchmarks() if f"{score}_".startswith(f"{each.name}_")]
 
 
 def _of_benchmark(parts: list[str]) -> Metric | None:
     """Only its own metrics count: nuScenes' MOTP is a distance, and perfeval's an overlap."""
-    name = max(_benchmarks_of(parts[0]), key=len)
-    headlines = next(each for each in all_benchmarks() if each.name == name).headlines
-    alike = (metric for key, metric in headlines.items() if key.endswith(f"/{parts[-1]}"))
-    return headlines.get("/".join(parts)) or next(alike, None)
+    benchmark = max(_benchmarks_of(parts[0]), key=lambda each: len(each.name))
+    listed = getattr(getmodule(benchmark), "METRICS", ())
+    by_name = {m.key: m for m in (listed.values() if isinstance(listed, dict) else listed)}
+    by_name |= {key.rpartition("/")[2]: metric for key, metric in benchmark.headlines.items()}
+    # The last part may be a class: `class_amota/car`.
+    return next((by_name[part] for part in reversed(parts[1:]) if part in by_name), None)

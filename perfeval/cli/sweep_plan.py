@@ -1,12 +1,14 @@
 """What a multirun will do, worked out and checked before any job of it runs."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import TYPE_CHECKING, Any
 
 import hydra
+from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
@@ -23,6 +25,9 @@ if TYPE_CHECKING:
     from perfeval.cli.objective import Objective
 
 log = logging.getLogger(__name__)
+
+ROI_SECTION = re.compile(r"\+\+roi=\{(\w+):\{\}\}")
+ROIS_GROUP = "roi_sections"
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,19 @@ def preset_sweeps(command: str, options: list[str], overrides: list[str]) -> boo
     return bool(settings.mode == RunMode.MULTIRUN)
 
 
+def with_rois_first(overrides: list[str]) -> list[str]:
+    """The words that make ROIs' sections, as one config, which Hydra applies before any value.
+
+    A sweeper keeps only the last of several words with one key, and Optuna's reorders them.
+    """
+    sections = {word: found[1] for word in overrides if (found := ROI_SECTION.fullmatch(word))}
+    if not sections:
+        return overrides
+    rois: dict[str, Any] = {name: {} for name in sections.values()}
+    ConfigStore.instance().store("named", {"roi": rois}, ROIS_GROUP, package="_global_")
+    return [word for word in overrides if word not in sections] + [f"+{ROIS_GROUP}=named"]
+
+
 def plan_sweep(command: str, options: list[str], overrides: list[str]) -> SweepPlan:
     """Warns of each job that will be refused. If that is all of them, so is the sweep."""
     path = _search_path(options)
@@ -92,7 +110,7 @@ def plan_sweep(command: str, options: list[str], overrides: list[str]) -> SweepP
         given={
             key.replace("/", "."): value
             for key, value in values_of(overrides).items()
-            if value != "None"
+            if value != "None" and key != ROIS_GROUP
         },
         of_parent=of_parent,
         objective=objective,

@@ -21,10 +21,11 @@ DESCRIPTION_TAG = "mlflow.note.content"  # MLflow shows it at the top of a run's
 
 def summarise_sweep(parent: Run, plan: SweepPlan) -> None:
     shared = parent.out / HYDRA_FOLDER
-    (shared / RESULTS_FILE).unlink(missing_ok=True)  # it names a best even if every job failed
+    trials = outcomes_in(shared)
+    if plan.objective and not any(plan.objective.key in job.metrics for job in trials):
+        (shared / RESULTS_FILE).unlink(missing_ok=True)  # Optuna names a best all the same
     if (shared / REFUSAL_FILE).exists():
         raise InputError((shared / REFUSAL_FILE).read_text(encoding="utf-8"))
-    trials = outcomes_in(shared)
     outcomes = [job for job in trials if job.repeats is None]
     swept = list(dict.fromkeys(key for job in outcomes for key in job.values))
     keys = _shown_keys({key for job in outcomes for key in job.metrics})

@@ -66,9 +66,8 @@ def plot_objective(
     scored = jobs.dropna(subset=choice.objective)
     figures = scored[choice.objective]
     is_best = scored["job"] == (choice.best and choice.best.job)
-    columns = min(len(keys), 2)
     rows = (len(keys) + 1) // 2
-    with plot(path, columns, rows, (7.5, 2.8 * rows)) as panels:
+    with plot(path, 2, rows, (7.5, 2.8 * rows)) as panels:
         for axes, key in zip(panels, keys, strict=False):
             along = axis_of(scored[key])
             axes.plot(along, figures, "o", color=BLUE, markersize=4)
