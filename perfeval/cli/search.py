@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 from hydra.core.override_parser.types import IntervalSweep, Override
 from hydra.errors import MissingConfigException
@@ -83,7 +84,7 @@ def values_to_probe(override: Override) -> list[str]:
     """Those that are checked before the search. The first is the least likely to be refused."""
     sweep = override.value()
     if isinstance(sweep, IntervalSweep):
-        start, end = sweep.start, sweep.end
+        start, end = cast(float, sweep.start), cast(float, sweep.end)  # or both are int
         if not start < end or ("log" in sweep.tags and start <= 0):
             raise InputError(f"{override.input_line} must rise, and on a log scale start above 0.")
         middle = (start + end) // 2 if isinstance(start, int) else (start + end) / 2
