@@ -58,6 +58,8 @@ def _override(word: str, schema: type, sweeping: bool) -> str:
         return f"{key}={quoted(value)}"  # its commas and quotes are SQL's
     if not equals or value == "null" or value[:1] in ("'", '"'):
         return key + equals + value
+    if sweeping and re.fullmatch(r"choice\(.*\)", value):
+        return key + equals + value
     if kind in (str, str | None):
         several = sweeping and not os.path.exists(value)
         return f"{key}={','.join(map(quoted, value.split(',') if several else [value]))}"

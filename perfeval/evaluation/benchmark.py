@@ -35,6 +35,7 @@ class Entry:
     predictions: Predictions  # in `track`, the tracks
     taxonomy: Taxonomy  # the user's
     built_in: Callable[[str], Taxonomy]  # by name
+    class_conf: Mapping[str, float] = field(default_factory=dict)  # that a tracker cut off at
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Tracking and scoring a data set: each scene and camera alone, in time order, on the first ROI."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -84,7 +84,10 @@ def tracking_benchmarks(tracking: Tracking, config: TrackConfig) -> BenchmarkSco
         )
         predictions = Predictions(conform(rows, DETECTIONS), predictions.origin)
     resamples = _resamples(frames, config)
-    return benchmark_scores(entry_of(inputs, predictions), config, resamples, tracks=True)
+    entry = entry_of(inputs, predictions)
+    if inputs.thresholds:
+        entry = replace(entry, class_conf=inputs.thresholds.of_view(next(iter(config.roi))))
+    return benchmark_scores(entry, config, resamples, tracks=True)
 
 
 def _resamples(frames: pd.DataFrame, config: TrackConfig) -> Resamples:

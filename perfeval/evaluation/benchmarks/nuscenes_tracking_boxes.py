@@ -108,6 +108,8 @@ def _tracker_caveats(entry: Entry) -> list[Message]:
     if (roi_windows(frames, roi) != image_windows(frames)).any():
         caveats.append(Message("caveat.window"))
     conf = entry.config.operating_conf(roi_name)
+    if entry.class_conf:
+        conf = max(entry.class_conf.values())
     if tracker.tracker == "bytetrack":
         conf = min(conf, tracker.bytetrack.low_conf)
     if conf > max(MAX_HARMLESS_FLOOR, entry.predictions.origin.score_floor or 0):

@@ -119,6 +119,8 @@ def _at_conf() -> Iterator[Metric]:
         metric = replace(figure.metric(f"{figure.name}_at_conf"), swept=figure is F1)
         if figure in (RECALL, PRECISION):
             metric = replace(metric, shown=IN_DETAIL, followed=IN_DETAIL)
+        if figure is F1:  # so that a search can tune for one class
+            metric = replace(metric, followed=Level.CLASS)
         yield replace(metric, key=f"{_key_2d(figure)}_at_conf", spaces=IMAGE)
         yield replace(metric, spaces=GROUND)
 
