@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher, get_close_matches
 from heapq import nlargest
-from inspect import getmodule
 from typing import Any
 
 from perfeval.core.errors import InputError, listing
@@ -193,8 +192,7 @@ def _benchmarks_of(score: str) -> list[Benchmark]:
 def _of_benchmark(parts: list[str]) -> Metric | None:
     """Only its own metrics count: nuScenes' MOTP is a distance, and perfeval's an overlap."""
     benchmark = max(_benchmarks_of(parts[0]), key=lambda each: len(each.name))
-    listed = getattr(getmodule(benchmark), "METRICS", ())
-    by_name = {m.key: m for m in (listed.values() if isinstance(listed, dict) else listed)}
+    by_name = {metric.key: metric for metric in benchmark.metrics}
     by_name |= {key.rpartition("/")[2]: metric for key, metric in benchmark.headlines.items()}
     # The last part may be a class: `class_amota/car`.
     return next((by_name[part] for part in reversed(parts[1:]) if part in by_name), None)

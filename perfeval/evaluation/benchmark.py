@@ -99,6 +99,8 @@ class Benchmark(ABC):
     scores_tracks: ClassVar[bool] = False  # it belongs to `track`, and not to `analyze`
     # By whole key. `compare` concludes from these figures, and sweeps show them.
     headlines: ClassVar[Mapping[str, Metric]]
+    # One of each other kind, so that a search knows which way is better before any job has run.
+    metrics: ClassVar[Sequence[Metric]] = ()
 
     @abstractmethod
     def is_for(self, dataset: Dataset) -> bool:

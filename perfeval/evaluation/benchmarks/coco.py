@@ -82,6 +82,7 @@ METRICS = {
 
 class Coco(Benchmark):
     name = KEY
+    metrics = tuple(METRICS.values())
     headlines = {f"{KEY}/{key}": METRICS[key] for key in ("AP", "AP50", "AP75", "AR100")}
 
     def is_for(self, dataset: Dataset) -> bool:

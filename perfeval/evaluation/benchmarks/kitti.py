@@ -69,6 +69,7 @@ def _metric(score_key: str, path: KeyPath) -> Metric:
 
 class Kitti(Benchmark):
     name = "kitti"
+    metrics = (_metric(STRICT, ("Car", "3d", "moderate", "ap11")),)
     headlines: ClassVar[Mapping[str, Metric]] = {
         "/".join((STRICT, *path)): _metric(STRICT, path)
         for measure in ("3d", "2d")

@@ -79,6 +79,7 @@ FIGURES: dict[KeyPath, Metric] = {
 class KittiTracking(Benchmark):
     name = KEY
     scores_tracks = True
+    metrics = METRICS
     headlines = {
         "/".join((KEY, *path)): metric
         for path, metric in FIGURES.items()

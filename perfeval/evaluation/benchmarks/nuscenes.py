@@ -45,6 +45,7 @@ VIEW_METHOD = (
 
 class NuScenesDetection(Benchmark):
     name = "nuscenes"
+    metrics = tuple(METRICS.values())
     headlines = {
         f"{score}/{key}": METRICS[key]
         for score in (FULL_CIRCLE, CAMERA_VIEW)

@@ -64,6 +64,7 @@ METHOD = (
 class NuScenesTracking(Benchmark):
     name = NAME
     scores_tracks = True
+    metrics = tuple(METRICS.values())
     headlines = {f"{NAME}/{key}": METRICS[key] for key in LAYOUTS[""]}
 
     def is_for(self, dataset: Dataset) -> bool:
