@@ -44,6 +44,9 @@ class Filter(Selection):
             detections = described(detections, outcomes.protocol, outcomes.inputs)
         return self._placed(detections, outcomes)
 
+    def of_frames(self, outcomes: Outcomes) -> Mask | None:
+        return self.frames
+
     def whole_classes(self, outcomes: Outcomes) -> Mask | None:
         if self._columns or (self.frames is not None and not self.frames.all()):
             return None

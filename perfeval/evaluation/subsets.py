@@ -11,6 +11,7 @@ import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.tables import floats, ints
+from perfeval.evaluation.drive_time import minutes_by_scene
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.precision import EXCUSED, TRUE
 from perfeval.evaluation.resampling import Draws, Resamples, ratio
@@ -31,6 +32,10 @@ class Selection(ABC):
 
     @abstractmethod
     def of_detections(self, outcomes: Outcomes) -> Mask | None: ...
+
+    def of_frames(self, outcomes: Outcomes) -> Mask | None:
+        """Those that could hold one of its objects. None is all."""
+        return None
 
     def whole_classes(self, outcomes: Outcomes) -> Mask | None:
         """The classes that it takes, if it takes all of each."""
@@ -138,6 +143,17 @@ class Subset:
         if chosen is None:
             return None
         return Rows(self.view.unmatched, np.flatnonzero(chosen), self.resamples)
+
+    @cached_property
+    def frames(self) -> Mask:
+        """Those that a rate is over: by night, errors are per minute of night."""
+        chosen = self.selection.of_frames(self.outcomes)
+        return np.ones(len(self.outcomes.frames), bool) if chosen is None else chosen
+
+    def minutes(self, among: Mask | bool = True) -> Floats:
+        """By scene id, of its frames. NaN for a scene without times."""
+        max_gap_s = self.outcomes.settings.path.max_gap_s
+        return minutes_by_scene(self.outcomes.frames, self.frames & among, max_gap_s)
 
     def found_and_false(self, variant: str) -> tuple[Draws, Draws]:
         """`at_conf`, `agnostic` or `recommended`."""

@@ -117,6 +117,21 @@ class ErrorSettings:
 
 
 @dataclass(frozen=True)
+class PathSettings:
+    """What is in the car's path, and what is critical there. docs/path.md defines the keys."""
+
+    half_width_m: float = key(1.5, DISTANCE, measure=True)
+    length_m: float = key(50.0, POSITIVE, measure=True)
+    ttc_s: float = key(3.0, NOT_NEGATIVE, measure=True)
+    near_m: float = key(10.0, DISTANCE, measure=True)
+    # False detections this close in consecutive frames are one phantom.
+    phantom_distance_m: float = key(3.0, DISTANCE, measure=True)
+    max_gap_s: float = key(5.0, POSITIVE, measure=True)  # a longer one is a pause in the recording
+    camera: str | None = key(None, measure=True)  # the front one; null: by names and travel
+    events_shown: int = key(8, NOT_NEGATIVE)  # in the report, for each view
+
+
+@dataclass(frozen=True)
 class SliceSettings:
     slices: dict[str, str] = key({})  # conditions on the table of objects, by name
     slice_by: list[str] = key([])  # columns of that table
@@ -154,3 +169,4 @@ class ScoringSettings(
     """All that turns labels and predictions into figures. A run stores these."""
 
     bootstrap: BootstrapSettings = key(BootstrapSettings())
+    path: PathSettings = key(PathSettings())
