@@ -19,6 +19,7 @@ SEALED: dict[str, Any] = {
     "temp_directory": "",
     "lock_configuration": True,
 }
+PLAIN = "SELECT 1 WHERE true"
 FORBIDDEN = {
     "SUBQUERY": "a query of its own",
     "WINDOW": "a window function",
@@ -37,16 +38,41 @@ class Condition:
     @classmethod
     def parsed(cls, key: str, text: str, known: list[str]) -> "Condition":
         """Refuses all but one expression over the `known` columns."""
-        nodes = list(_nodes(_expression(key, text)))
-        for node in nodes:
+        expression = _expression(key, text)
+        for node in _nodes(expression):
             if what := FORBIDDEN.get(node.get("class", "")):
                 raise InputError(f"{key}: a condition cannot hold {what}. Compare columns only.")
-        read = {node["column_names"][0] for node in nodes if node.get("class") == "COLUMN_REF"}
+        read = _columns_in(expression)
         by_lower_case = {name.lower(): name for name in known}
         for name in sorted(read):
             if name.lower() not in by_lower_case:
                 refuse_column(key, name, known, "A text takes single quotes, as in 'Car'. ")
         return cls(key, text, sorted({by_lower_case[name.lower()] for name in read}))
+
+    def only_on(self, columns: list[str]) -> "Condition":
+        """Whether it could hold, by these columns alone: a test of any other goes its way."""
+        import duckdb
+
+        known = {name.lower() for name in columns}
+
+        def granted(node: dict[str, Any], wanted: bool = True) -> dict[str, Any]:
+            negates = node["type"] == "OPERATOR_NOT"
+            if negates or node["class"] == "CONJUNCTION":
+                parts = [granted(child, wanted != negates) for child in node["children"]]
+                return node | {"children": parts}
+            is_known = {name.lower() for name in _columns_in(node)} <= known
+            return node if is_known else _expression(self.key, str(wanted))
+
+        with duckdb.connect(config=SEALED) as database:
+            query = _serialized(database, PLAIN)
+            query["statements"][0]["node"]["where_clause"] = granted(
+                _expression(self.key, self.text)
+            )
+            text = database.execute(
+                "SELECT json_deserialize_sql(?)", [json.dumps(query)]
+            ).fetchall()
+        read = [name for name in self.columns if name in columns]
+        return Condition(self.key, text[0][0].partition("WHERE")[2], read)
 
     def __call__(self, objects: pd.DataFrame) -> "pd.Series[bool]":
         """Null where a value that it needs is unknown."""
@@ -82,10 +108,8 @@ def _expression(key: str, text: str) -> dict[str, Any]:
     import duckdb
 
     with duckdb.connect(config=SEALED) as database:
-        given, plain = (
-            json.loads(database.execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0])
-            for query in (f"SELECT 1 WHERE {text}\n", "SELECT 1 WHERE true")
-        )
+        given = _serialized(database, f"SELECT 1 WHERE {text}\n")
+        plain = _serialized(database, PLAIN)
     if given["error"] and given["error_type"] == "parser":
         raise InputError(f"{key}: {given['error_message']}. Write a test, such as z < 20.")
     nodes = [statement["node"] for statement in given.get("statements", [])]
@@ -93,6 +117,14 @@ def _expression(key: str, text: str) -> dict[str, Any]:
     if [node | {"where_clause": None} for node in nodes] != [wanted]:
         raise InputError(f"{key}: a condition is one expression. Remove what follows it.")
     return dict(nodes[0]["where_clause"])
+
+
+def _serialized(database: Any, query: str) -> Any:
+    return json.loads(database.execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0])
+
+
+def _columns_in(tree: Any) -> set[str]:
+    return {node["column_names"][0] for node in _nodes(tree) if node.get("class") == "COLUMN_REF"}
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:

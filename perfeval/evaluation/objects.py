@@ -9,6 +9,7 @@ from perfeval.core.tables import BOX_2D, BOX_3D, FRAMES, OBJECTS, SIZE, ints, ot
 from perfeval.evaluation.attributes import ATTRIBUTES, categories
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.outcomes import Outcomes
+from perfeval.evaluation.path import PATH_COLUMNS
 
 ERRORS = {
     **dict.fromkeys(["match_iou", "center_error_m", "x_abs_m", "y_abs_m", "z_abs_m"], "float64"),
@@ -47,13 +48,31 @@ def label_columns(inputs: Inputs) -> pd.DataFrame:
     return users.take(ints(inputs.labels.rows, "source_row")).reset_index(drop=True)
 
 
+def path_names(inputs: Inputs) -> dict[str, str]:
+    """What the table calls each of the path's columns.
+
+    Conditions that users have written keep their meaning, so here a user's column keeps its name,
+    and ours gets `path_` in front. SQL's names have no letter case.
+    """
+    dataset = inputs.dataset
+    taken = {str(name).lower() for name in (*dataset.frames, *dataset.objects)}
+    names = {name: name for name in PATH_COLUMNS}
+    for name in names:
+        while names[name] in taken:
+            names[name] = f"path_{names[name]}"
+    return names
+
+
 def column_names(inputs: Inputs) -> list[str]:
-    return list(dict.fromkeys([*COLUMNS, *label_columns(inputs), *frame_columns(inputs)]))
+    users = *label_columns(inputs), *frame_columns(inputs)
+    return list(dict.fromkeys([*COLUMNS, *path_names(inputs).values(), *users]))
 
 
 def no_objects(inputs: Inputs) -> pd.DataFrame:
     """The table's columns and their types."""
-    table = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS).drop(columns=FROM_FRAME)
+    types = COLUMNS | PATH_COLUMNS
+    table = pd.DataFrame(columns=list(types)).astype(types).drop(columns=FROM_FRAME)
+    table = table.rename(columns=path_names(inputs))
     return pd.concat([table, label_columns(inputs)[:0], frame_columns(inputs)[:0]], axis=1)
 
 
@@ -74,7 +93,8 @@ def labels_as_objects(outcomes: Outcomes, labels: pd.DataFrame, names: list[str]
     records = outcomes.matches.records.set_index("label_id")
     found = records.reindex(ids, columns=["confidence", "pred_index", *ERRORS])
     outcome = np.select([labels["ignored"], labels["found_at_conf"]], [0, 1], 2)
-    rows = _with_class_names(labels.reset_index(drop=True), outcomes).assign(
+    labels = outcomes.screen.with_label_columns(labels.reset_index(drop=True))
+    rows = _with_class_names(labels, outcomes).assign(
         outcome=categories(outcome, ["ignored", "found", "missed"]),
         num_points=source["num_points"].array,
         **{name: found[name].array for name in found.columns},
@@ -88,6 +108,8 @@ def detections_as_objects(
     outcomes: Outcomes, detections: pd.DataFrame, names: list[str]
 ) -> pd.DataFrame:
     """`detections` are described ones, and are all taken for false."""
+    if "in_path" not in detections and set(names) & set(path_names(outcomes.inputs).values()):
+        detections = outcomes.screen.with_detection_columns(detections)
     rows = _with_class_names(detections.reset_index(drop=True), outcomes)
     rows = rows.assign(outcome=categories(np.zeros(len(rows), np.int64), ["false"]))
     users = label_columns(outcomes.inputs)
@@ -106,8 +128,11 @@ def _as_objects(
     rows: pd.DataFrame, users: pd.DataFrame, inputs: Inputs, names: list[str]
 ) -> pd.DataFrame:
     frames, frame_rows, columns = frame_columns(inputs), ints(rows, "sample_index"), {}
+    of_path = {shown: name for name, shown in path_names(inputs).items()}
     for name in names:
-        if name in frames:
+        if name in of_path:
+            columns[name] = rows[of_path[name]].array
+        elif name in frames:
             columns[name] = frames[name].array.take(frame_rows)
         elif name in users:
             columns[name] = users[name].array

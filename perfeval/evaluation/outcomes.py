@@ -15,6 +15,7 @@ from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.instants import Ground
 from perfeval.evaluation.match_tables import Matches
 from perfeval.evaluation.pairs import UNMATCHED, Pairs, picked
+from perfeval.evaluation.path import PathScreen
 from perfeval.evaluation.precision import (
     Curves,
     Ranking,
@@ -33,6 +34,7 @@ class Outcomes:
     """`labels` has the flags `found`, and `unmatched` the flags `false`, in three variants:
 
     `_at_conf`, `_agnostic` (at conf, any class) and `_recommended` (at that confidence).
+    Both have the `PATH_COLUMNS`, which are null where they are not known.
     """
 
     protocol: Protocol
@@ -47,6 +49,7 @@ class Outcomes:
     pairs: Pairs  # those that are close enough
     ranking: Ranking
     curves: Curves
+    screen: PathScreen
 
     @property
     def frames(self) -> pd.DataFrame:
@@ -67,7 +70,11 @@ class Outcomes:
         return counts["labels_with_3d"] > 0 and counts["detections_with_3d"] > 0
 
 
-def outcomes_of(protocol: Protocol, matches: Matches, inputs: Inputs) -> Outcomes:
+def outcomes_of(
+    protocol: Protocol, matches: Matches, inputs: Inputs, screen: PathScreen | None = None
+) -> Outcomes:
+    """Several views of the same inputs can share their `screen`."""
+    screen = screen or PathScreen.of(inputs)
     frames, scenes = inputs.dataset.frames, scene_ids(inputs.dataset.frames)
     labels, records, detections = (
         rows.assign(scene_id=scenes[ints(rows, "sample_index")])
@@ -88,21 +95,23 @@ def outcomes_of(protocol: Protocol, matches: Matches, inputs: Inputs) -> Outcome
     label_of = protocol.assign(pairs, pairs.same_class & active[pairs.detection])
     false: Mask = active & (label_of == UNMATCHED) & ~detections["excused"].to_numpy()
     wrong = false | detections["false_at_conf"] | detections["false_agnostic"]
+    unmatched = described(detections.assign(false_recommended=false)[wrong], protocol, inputs)
     return Outcomes(
         protocol=protocol,
         inputs=inputs,
         matches=matches,
         windows=protocol.windows(frames),
-        labels=labels.assign(
+        labels=screen.with_label_columns(labels).assign(
             distance_m=labels[protocol.distance], found_recommended=pairs.labels_taken(label_of)
         ),
         records=records.set_axis(label_row[ints(records, "label_id")]),
         detections=detections,
-        unmatched=described(detections.assign(false_recommended=false)[wrong], protocol, inputs),
+        unmatched=screen.with_detection_columns(unmatched),
         ap_label=picked(label_row, ints(detections, "ap_label_id"), UNMATCHED),
         pairs=pairs,
         ranking=ranking,
         curves=curves,
+        screen=screen,
     )
 
 

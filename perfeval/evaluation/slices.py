@@ -18,6 +18,7 @@ from perfeval.evaluation.objects import (
     detections_as_objects,
     frame_columns,
     labels_as_objects,
+    path_names,
 )
 from perfeval.evaluation.outcomes import Outcomes, described
 from perfeval.evaluation.precision import FALSE, TRUE
@@ -36,6 +37,10 @@ class ObjectColumns:
     """Some columns of the table of objects, made once for all the slices that read them."""
 
     def __init__(self, outcomes: Outcomes, names: list[str]) -> None:
+        of_path = path_names(outcomes.inputs)
+        # What does not close has no time to collision, and that is known of it.
+        self.told_by = {of_path["ttc_s"]: [of_path["closing_speed_mps"], of_path["gap_m"]]}
+        names = sorted({*names, *(told for name in names for told in self.told_by.get(name, []))})
         self.outcomes, self.names = outcomes, names
         self.labels = labels_as_objects(outcomes, outcomes.labels, names)
         self.unmatched = detections_as_objects(outcomes, outcomes.unmatched, names)
@@ -76,10 +81,20 @@ class ObjectSelection(Selection):
         wrong[wrong] = placed
         return wrong
 
+    def of_frames(self, outcomes: Outcomes) -> Mask | None:
+        of_frames = [name for name in self.reads if name in self.columns.of_frames]
+        frames = frame_columns(outcomes.inputs)[of_frames]
+        if of_frames == self.reads:
+            return self.test(frames).to_numpy(bool, na_value=False)
+        if not of_frames or not isinstance(self.test, Condition):
+            return None
+        return self.test.only_on(of_frames)(frames).to_numpy(bool, na_value=False)
+
     def _placed(self, objects: pd.DataFrame) -> Mask | None:
         holds = self.test(objects[self.reads])
         # What is not known of a frame is not known of its labels either, so both stay out alike.
         of_object = [name for name in self.reads if name not in self.columns.of_frames]
+        of_object = [told for name in of_object for told in self.columns.told_by.get(name, [name])]
         unknown = objects[of_object].isna().any(axis=1).to_numpy()
         # `IS TRUE` and `coalesce` would place a detection by what it cannot have.
         is_lacked = len(objects) > 0 and objects[of_object].isna().all().any()

@@ -13,6 +13,7 @@ from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import reduce
 from perfeval.evaluation.outcomes import outcomes_of
+from perfeval.evaluation.path import PathScreen
 from perfeval.evaluation.protocol import Absent, Protocol
 from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
@@ -90,10 +91,11 @@ def analyse(inputs: Prepared) -> Analysis:
     scene_count = dataset.frames["scene"].nunique()
     resamples = Resamples.of_scenes(scene_count, config.bootstrap.resamples, config.seed)
     protocols, absent = views_of(inputs)
-    matches = match_all(inputs, protocols)
+    screen, matches = PathScreen.of(inputs), match_all(inputs, protocols)
 
     def analysed(protocol: Protocol) -> ViewAnalysis:
-        return analyse_view(outcomes_of(protocol, matches[protocol.name], inputs), resamples)
+        outcomes = outcomes_of(protocol, matches[protocol.name], inputs, screen)
+        return analyse_view(outcomes, resamples)
 
     # The kernels release the GIL, so two views take little longer than one.
     with ThreadPoolExecutor(2) as pool:
@@ -109,8 +111,8 @@ def roi_figures(inputs: Inputs) -> dict[str, dict[str, float]]:
     """Each ROI's overall figures, without intervals. NaN is a figure that cannot be computed."""
     observed = Resamples.of_scenes(inputs.dataset.frames["scene"].nunique())
     rois = [protocol for protocol in views_of(inputs)[0] if protocol.is_roi]
-    figures = {}
+    figures, screen = {}, PathScreen.of(inputs)
     for roi, matches in zip(rois, match_all(inputs, rois).values(), strict=True):
-        overall = next(reduce(outcomes_of(roi, matches, inputs), observed, inputs.config))
+        overall = next(reduce(outcomes_of(roi, matches, inputs, screen), observed, inputs.config))
         figures[roi.name] = {key: float(draws[0]) for key, draws in overall.draws.items()}
     return figures
