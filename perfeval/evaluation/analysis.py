@@ -20,11 +20,13 @@ from perfeval.evaluation.metric import NEITHER, Level
 from perfeval.evaluation.objects import objects_table
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.protocol import Protocol
-from perfeval.evaluation.registry import metric_of, shown_at
+from perfeval.evaluation.registry import metric_of, metrics_at
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.selections import BREAKDOWNS
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.subsets import Resampled
+from perfeval.evaluation.track_histories import track_notes, tracks_table
+from perfeval.evaluation.track_steps import Tracks
 
 CASE_COLUMNS = [*BOX_2D, *BOX_3D, "bbox_diag_px", "class_group", "cut_status", "face_visibility"]
 
@@ -38,6 +40,7 @@ class ViewAnalysis:
     records: pd.DataFrame
     tables: dict[str, pd.DataFrame]  # by file name
     notes: list[Message]
+    tracks: Tracks
 
     @property
     def protocol(self) -> Protocol:
@@ -65,7 +68,9 @@ def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
     measures = list(reduce(outcomes, resamples, settings))
     confusion, costs = classification_summary(outcomes), error_costs(outcomes)
     records, level = named(outcomes.records, outcomes), settings.bootstrap.level
-    notes = protocol.notes(outcomes.matches.counts)
+    tracks = Tracks.of(outcomes)
+    notes = [*protocol.notes(outcomes.matches.counts), *track_notes(outcomes, tracks)]
+    notes.sort(key=lambda note: note.warns)
     summary = {
         "conf": protocol.conf,
         "overall": measures[0].figures,
@@ -73,12 +78,14 @@ def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
         "support": _supports(measures[0]),
         "error_costs": mean_costs(costs, protocol),
         f"classification_summary{protocol.suffix}": confusion,
+        "notes": [str(note) for note in notes],
     }
     tables = {
         "class_metrics": _class_table(measures, confusion, outcomes),
         "slices": _slice_table(measures, outcomes),
         "weakest_slices": _weakest(measures, outcomes),
         "error_costs": costs,
+        "tracks": tracks_table(outcomes, tracks),
         **_bad_cases(outcomes, records),
     }
     # These go by a camera's axis and by its edges.
@@ -88,13 +95,13 @@ def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
         summary["large_vehicle_compare"] = large_vehicle_compare(observed)
         tables |= interval_tables(observed)
     else:
-        summary |= {"boxes": outcomes.matches.counts, "notes": [str(note) for note in notes]}
+        summary["boxes"] = outcomes.matches.counts
     buckets = _at(Level.BUCKET, measures)
     breakdowns = {
         kind: {bucket.name: bucket.figures for bucket in buckets if bucket.kind == kind}
         for kind in BREAKDOWNS
     }
-    return ViewAnalysis(outcomes, measures, summary, breakdowns, records, tables, notes)
+    return ViewAnalysis(outcomes, measures, summary, breakdowns, records, tables, notes, tracks)
 
 
 def named(rows: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
@@ -127,8 +134,11 @@ def _at(level: Level, measures: Iterable[Measure]) -> list[Measure]:
 
 def _bounded_keys(measure: Measure) -> list[str]:
     """Of the figures that the report shows, and that can be better or worse."""
-    shown = shown_at(measure.space, measure.level)
-    return [metric.key for metric in shown if metric.direction != NEITHER]
+    return [
+        metric.key
+        for metric in metrics_at(measure.space, measure.level)
+        if (measure.level in metric.shown or metric.section) and metric.direction != NEITHER
+    ]
 
 
 def _intervals(measure: Measure, level: float) -> dict[str, dict[str, float | None]]:

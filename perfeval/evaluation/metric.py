@@ -24,6 +24,7 @@ class Unit(Enum):
     METRES_PER_SECOND = "m/s", 2
     DEGREES = "°", 2
     RADIANS = "rad", 3
+    SECONDS = "s", 2
     MILLISECONDS = "ms", 1
 
     def __init__(self, symbol: str, decimals: int) -> None:
@@ -48,6 +49,7 @@ NOWHERE = Level(0)
 IN_DETAIL = Level.OVERALL | Level.CLASS | Level.BUCKET  # slices have a few figures only
 IMAGE, GROUND = (Space.IMAGE,), (Space.GROUND,)
 VIEWS = IMAGE + GROUND
+OVER_TIME = "over_time"  # a section
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Metric:
     spaces: tuple[Space, ...] = VIEWS
     levels: Level = IN_DETAIL  # where it is computed
     shown: Level = NOWHERE  # where the report's tables have it
+    section: str | None = None  # shows its overall figure, with an interval, outside the headline
     followed: Level = NOWHERE  # below overall: where MLflow gets it, and `compare` lists it
     swept: bool = False  # a sweep shows it beside the headline metrics
     part_of: str | None = None  # `compare` shows it under that headline metric
