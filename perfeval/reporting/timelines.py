@@ -1,0 +1,115 @@
+"""The report's section "Over time": the figures of the tracks, and the worst as timelines."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from perfeval.evaluation.analysis import ViewAnalysis
+from perfeval.evaluation.metric import OVER_TIME, Level
+from perfeval.evaluation.registry import metrics_at
+from perfeval.evaluation.track_histories import track_notes
+from perfeval.reporting.analysis_tables import ViewTables
+from perfeval.reporting.page import Block, Gallery, Picture
+from perfeval.reporting.terms import Terms
+from perfeval.reporting.timeline_drawing import LEGEND, write_timeline
+
+PER_KIND = 3
+# Each way to be bad, with the column that ranks the tracks for it.
+WORST = {
+    "found latest": "first_found_delay_s",
+    "lost longest": "longest_gap_s",
+    "most flickers": "flickers",
+    "never found": "missed_s",
+}
+
+
+def over_time_section(
+    views: list[ViewAnalysis], out: Path, per_kind: int = PER_KIND
+) -> list[Block]:
+    """Draws `per_kind` tracks of each view for each way to be bad, into <view>/timelines/."""
+    notes = _notes(views)
+    views = [view for view in views if len(view.tables["tracks"])]
+    if not views:
+        return [*notes]
+    space = views[0].protocol.space
+    keys = [
+        metric.key for metric in metrics_at(space, Level.OVERALL) if metric.section == OVER_TIME
+    ]
+    blocks: list[Block] = [
+        "Each labelled object is followed by its id, so this takes no tracker. A median is over"
+        " the tracks that have the figure, so read it beside the share that is never found."
+        " Each view's tracks.csv has every track.",
+        ViewTables(views, Terms(space), space).side_by_side(keys),
+        *notes,
+    ]
+    drawn = {view.name: list(_timelines(view, out / view.name, per_kind)) for view in views}
+    if pictures := [picture for of_view in drawn.values() for picture in of_view]:
+        shares = "; ".join(
+            f"{len(drawn[view.name])} of the {len(view.tables['tracks']):,} tracks of {view.name}"
+            for view in views
+        )
+        blocks += [
+            f"Shown are {shares}: up to {per_kind} each of those that are found latest, lost"
+            f" longest, flicker most, and are there longest without being found. {LEGEND}",
+            Gallery(pictures),
+        ]
+    return blocks
+
+
+def _notes(views: list[ViewAnalysis]) -> list[str]:
+    """What holds for every view is said once."""
+    views_by_note: dict[str, list[str]] = {}
+    for view in views:
+        for note in track_notes(view.outcomes, view.tracks):
+            views_by_note.setdefault(str(note), []).append(view.name)
+    return [
+        note if len(names) == len(views) else f"{', '.join(names)}: {note}"
+        for note, names in views_by_note.items()
+    ]
+
+
+def _timelines(view: ViewAnalysis, folder: Path, per_kind: int) -> Iterator[Picture]:
+    """No track is drawn twice. Of equals, that which is missed nearest comes first."""
+    left, steps = view.tables["tracks"].sort_values("nearest_miss_m"), view.tracks.steps
+    for kind, column in WORST.items():
+        is_of_kind = (left["found_frames"] == 0) == (kind == "never found")
+        worst = left[is_of_kind & (left[column] > 0)].sort_values(
+            column, ascending=False, kind="stable"
+        )[:per_kind]
+        left = left.drop(worst.index)
+        for rank, (track, row) in enumerate(worst.to_dict("index").items()):
+            path = folder / "timelines" / f"{kind.replace(' ', '_')}_{rank:03d}.svg"
+            of_track = steps[steps["track"].to_numpy() == track]
+            write_timeline(path, of_track, {"": of_track["found"].to_numpy()})
+            caption = f"{view.name} · {kind} · {track_name(row)}: {track_story(row)}"
+            facets = {"view": view.name, "kind": kind, "class": row["cls_name"]}
+            yield Picture(path, caption, facets)
+
+
+def track_name(row: Mapping[Any, Any]) -> str:
+    place = ", ".join(row[name] for name in ("scene", "camera") if pd.notna(row.get(name)))
+    return f"{row['cls_name']} {row['track_id']} in {place}"
+
+
+def track_story(row: Mapping[Any, Any], run: str = "") -> str:
+    """From a row of tracks.csv, or from the columns that begin with `run`."""
+    found, range_m, gap_s, flickers, nearest_m = (
+        row[run + name]
+        for name in (
+            *("found_frames", "first_found_range_m", "longest_gap_s", "flickers"),
+            "nearest_miss_m",
+        )
+    )
+    parts = [f"found in {found:,} of {row['frames']:,} frames"]
+    if found:
+        where = f" at {range_m:.0f} m" if pd.notna(range_m) else ""
+        parts.append(f"first after {row[run + 'first_found_delay_s']:.3g} s{where}")
+    if found and gap_s:
+        parts.append(f"lost for up to {gap_s:.3g} s")
+    if flickers:
+        parts.append("1 flicker" if flickers == 1 else f"{flickers} flickers")
+    if pd.notna(nearest_m):
+        parts.append(f"nearest miss at {nearest_m:.0f} m")
+    return ", ".join(parts)
