@@ -20,6 +20,7 @@ from perfeval.comparison.pairing import Pair
 from perfeval.comparison.regressions import regressions
 from perfeval.comparison.stored_scores import StoredScores, stored_scores
 from perfeval.comparison.stored_views import stored_counts, stored_outcomes
+from perfeval.comparison.track_changes import TrackChanges
 from perfeval.core.errors import InputError
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.inputs import Inputs
@@ -40,6 +41,7 @@ class Comparison:
     pairs: dict[str, Pair] = field(default_factory=dict)
     regressions: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    tracks: dict[str, TrackChanges] = field(default_factory=dict)  # by view, as `pairs`
 
     @property
     def views(self) -> list[str]:
@@ -90,8 +92,9 @@ def compare(
             notes = [*of_views, *notes]
     evidence.deltas.extend(of_benchmarks)
     cases = {name: regressions(pair) for name, pair in pairs.items()}
+    tracks = {name: TrackChanges.of(pair) for name, pair in pairs.items()}
     rulings = [judge(rule, evidence) for rule in rules]
-    return Comparison(a, b, evidence.deltas, rulings, pairs, cases, notes)
+    return Comparison(a, b, evidence.deltas, rulings, pairs, cases, notes, tracks)
 
 
 def _benchmark_notes(a: StoredScores, b: StoredScores) -> Iterator[str]:

@@ -8,6 +8,7 @@ import pandas as pd
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.tables import BOX_2D, floats, ints
 from perfeval.evaluation.outcomes import Outcomes
+from perfeval.evaluation.track_steps import FOUND_BY_OTHER
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,10 @@ class Pair:
 
     @cached_property
     def on_common_objects(self) -> "Pair":
-        """Otherwise a model would look better in 3D for missing the hard objects."""
+        """Otherwise a model would look better in 3D, or sooner, for missing the hard objects."""
+        a, b = _knowing(self.a, self.b), _knowing(self.b, self.a)
         if not self.has_3d:
-            return self
+            return Pair(a, b)
         first, second = (
             records[records["is_3d"] | records["position_eligible"]]
             for records in (self.a.records, self.b.records)
@@ -36,9 +38,12 @@ class Pair:
         boxes_a, boxes_b = _boxes(self.a, first), _boxes(self.b, second)
         other_box = (boxes_a != boxes_b).any(axis=1)
         rematched = other_box & (_also_gave(self.a, boxes_b) | _also_gave(self.b, boxes_a))
-        return Pair(
-            replace(self.a, records=first[~rematched]), replace(self.b, records=second[~rematched])
-        )
+        return Pair(replace(a, records=first[~rematched]), replace(b, records=second[~rematched]))
+
+
+def _knowing(outcomes: Outcomes, other: Outcomes) -> Outcomes:
+    labels = outcomes.labels.assign(**{FOUND_BY_OTHER: other.labels["found_at_conf"]})
+    return replace(outcomes, labels=labels)
 
 
 def _boxes(outcomes: Outcomes, rows: pd.DataFrame) -> Floats:

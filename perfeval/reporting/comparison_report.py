@@ -10,7 +10,7 @@ from perfeval.comparison.comparing import Comparison
 from perfeval.comparison.deltas import BENCHMARK, Change, Delta
 from perfeval.core.settings.commands import CompareConfig
 from perfeval.evaluation.checks import Check
-from perfeval.evaluation.metric import Level, Metric
+from perfeval.evaluation.metric import OVER_TIME, Level, Metric
 from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
 from perfeval.reporting.analysis_report import data_fact
 from perfeval.reporting.csv_files import write_csv, write_csvs
@@ -27,6 +27,7 @@ from perfeval.reporting.page import (
 from perfeval.reporting.plotting import GREEN, GREY, RED, plot
 from perfeval.reporting.regression_pictures import TITLES, write_regression_pictures
 from perfeval.reporting.terms import Terms
+from perfeval.reporting.track_changes_report import track_blocks
 from perfeval.store.folder import write_summary
 
 CHANGE_HEADER = [Cell("a"), Cell("b"), Cell("Change"), Cell("Verdict")]
@@ -76,6 +77,10 @@ def headline_table(comparison: Comparison, view: str) -> Table:
     places = {delta.metric.key: place for place, delta in enumerate(deltas)}
     order = {delta.key: places.get(delta.metric.part_of or "", n) for n, delta in enumerate(deltas)}
     deltas.sort(key=lambda delta: order[delta.key])
+    return _changes_table(deltas, view)
+
+
+def _changes_table(deltas: list[Delta], view: str) -> Table:
     rows = [[_title(delta), *_change_cells(delta.metric, delta.change)] for delta in deltas]
     return Table([Cell("Metric"), *CHANGE_HEADER], rows, view)
 
@@ -158,6 +163,7 @@ def write_comparison(comparison: Comparison, config: CompareConfig, out: Path, r
         "notes": comparison.notes,
         "gate": {"passed": passed, "rules": list(map(asdict, rulings))} if rulings else None,
         "objects": comparison.object_counts,
+        "tracks": {view: changes.counts for view, changes in comparison.tracks.items()},
         "deltas": {
             delta.key: vars(delta.change) | {"exploratory": delta.exploratory}
             for delta in comparison.deltas
@@ -166,7 +172,9 @@ def write_comparison(comparison: Comparison, config: CompareConfig, out: Path, r
     write_summary(out, "compare", run_id, content)
     write_csv(out / "deltas.csv", deltas_table(comparison.deltas))
     for view, tables in comparison.regressions.items():
-        write_csvs(out / view, tables)
+        changes = comparison.tracks[view]
+        tracks = {"tracks_worse": changes.worse, "tracks_better": changes.better}
+        write_csvs(out / view, tables | tracks)
     _write_pages(comparison, config, checks, out, run_id)
 
 
@@ -211,6 +219,7 @@ def _write_pages(
             [Picture(path) for path in _plots(telling, out)],
         ],
         "Object by object": list(_objects(comparison, config, out)),
+        "Over time": list(_over_time(comparison, config, out)),
         "Benchmarks": [_detail_table(delta for delta in telling if delta.kind == BENCHMARK)],
         "Classes": [_detail_table(delta for delta in telling if delta.kind == "class")],
         "Buckets and slices": [
@@ -236,6 +245,24 @@ def _objects(comparison: Comparison, config: CompareConfig, out: Path) -> Iterat
         yield Table([Cell("View"), *map(Cell, TITLES.values())], rows)
     if pictures := write_regression_pictures(comparison, config.pictures, out):
         yield Gallery(pictures)
+
+
+def _over_time(comparison: Comparison, config: CompareConfig, out: Path) -> Iterator[Block]:
+    tracks = {view: changes for view, changes in comparison.tracks.items() if len(changes.a.steps)}
+    if not tracks:
+        return
+    yield (
+        "A median is compared on the tracks that have the figure in both runs. These verdicts are"
+        " exploratory."
+    )
+    for view in tracks:
+        deltas = [
+            delta
+            for delta in comparison.deltas
+            if delta.view == view and delta.metric.section == OVER_TIME and delta.metric.direction
+        ]
+        yield _changes_table(deltas, view)
+    yield from track_blocks(tracks, config.pictures, out)
 
 
 def _relative_gain(delta: Delta) -> float:
