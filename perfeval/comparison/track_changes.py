@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from perfeval.comparison.pairing import Pair
-from perfeval.evaluation.track_histories import tracks_table
 from perfeval.evaluation.track_steps import Tracks
+from perfeval.evaluation.track_table import tracks_table
 
 CHANGES = {
     "never_found": "never found",

@@ -25,8 +25,8 @@ from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.selections import BREAKDOWNS
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.subsets import Resampled
-from perfeval.evaluation.track_histories import track_notes, tracks_table
 from perfeval.evaluation.track_steps import Tracks
+from perfeval.evaluation.track_table import track_notes, tracks_table
 
 CASE_COLUMNS = [*BOX_2D, *BOX_3D, "bbox_diag_px", "class_group", "cut_status", "face_visibility"]
 

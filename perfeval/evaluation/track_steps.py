@@ -1,6 +1,9 @@
 """The labels that count, strung into tracks: a step for each moment in which a track counts."""
 
+import weakref
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +15,7 @@ from perfeval.evaluation.instants import Instants
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.scenes import scene_ids
 from perfeval.evaluation.spaces import Space
+from perfeval.evaluation.track_histories import histories
 
 # A column of the labels in a comparison: whether the other run found them.
 FOUND_BY_OTHER = "found_by_other"
@@ -80,17 +84,34 @@ class Tracks:
     ambiguous: int  # and those whose id names two objects at once
     timed_scenes: Mask  # whose labels, if any, can be followed in time
 
+    @cached_property
+    def histories(self) -> pd.DataFrame:
+        return histories(self.steps)
+
+    def steps_of(self, track: Any) -> pd.DataFrame:
+        start, end = np.searchsorted(ints(self.steps, "track"), [track, track + 1])
+        return self.steps[start:end]
+
     @classmethod
     def of(cls, outcomes: Outcomes) -> "Tracks":
+        """Made once, for the metrics and the tables alike, and let go with the outcomes."""
+        if id(outcomes) not in _made:
+            _made[id(outcomes)] = cls._strung(outcomes)
+            weakref.finalize(outcomes, _made.pop, id(outcomes), None)
+        return _made[id(outcomes)]
+
+    @classmethod
+    def _strung(cls, outcomes: Outcomes) -> "Tracks":
         labels, clock = outcomes.labels, Clock.of(outcomes)
         identity = pd.factorize(labels["track_id"], sort=True)[0]
         if not outcomes.inputs.dataset.has_scenes:
             identity[:] = -1
         rows = np.flatnonzero(identity >= 0)
         frame, found = ints(labels, "sample_index"), labels["found_at_conf"].to_numpy()
-        keys = identity, ints(labels, "cls_id"), clock.drive[frame]
-        rows = rows[np.lexsort([key[rows] for key in (~found, clock.moment[frame], *keys)])]
-        begins = _changes(*(key[rows] for key in keys))
+        of_class = clock.drive[frame] * len(outcomes.taxonomy.classes) + ints(labels, "cls_id")
+        name = of_class * (identity.max(initial=0) + 1) + identity
+        rows = rows[np.lexsort((~found[rows], clock.moment[frame[rows]], name[rows]))]
+        begins = _changes(name[rows])
         track = np.cumsum(begins) - 1
 
         # Cameras without poses each keep their copy of an object. Any one of them may find it.
@@ -100,10 +121,9 @@ class Tracks:
         kept = ~is_copy & ~is_ambiguous
         steps = _steps(outcomes, clock, rows[kept], np.cumsum(begins[kept]) - 1)
         if FOUND_BY_OTHER in labels:
-            by_other = labels[FOUND_BY_OTHER].to_numpy()[rows]
-            steps[FOUND_BY_OTHER] = np.bincount(np.cumsum(~is_copy) - 1, by_other)[
-                kept[~is_copy]
-            ].astype(bool)
+            step = np.cumsum(~is_copy) - 1
+            by_other = np.bincount(step, labels[FOUND_BY_OTHER].to_numpy()[rows]) > 0
+            steps[FOUND_BY_OTHER] = by_other[step[kept]]
 
         scenes = scene_ids(outcomes.frames)
         is_timed = np.bincount(scenes, np.isnan(clock.time_s)) == 0
@@ -115,8 +135,11 @@ class Tracks:
         return cls(steps, without_id, ambiguous, is_timed & (followed | ~labelled))
 
 
-def _changes(*keys: Ints) -> Mask:
-    changes: Mask = np.any([np.diff(key, prepend=-1) != 0 for key in keys], axis=0)
+_made: dict[int, Tracks] = {}
+
+
+def _changes(keys: Ints) -> Mask:
+    changes: Mask = np.diff(keys, prepend=-1) != 0
     return changes
 
 
@@ -130,17 +153,16 @@ def _steps(outcomes: Outcomes, clock: Clock, rows: Ints, track: Ints) -> pd.Data
     depth_m[records.index] = records["z_signed_m"].where(records["position_eligible"])
     turn_deg = records["pred_yaw_deg"] - records["gt_yaw_deg"]
     heading_deg[records.index] = turn_deg.where(records["is_3d"])
-    of_labels = labels[["scene_id", "found_at_conf", "range_m", "ttc_s"]]
-    return (
-        of_labels.take(rows)
-        .rename(columns={"found_at_conf": "found"})
-        .assign(
-            track=track,
-            moment=clock.moment[frame],
-            next_moment=clock.next_moment[frame],
-            time_s=time_s,
-            lasts_s=np.fmin(clock.lasts_s[frame], until_next_s),
-            depth_error_m=depth_m[rows],
-            heading_error_deg=heading_deg[rows],
-        )
-    )
+    columns = {
+        "track": track,
+        "scene_id": ints(labels, "scene_id")[rows],
+        "moment": clock.moment[frame],
+        "next_moment": clock.next_moment[frame],
+        "time_s": time_s,
+        "lasts_s": np.fmin(clock.lasts_s[frame], until_next_s),
+        "found": labels["found_at_conf"].to_numpy()[rows],
+        **{name: floats(labels, name)[rows] for name in ("range_m", "ttc_s")},
+        "depth_error_m": depth_m[rows],
+        "heading_error_deg": heading_deg[rows],
+    }
+    return pd.DataFrame(columns, rows, copy=False)

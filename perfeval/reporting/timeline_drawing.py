@@ -4,13 +4,13 @@ It is SVG of a few shapes, since a report has dozens and a Matplotlib panel take
 no text of the user's, which goes into the caption.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
 
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.tables import floats
@@ -19,6 +19,7 @@ from perfeval.reporting.plotting import BLUE, RED
 WIDTH_PX, LEFT_PX, RIGHT_PX, TOP_PX = 560, 46, 22, 10
 RANGE_PX, STRIP_PX, AXIS_PX = 84, 15, 20
 LEAST_SPAN_S = 0.1
+DOT, CROSS = "h0", "m-2-2l4 4m0-4l-4 4"
 LEGEND = (
     "A blue dot is a frame in which the track is found, and a red cross one in which it is missed,"
     " at its range. The bar repeats them in time, and is blank where the track does not count."
@@ -37,13 +38,15 @@ class _Scale:
         return self.start_px + values / self.end * (self.end_px - self.start_px)
 
     def ticks(self, most: int) -> Iterator[tuple[float, float]]:
-        values = np.asarray(MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(0, self.end))
-        values = values[(values >= 0) & (values <= self.end * 1.001)]
-        return zip(values, self.px(values), strict=True)
+        decade = 10 ** math.floor(math.log10(self.end / most))
+        step = next(n * decade for n in (1, 2, 5, 10) if n * decade * most >= self.end * 0.999)
+        values = np.arange(0, self.end * 1.001, step)
+        return zip(values.tolist(), self.px(values).tolist(), strict=True)
 
 
-def write_timeline(path: Path, steps: pd.DataFrame, runs: Mapping[str, Mask]) -> None:
-    """A bar for the frames that each run found. The marks are of the last run."""
+def write_timeline(path: Path, runs: Mapping[str, pd.DataFrame]) -> None:
+    """From the track's steps in each run. Each has a bar, and the marks are of the last."""
+    *_, steps = runs.values()
     time_s, range_m = floats(steps, "time_s"), floats(steps, "range_m")
     start_s = time_s - time_s[0]
     end_s = start_s + np.nan_to_num(floats(steps, "lasts_s"), nan=LEAST_SPAN_S)
@@ -57,12 +60,12 @@ def write_timeline(path: Path, steps: pd.DataFrame, runs: Mapping[str, Mask]) ->
     for tick_s, x in time.ticks(8):
         shapes += [_grid(x, TOP_PX, x, bottom_px), _text(x, bottom_px + 12, f"{tick_s:g} s")]
     if has_range:
-        shapes += _range_marks((starts_px + ends_px) / 2, range_m, list(runs.values())[-1])
-    for number, (name, found) in enumerate(runs.items()):
-        y = bars_px + STRIP_PX * (number + 0.5)
+        shapes += _range_marks((starts_px + ends_px) / 2, range_m, steps["found"].to_numpy())
+    for number, (name, run) in enumerate(runs.items()):
+        found, y = run["found"].to_numpy(), bars_px + STRIP_PX * (number + 0.5)
         shapes.append(_text(LEFT_PX - 7, y + 4, name, "end"))
         for chosen, colour, width_px in ((found, BLUE, 5), (~found, RED, 11)):
-            spans = zip(starts_px[chosen], ends_px[chosen], strict=True)
+            spans = zip(starts_px[chosen].tolist(), ends_px[chosen].tolist(), strict=True)
             strokes = "".join(f"M{start:.1f} {y}H{end:.1f}" for start, end in spans)
             shapes.append(_path(strokes, colour, width_px, "butt"))
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -80,9 +83,9 @@ def _range_marks(x_px: Floats, range_m: Floats, found: Mask) -> Iterator[str]:
         yield _grid(LEFT_PX, y, WIDTH_PX - RIGHT_PX, y)
         yield _text(LEFT_PX - 7, y + 4, f"{tick_m:g} m", "end")
     points, known = np.column_stack([x_px, scale.px(range_m)]), np.isfinite(range_m)
-    yield _path("".join(f"M{x:.1f} {y:.1f}h0" for x, y in points[known & found]), BLUE, 4.5)
-    crosses = (f"M{x:.1f} {y:.1f}m-2-2l4 4m0-4l-4 4" for x, y in points[known & ~found])
-    yield _path("".join(crosses), RED, 1.3)
+    for chosen, mark, colour, width_px in ((found, DOT, BLUE, 4.5), (~found, CROSS, RED, 1.3)):
+        marks = (f"M{x:.1f} {y:.1f}{mark}" for x, y in points[known & chosen].tolist())
+        yield _path("".join(marks), colour, width_px)
 
 
 def _path(strokes: str, colour: str, width_px: float, cap: str = "round") -> str:

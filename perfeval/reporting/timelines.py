@@ -4,24 +4,27 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from perfeval.core.tables import floats, ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.metric import OVER_TIME, Level
 from perfeval.evaluation.registry import metrics_at
-from perfeval.evaluation.track_histories import track_notes
+from perfeval.evaluation.track_table import track_notes
 from perfeval.reporting.analysis_tables import ViewTables
 from perfeval.reporting.page import Block, Gallery, Picture
 from perfeval.reporting.terms import Terms
 from perfeval.reporting.timeline_drawing import LEGEND, write_timeline
 
 PER_KIND = 3
+NEVER_FOUND = "never found"
 # Each way to be bad, with the column that ranks the tracks for it.
 WORST = {
     "found latest": "first_found_delay_s",
     "lost longest": "longest_gap_s",
     "most flickers": "flickers",
-    "never found": "missed_s",
+    NEVER_FOUND: "missed_s",
 }
 
 
@@ -70,22 +73,28 @@ def _notes(views: list[ViewAnalysis]) -> list[str]:
     ]
 
 
-def _timelines(view: ViewAnalysis, folder: Path, per_kind: int) -> Iterator[Picture]:
-    """No track is drawn twice. Of equals, that which is missed nearest comes first."""
-    left, steps = view.tables["tracks"].sort_values("nearest_miss_m"), view.tracks.steps
+def _worst(tracks: pd.DataFrame, per_kind: int) -> dict[int, tuple[str, int]]:
+    """By row, its kind and rank. No track comes twice. Of equals, the nearest miss comes first."""
+    worst: dict[int, tuple[str, int]] = {}
+    is_never_found, nearest_m = ints(tracks, "found_frames") == 0, floats(tracks, "nearest_miss_m")
     for kind, column in WORST.items():
-        is_of_kind = (left["found_frames"] == 0) == (kind == "never found")
-        worst = left[is_of_kind & (left[column] > 0)].sort_values(
-            column, ascending=False, kind="stable"
-        )[:per_kind]
-        left = left.drop(worst.index)
-        for rank, (track, row) in enumerate(worst.to_dict("index").items()):
-            path = folder / "timelines" / f"{kind.replace(' ', '_')}_{rank:03d}.svg"
-            of_track = steps[steps["track"].to_numpy() == track]
-            write_timeline(path, of_track, {"": of_track["found"].to_numpy()})
-            caption = f"{view.name} · {kind} · {track_name(row)}: {track_story(row)}"
-            facets = {"view": view.name, "kind": kind, "class": row["cls_name"]}
-            yield Picture(path, caption, facets)
+        values = floats(tracks, column)
+        is_eligible = (values > 0) & (is_never_found == (kind == NEVER_FOUND))
+        is_eligible[list(worst)] = False
+        rows = np.flatnonzero(is_eligible)
+        rows = rows[np.lexsort((nearest_m[rows], -values[rows]))[:per_kind]]
+        worst |= {row: (kind, rank) for rank, row in enumerate(rows.tolist())}
+    return worst
+
+
+def _timelines(view: ViewAnalysis, folder: Path, per_kind: int) -> Iterator[Picture]:
+    worst = _worst(view.tables["tracks"], per_kind)
+    rows = view.tables["tracks"].take(list(worst)).to_dict("index")
+    for (kind, rank), (track, row) in zip(worst.values(), rows.items(), strict=True):
+        path = folder / "timelines" / f"{kind.replace(' ', '_')}_{rank:03d}.svg"
+        write_timeline(path, {"": view.tracks.steps_of(track)})
+        caption = f"{view.name} · {kind} · {track_name(row)}: {track_story(row)}"
+        yield Picture(path, caption, {"view": view.name, "kind": kind, "class": row["cls_name"]})
 
 
 def track_name(row: Mapping[Any, Any]) -> str:

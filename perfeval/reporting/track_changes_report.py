@@ -69,14 +69,11 @@ def _listed(view: str, changes: TrackChanges) -> Table:
 
 
 def _drawn(view: str, changes: TrackChanges, count: int, out: Path) -> Iterator[Picture]:
-    steps = changes.b.steps
     timed = changes.worse.dropna(subset="a_first_found_delay_s")
     for rank, (track, row) in enumerate(timed[:count].to_dict("index").items()):
-        of_track = steps["track"].to_numpy() == track
-        runs = {"a": changes.a, "b": changes.b}
-        found = {name: run.steps["found"].to_numpy()[of_track] for name, run in runs.items()}
+        runs = {"a": changes.a.steps_of(track), "b": changes.b.steps_of(track)}
         path = out / view / "timelines" / f"{rank:03d}.svg"
-        write_timeline(path, steps[of_track], found)
+        write_timeline(path, runs)
         stories = "; ".join(f"{name}: {track_story(row, f'{name}_')}" for name in runs)
         facets = {"view": view, "change": _what_changed(row), "class": row["cls_name"]}
         yield Picture(path, f"{view} · {track_name(row)}. {stories}", facets)

@@ -25,8 +25,8 @@ from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.selections import Filter
 from perfeval.evaluation.subsets import Resampled, Subset
-from perfeval.evaluation.track_histories import track_notes, tracks_table
 from perfeval.evaluation.track_steps import Tracks
+from perfeval.evaluation.track_table import track_notes, tracks_table
 from perfeval.pipeline.analysis import describe
 from perfeval.pipeline.inputs import prepare
 from perfeval.reporting.comparison_report import write_comparison

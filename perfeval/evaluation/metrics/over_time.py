@@ -4,9 +4,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 
-from perfeval.core.tables import floats, ints
 from perfeval.evaluation.metric import (
     HIGHER,
     LOWER,
@@ -18,7 +16,7 @@ from perfeval.evaluation.metric import (
     Unit,
 )
 from perfeval.evaluation.resampling import Draws, ratio
-from perfeval.evaluation.subsets import Subset
+from perfeval.evaluation.subsets import Columns, Rows, Subset
 from perfeval.evaluation.support import SceneSupport
 from perfeval.evaluation.track_histories import histories
 from perfeval.evaluation.track_steps import FOUND_BY_OTHER, Tracks
@@ -29,15 +27,21 @@ class _Histories:
 
     def __init__(self, subset: Subset) -> None:
         tracks = Tracks.of(subset.outcomes)
-        steps = tracks.steps[np.isin(tracks.steps.index, subset.labels.rows)]
-        self.timed_scenes, self.rows = tracks.timed_scenes, histories(steps)
-        self.other_rows = histories(steps, FOUND_BY_OTHER) if FOUND_BY_OTHER in steps else self.rows
+        steps, is_whole = tracks.steps, len(subset.labels.rows) == len(subset.outcomes.labels)
+        if not is_whole:
+            steps = steps[np.isin(steps.index, subset.labels.rows)]
+        columns = other = Columns(tracks.histories if is_whole else histories(steps))
+        if FOUND_BY_OTHER in steps:
+            other = Columns(histories(steps, FOUND_BY_OTHER))
+        self.all = Rows(columns, np.arange(len(columns.table)), subset.resamples)
+        self.timed, self.timed_scenes = self.all.having("flickers"), tracks.timed_scenes
+        self._of_other_run = other
 
-    def having(self, column: str) -> pd.DataFrame:
+    def having(self, column: str) -> Rows:
         """In both runs, if two are compared. Else losing a late track would shorten the delay."""
+        # A track that is never found has no flickers, and that is no merit.
         needed = "longest_gap_frames" if column == "flickers" else column
-        known = self.rows[needed].notna() & self.other_rows[needed].notna()
-        return self.rows.loc[known, ["scene_id", column]]
+        return self.all.where(np.isfinite(self.all.values(needed) + self._of_other_run[needed]))
 
 
 _made: WeakKeyDictionary[Subset, _Histories] = WeakKeyDictionary()
@@ -50,41 +54,40 @@ def _histories(subset: Subset) -> _Histories:
 
 
 def _all_tracks(subset: Subset) -> SceneSupport:
-    return SceneSupport.of_rows(ints(_histories(subset).rows, "scene_id"))
+    return SceneSupport.of_rows(_histories(subset).all.scenes)
 
 
-def _timed(subset: Subset) -> pd.DataFrame:
-    return _histories(subset).rows.dropna(subset="flickers")
+def _timed_tracks(subset: Subset) -> SceneSupport:
+    return SceneSupport.of_rows(_histories(subset).timed.scenes)
 
 
 def _track_total(subset: Subset) -> Draws:
-    scenes = ints(_histories(subset).rows, "scene_id")
-    return subset.resamples.total(scenes) if len(scenes) else subset.resamples.unknown
+    tracks = _histories(subset).all
+    return tracks.count if len(tracks.rows) else subset.resamples.unknown
 
 
 def _never_found_rate(subset: Subset) -> Draws:
-    rows = _histories(subset).rows
-    never = (ints(rows, "found_frames") == 0).astype(np.float64)
-    return subset.resamples.mean(ints(rows, "scene_id"), never)
+    tracks = _histories(subset).all
+    return ratio(tracks.count_among(tracks.values("found_frames") == 0), tracks.count)
 
 
 def _flickers_per_minute(subset: Subset) -> Draws:
-    rows, resamples = _timed(subset), subset.resamples
-    if rows.empty:
+    tracks, resamples = _histories(subset).timed, subset.resamples
+    if not len(tracks.rows):
         return resamples.unknown
     minutes = subset.minutes()
     scenes = np.flatnonzero(_histories(subset).timed_scenes & np.isfinite(minutes))
-    flickers = resamples.total(ints(rows, "scene_id"), floats(rows, "flickers"))
+    flickers = resamples.total(tracks.scenes, tracks.values("flickers"))
     return ratio(flickers, resamples.total(scenes, minutes[scenes]))
 
 
 def _median(column: str) -> Statistic:
     def compute(subset: Subset) -> Draws:
-        rows = _histories(subset).having(column)
-        return subset.resamples.quantile(ints(rows, "scene_id"), floats(rows, column), 0.5)
+        tracks = _histories(subset).having(column)
+        return tracks.quantile(tracks.values(column).astype(np.float64), 0.5)
 
     def support(subset: Subset) -> SceneSupport:
-        return SceneSupport.of_rows(ints(_histories(subset).having(column), "scene_id"))
+        return SceneSupport.of_rows(_histories(subset).having(column).scenes)
 
     return Statistic(compute, support)
 
@@ -125,10 +128,7 @@ METRICS = [
         Unit.RATE,
         LOWER,
         "How often a track is found again after it was lost, in a minute of driving.",
-        Statistic(
-            _flickers_per_minute,
-            lambda subset: SceneSupport.of_rows(ints(_timed(subset), "scene_id")),
-        ),
+        Statistic(_flickers_per_minute, _timed_tracks),
         swept=True,
     ),
     _median_metric(
