@@ -90,10 +90,14 @@ class Drive:
         return np.isfinite(self.front_m[:, 0])
 
     @property
+    def is_in_sequence(self) -> Mask:
+        """Whether its stretch has more than one instant."""
+        return np.bincount(self.stretch, self.next_step > self.step)[self.stretch] > 0
+
+    @property
     def is_straight(self) -> Mask:
         """Where the path is taken to be straight ahead, for want of poses in order of time."""
-        is_alone = np.bincount(self.stretch, self.next_step > self.step)[self.stretch] == 0
-        return self.has_path & (~self.ground.in_world | is_alone)
+        return self.has_path & ~(self.ground.in_world & self.is_in_sequence)
 
 
 def slopes(values: Floats, time_s: Floats, series: Ints, max_gap_s: float) -> Floats:

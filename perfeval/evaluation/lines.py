@@ -11,6 +11,7 @@ from perfeval.core.geometry.footprints import Footprints
 
 MIN_STEP_M = 0.5  # so that the noise in the poses of a car that stands adds no length
 ROUNDING_M = 1e-6
+CORNERS = np.array([(1, 1), (1, -1), (-1, -1), (-1, 1)]) / 2
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,14 @@ def gaps_m(footprints: Footprints, points_m: Floats) -> Floats:
     across_m = np.maximum(np.abs(cos * y_m - sin * x_m) - footprints.size_m[:, 1] / 2, 0)
     gaps: Floats = np.sqrt(along_m**2 + across_m**2)
     return gaps
+
+
+def corners_on_ground_m(footprints: Footprints) -> Floats:
+    """(N, 4, 2), the front ones first."""
+    along, offsets_m = footprints.heading[:, None], CORNERS * footprints.size_m[:, None, :2]
+    across = along[..., ::-1] * [-1, 1]
+    corners_m: Floats = offsets_m[..., :1] * along + offsets_m[..., 1:] * across
+    return corners_m + footprints.center_m[:, None, :2]
 
 
 def _spaced(route_m: Floats, stretch: Ints) -> Ints:

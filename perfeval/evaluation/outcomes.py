@@ -8,9 +8,10 @@ import pandas as pd
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.rois import clipped
 from perfeval.core.settings.scoring import ScoringSettings
-from perfeval.core.tables import BOX_2D, BOX_3D, floats, ints
+from perfeval.core.tables import BOX_2D, BOX_3D, CENTER, floats, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.attributes import with_attributes
+from perfeval.evaluation.events import NO_EVENT, phantom_events
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.instants import Ground
 from perfeval.evaluation.match_tables import Matches
@@ -34,7 +35,8 @@ class Outcomes:
     """`labels` has the flags `found`, and `unmatched` the flags `false`, in three variants:
 
     `_at_conf`, `_agnostic` (at conf, any class) and `_recommended` (at that confidence).
-    Both have the `PATH_COLUMNS`, which are null where they are not known.
+    Both have the `PATH_COLUMNS`, which are null where they are not known. False detections
+    that are one event in the path share a number, `phantom`.
     """
 
     protocol: Protocol
@@ -66,8 +68,11 @@ class Outcomes:
     @property
     def has_3d(self) -> bool:
         """Whether both the labels and the model give 3D boxes."""
-        counts = self.matches.counts
-        return counts["labels_with_3d"] > 0 and counts["detections_with_3d"] > 0
+        return self.matches.counts["labels_with_3d"] > 0 and self.model_has_3d
+
+    @property
+    def model_has_3d(self) -> bool:
+        return self.matches.counts["detections_with_3d"] > 0
 
 
 def outcomes_of(
@@ -106,7 +111,7 @@ def outcomes_of(
         ),
         records=records.set_axis(label_row[ints(records, "label_id")]),
         detections=detections,
-        unmatched=screen.with_detection_columns(unmatched),
+        unmatched=_with_phantoms(screen.with_detection_columns(unmatched), screen),
         ap_label=picked(label_row, ints(detections, "ap_label_id"), UNMATCHED),
         pairs=pairs,
         ranking=ranking,
@@ -127,6 +132,13 @@ def described(detections: pd.DataFrame, protocol: Protocol, inputs: Inputs) -> p
         rows = with_attributes(rows, frames, windows, protocol.taxonomy, protocol.settings)
         parts.append(rows.assign(range_m=ground.range_m(rows)))
     return pd.concat(parts)
+
+
+def _with_phantoms(unmatched: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
+    false, events = unmatched["false_at_conf"].to_numpy(), np.full(len(unmatched), NO_EVENT)
+    columns = ["detection_id", "sample_index", "cls_id", "in_path", *CENTER]
+    events[false] = phantom_events(unmatched.loc[false, columns], screen)
+    return unmatched.assign(phantom=events)
 
 
 def _rows_by_id(ids: Ints) -> Ints:

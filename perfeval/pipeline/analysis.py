@@ -1,7 +1,8 @@
 """The whole analysis: every view, the benchmarks' scores, and the checks."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from perfeval.core.messages import Message
@@ -9,6 +10,7 @@ from perfeval.evaluation.accounting import account_summary, view_account
 from perfeval.evaluation.analysis import ViewAnalysis, analyse_view
 from perfeval.evaluation.checks import Check, sample_size
 from perfeval.evaluation.conventions.check import Finding, check_conventions
+from perfeval.evaluation.critical_events import critical_events, path_notes
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import reduce
@@ -47,6 +49,10 @@ class Analysis:
         ]
         return [*(view.reason for view in self.absent), *self.benchmarks.absent, *empty]
 
+    @cached_property
+    def path_notes(self) -> list[Message]:
+        return list(path_notes([view.outcomes for view in self.views.values()]))
+
     @property
     def view_accounts(self) -> dict[str, dict[str, dict[str, int]]]:
         return {
@@ -65,6 +71,7 @@ class Analysis:
             **{view.name: view.summary for view in views if not view.protocol.is_roi},
             "rois": {view.name: view.summary for view in views if view.protocol.is_roi},
             "absent_views": {view.name: str(view.reason) for view in self.absent},
+            "path_notes": [str(note) for note in self.path_notes],
             **self.benchmarks.summary,
         }
 
@@ -95,7 +102,8 @@ def analyse(inputs: Prepared) -> Analysis:
 
     def analysed(protocol: Protocol) -> ViewAnalysis:
         outcomes = outcomes_of(protocol, matches[protocol.name], inputs, screen)
-        return analyse_view(outcomes, resamples)
+        view = analyse_view(outcomes, resamples)
+        return replace(view, tables=view.tables | {"critical_events": critical_events(outcomes)})
 
     # The kernels release the GIL, so two views take little longer than one.
     with ThreadPoolExecutor(2) as pool:

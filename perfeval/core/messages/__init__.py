@@ -31,7 +31,15 @@ class Message:
     warns: bool = False
 
     def told_in(self, language: Language) -> str:
-        return language.say(self.key, **self.values)
+        """A value that is a list is of texts or of messages, and is told as a list."""
+        lists = {
+            name: language.say("comma").join(
+                part.told_in(language) if isinstance(part, Message) else part for part in value
+            )
+            for name, value in self.values.items()
+            if isinstance(value, list)
+        }
+        return language.say(self.key, **{**self.values, **lists})
 
     def __str__(self) -> str:
         return self.told_in(ENGLISH)

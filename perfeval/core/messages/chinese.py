@@ -15,6 +15,9 @@ MESSAGES = {
     "interval.uneven_scenes": "场景大小悬殊：仅相当于 {effective_scenes:g} 个",
     "with_unit": "{title}（{unit}）",
     "yes": "是",
+    "no": "否",
+    "unknown": "未知",
+    "comma": "、",
     "column.metric": "指标",
     "column.cls_name": "类别",
     "column.roi": "视图",
@@ -23,6 +26,15 @@ MESSAGES = {
     "column.kind": "类型",
     "column.slice": "切片",
     "column.indicative": "样本偏少",
+    "column.track_id": "轨迹",
+    "column.ttc_s": "碰撞时间（s）",
+    "column.gap_m": "间距（m）",
+    "column.closing_speed_mps": "接近速度（m/s）",
+    "column.frames": "帧数",
+    "column.critical": "关键",
+    "column.confidence": "置信度",
+    "column.error_kind": "错误类型",
+    "heading.path": "自车路径上的错误",
     "heading.checks": "自检结果",
     "heading.headline": "主要指标",
     "heading.groups": "按类别组统计",
@@ -68,6 +80,37 @@ MESSAGES = {
     "与目标距离的 {percent:g}% 中的较大者。",
     "match.iou_bev": _ONCE + "两者地面投影的 IoU 不低于 {iou:g}。",
     "match.iou_3d": _ONCE + "两者体积的 IoU 不低于 {iou:g}。",
+    "path.screen": "这是对已录制行程的几何筛查，不是安全性证明。与自车此后 {length_m:g} m 行驶路线"
+    "相距不超过 {half_width_m:g} m 的目标视为在路径上；其中碰撞时间小于 {ttc_s:g} s，或与相机的间距"
+    "小于 {near_m:g} m 的为关键目标。连续多帧的同一漏检或误检计为一个事件，按其最危险的时刻列出。",
+    "path.null": "无法计算 {keys}。缺少：{missing}。",
+    "path.lacks.boxes": "标注的 3D 框",
+    "path.lacks.identities": "标注的 track_id",
+    "path.lacks.times": "带 time_s 的连续帧场景",
+    "path.lacks.front": "已知朝前的相机（可用 path.camera 指定）",
+    "path.lacks.model_boxes": "模型输出的 3D 框",
+    "path.lacks.tracks": "持续一帧以上的 track_id",
+    "path.straight": "这些帧没有连续的位姿，因此路径取相机正前方的直线。在弯道上，这并非自车实际"
+    "驶过的路线。",
+    "path.partly_straight": "{total:,} 帧中有 {frames:,} 帧没有连续的位姿，"
+    "其路径取相机正前方的直线。",
+    "path.no_front": "{total:,} 帧中有 {frames:,} 帧无法确定前视相机，因此没有路径。请提供位姿；"
+    "自车静止时还需指定 path.camera。",
+    "path.untimed": "{total:,} 帧中有 {frames:,} 帧缺少 time_s，或在 path.max_gap_s 内没有其他帧。"
+    "其中的目标没有接近速度；没有时间的场景不计入每分钟误检事件数。",
+    "path.unknown_labels": "{view}：{count:,} 个标注缺少 3D 框、路径或接近速度，无法判断是否关键，"
+    "未计入。",
+    "path.unknown_detections": "{view}：{count:,} 个误检缺少 3D 框或路径，无法判断是否在路径上，"
+    "未计入。",
+    "path.renamed": "数据自带 {name} 列，因此在条件和目标表中，路径的同名列改称 {shown}。",
+    "path.events": "{view} 中的事件。{misses}。{phantoms}。",
+    "path.misses": "关键目标漏检：{count:,} 个",
+    "path.near_misses": "关键目标漏检（仅按间距判断）：{count:,} 个",
+    "path.misses_unknown": "关键目标漏检：未知",
+    "path.phantoms": "路径上的误检：{count:,} 个",
+    "path.phantoms_unknown": "路径上的误检：未知",
+    "path.shown": "下面列出 {total:,} 个中的 {shown:,} 个：先是碰撞时间最短的，再是没有碰撞时间的"
+    "事件中最近的。全部事件见 {view}/critical_events.csv。",
     "ground.bounded": "误差只统计已检出的目标，请结合召回率来看。",
     "ground.merged": "{labels_merged:,} 个标注框和 {detections_merged:,} 个检测框"
     "已与其他相机中的同一目标合并。",
@@ -97,6 +140,9 @@ _METRICS = {
     **dict.fromkeys(["precision", "precision_at_conf", "precision_2d_at_conf"], "精确率"),
     "recall_agnostic": "召回率（不分类别）",
     "precision_agnostic": "精确率（不分类别）",
+    "critical_total": "关键目标数",
+    "critical_recall": "关键目标召回率",
+    "phantoms_in_path_per_minute": "路径上每分钟误检事件数",
     "recall_gap": "召回率差距",
     **dict.fromkeys(["recommended_confidence", "recommended_confidence_2d"], "推荐置信度阈值"),
     "yaw_mae_deg": "偏航角误差",
@@ -140,6 +186,7 @@ WORDS = {
     for kind, words in (
         ("metric", _METRICS),
         ("condition", _CONDITIONS),
+        ("event", {"miss": "漏检", "phantom": "误检"}),
         ("status", _STATUSES),
         ("check", _CHECKS),
     )

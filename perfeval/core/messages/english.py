@@ -14,6 +14,9 @@ MESSAGES = {
     "interval.uneven_scenes": "uneven scenes: worth {effective_scenes:g}",
     "with_unit": "{title} ({unit})",
     "yes": "yes",
+    "no": "no",
+    "unknown": "unknown",
+    "comma": ", ",
     "column.metric": "Metric",
     "column.cls_name": "Class",
     "column.roi": "View",
@@ -22,6 +25,15 @@ MESSAGES = {
     "column.kind": "Kind",
     "column.slice": "Slice",
     "column.indicative": "Indicative",
+    "column.track_id": "Track",
+    "column.ttc_s": "Time to collision (s)",
+    "column.gap_m": "Gap (m)",
+    "column.closing_speed_mps": "Closing speed (m/s)",
+    "column.frames": "Frames",
+    "column.critical": "Critical",
+    "column.confidence": "Confidence",
+    "column.error_kind": "Error kind",
+    "heading.path": "In the car's path",
     "heading.checks": "Checks",
     "heading.headline": "Headline",
     "heading.groups": "By class group",
@@ -68,6 +80,41 @@ MESSAGES = {
     " ground, or {percent:g} % of its range if that is more.",
     "match.iou_bev": _ONCE + " a detection's footprint overlaps its own by IoU {iou:g}.",
     "match.iou_3d": _ONCE + " a detection's volume overlaps its own by IoU {iou:g}.",
+    "path.screen": "This is a geometric screen on the recorded drive, not a proof of safety. An"
+    " object is in the path if it comes within {half_width_m:g} m of the next {length_m:g} m of the"
+    " car's line. There it is critical if it is under {ttc_s:g} s from collision, or under"
+    " {near_m:g} m from the camera. A miss or a phantom that lasts over consecutive frames is one"
+    " event, and is shown at its worst moment.",
+    "path.null": "No value for {keys}. Missing: {missing}.",
+    "path.lacks.boxes": "3D boxes in the labels",
+    "path.lacks.identities": "track_id in the labels",
+    "path.lacks.times": "scenes of frames with time_s",
+    "path.lacks.front": "a camera that is known to look ahead (name it in path.camera)",
+    "path.lacks.model_boxes": "3D boxes from the model",
+    "path.lacks.tracks": "a track_id that lasts for more than one frame",
+    "path.straight": "The frames have no sequence of poses, so the path is taken to be straight"
+    " ahead of the camera. In a bend that is not where the car went.",
+    "path.partly_straight": "{frames:,} of the {total:,} frames are in no sequence of poses, so"
+    " their path is taken to be straight ahead of the camera.",
+    "path.no_front": "{frames:,} of the {total:,} frames have no path, because no front camera is"
+    " known for them. That takes poses, and for a car that stands also path.camera.",
+    "path.untimed": "{frames:,} of the {total:,} frames have no time_s, or no other frame within"
+    " path.max_gap_s. Their objects have no closing speed, and a scene without times is not in the"
+    " rate of phantoms.",
+    "path.unknown_labels": "{view}: labels that lack a 3D box, a path or a closing speed may be"
+    " critical, and are not counted ({count:,}).",
+    "path.unknown_detections": "{view}: false detections that lack a 3D box or a path may be"
+    " phantoms, and are not counted ({count:,}).",
+    "path.renamed": "The data has its own column {name}, so in conditions and in the table of"
+    " objects the path's is {shown}.",
+    "path.events": "Events in {view}. {misses}. {phantoms}.",
+    "path.misses": "Critical misses: {count:,}",
+    "path.near_misses": "Critical misses, by their gap alone: {count:,}",
+    "path.misses_unknown": "Critical misses: unknown",
+    "path.phantoms": "Phantoms in the path: {count:,}",
+    "path.phantoms_unknown": "Phantoms in the path: unknown",
+    "path.shown": " Here are {shown:,} of the {total:,}: the lowest times to collision, then the"
+    " nearest that have none. {view}/critical_events.csv has them all.",
     "ground.bounded": "Its errors are those of the objects that it found, so read them beside"
     " recall.",
     "ground.merged": "{labels_merged:,} labels and {detections_merged:,} detections were merged"
