@@ -26,6 +26,7 @@ from perfeval.reporting.benchmark_report import benchmark_section, write_benchma
 from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import Block, Gallery, Page, Picture, Table
+from perfeval.reporting.path_report import path_section, write_path_visuals
 from perfeval.reporting.portrait_report import write_portrait
 from perfeval.reporting.summaries import Files, write_summaries
 from perfeval.reporting.terms import Terms
@@ -62,10 +63,16 @@ def write_analysis(
             name: beside.submit(write_visuals, view, inputs.config, out / name / "visuals")
             for name, view in views.items()
         }
+        events = {
+            name: beside.submit(write_path_visuals, view, inputs.config, out / name / "visuals")
+            for name, view in views.items()
+        }
         plots = {name: write_plots(view, out / name) for name, view in views.items()}
         for job in stored:
             job.result()
-        files = {name: Files(plots[name], job.result()) for name, job in drawn.items()}
+        files = {
+            name: Files(plots[name], drawn[name].result(), events[name].result()) for name in views
+        }
     write_summaries(analysis, files, out)
     for name in views:
         write_summaries(analysis, {name: files[name]}, out / name)
@@ -131,6 +138,9 @@ def _sections(analysis: Analysis, files: dict[str, Files]) -> Sections:
     sections: Sections = {
         "Headline": list(_headline(analysis, groups)),
         "Benchmarks": benchmark_section(analysis.benchmarks),
+        ENGLISH.say("heading.path"): list(
+            path_section(analysis, {name: drawn.events for name, drawn in files.items()})
+        ),
         "Classes": joined(group.classes() for group in groups),
         "Range and size": [
             *(

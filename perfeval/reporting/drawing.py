@@ -64,6 +64,35 @@ class Canvas:
         if label:
             self.text(box[:2], label, pen.colour)
 
+    def band(self, points: Floats, half_width: float, colour: str) -> None:
+        """All that is within `half_width` of a line through the points."""
+        pixels, radius_px = (points - self.view[:2]) * self.scale, half_width * self.scale[0]
+        self._draw.line(pixels.ravel().tolist(), colour, round(2 * radius_px))
+        for pixel in pixels:
+            self._draw.ellipse([*(pixel - radius_px), *(pixel + radius_px)], colour)
+
+    def footprint(self, corners: Floats, pen: Pen, width: int) -> None:
+        """The front corners come first. A line from the centre shows the heading."""
+        self.polygon(corners, pen, width)
+        self.line(corners.mean(axis=0), corners[:2].mean(axis=0), Pen(pen.colour), width)
+
+    def grid(self) -> None:
+        """Of a plane in metres, with the distances ahead."""
+        left, top, right, bottom = self.view
+        half_m = (bottom - top) / 2
+        step_m = float(
+            next((step for step in (1, 2, 5, 10, 20, 50) if half_m / step < 4), half_m // 3)
+        )
+        for x in np.arange(np.ceil(left / step_m), right / step_m) * step_m:
+            self.line(np.array([x, top]), np.array([x, bottom]), Pen("#323b49"), 1)
+        for y in np.arange(np.ceil(top / step_m), bottom / step_m) * step_m:
+            self.line(np.array([left, y]), np.array([right, y]), Pen("#323b49"), 1)
+            self.text(np.array([left, y]), f"{-y:z.0f} m", "#9aa6b6")
+
+    def camera(self) -> None:
+        """At the origin, looking up."""
+        self.polygon(np.array([(0, -7), (5, 5), (-5, 5)]) / self.scale, Pen("#ffffff"))
+
     def text(self, at: Floats, text: str, colour: str) -> None:
         x, y = np.maximum((at - self.view[:2]) * self.scale - [0, 15], 1).tolist()
         self._draw.text(
@@ -122,6 +151,13 @@ def close_up(
     return Canvas(shown, view)
 
 
+def ground_canvas(points_m: Floats, span_m: Floats, size: tuple[int, int]) -> Canvas:
+    """It shows at least `span_m`, about the middle of the points."""
+    middle = (points_m.min(axis=0) + points_m.max(axis=0)) / 2
+    half = np.array(size) * max((span_m / size).max(), 0.02) / 2
+    return Canvas(Image.new("RGB", size, "#1b212b"), np.append(middle - half, middle + half))
+
+
 def birds_eye(
     layers: Sequence[Layer],
     size: tuple[int, int] = BIRDS_EYE_PX,
@@ -134,30 +170,18 @@ def birds_eye(
     points = np.concatenate([_footprints(boxes) for boxes, _ in layers]).reshape(-1, 2)
     if with_camera:
         points = np.append(points, [[0, 0]], axis=0)
-    middle = (points.min(axis=0) + points.max(axis=0)) / 2
     span_m = np.ptp(points, axis=0)
     span_m = np.maximum(span_m * (1.15 if with_camera else 1.5), span_m + 2 * margin_m)
-    half = np.array(size) * max((span_m / size).max(), 0.02) / 2
-    canvas = Canvas(Image.new("RGB", size, "#1b212b"), np.append(middle - half, middle + half))
-    left, top, right, bottom = canvas.view
-    step_m = float(
-        next((step for step in (1, 2, 5, 10, 20, 50) if half[1] / step < 4), half[1] // 3)
-    )
-    for x in np.arange(np.ceil(left / step_m), right / step_m) * step_m:
-        canvas.line(np.array([x, top]), np.array([x, bottom]), Pen("#323b49"), 1)
-    for y in np.arange(np.ceil(top / step_m), bottom / step_m) * step_m:
-        canvas.line(np.array([left, y]), np.array([right, y]), Pen("#323b49"), 1)
-        canvas.text(np.array([left, y]), f"{-y:z.0f} m", "#9aa6b6")
+    canvas = ground_canvas(points, span_m, size)
+    canvas.grid()
     if with_camera:
-        canvas.polygon(np.array([(0, -7), (5, 5), (-5, 5)]) / canvas.scale, Pen("#ffffff"))
+        canvas.camera()
     else:  # the line of sight
         canvas.line(np.zeros(2), points[:4].mean(axis=0), Pen("#66748a"), 1)
     for drawn, width in ((others, 1), (layers, 1 if with_camera else 2)):
         for boxes, pen in drawn:
             for corners in _footprints(boxes):
-                canvas.polygon(corners, pen, width)
-                # A line from the centre shows the heading.
-                canvas.line(corners.mean(axis=0), corners[:2].mean(axis=0), Pen(pen.colour), width)
+                canvas.footprint(corners, pen, width)
     return canvas.image
 
 

@@ -1,7 +1,7 @@
 """summary.md and summary_zh.md: one layout, in two languages."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,9 +11,10 @@ from perfeval.pipeline.analysis import Analysis
 from perfeval.reporting.analysis_tables import ViewTables, by_space, why_no_3d
 from perfeval.reporting.benchmark_report import score_tables
 from perfeval.reporting.page import Picture, Table, markdown_table, markdown_text
+from perfeval.reporting.path_report import path_section
 
 LANGUAGES = {"summary.md": ENGLISH, "summary_zh.md": CHINESE}
-PICTURES_PER_VIEW = 5
+PICTURES_PER_VIEW, EVENT_PICTURES_PER_VIEW = 5, 2
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Files:
 
     plots: dict[str, Path]
     pictures: list[tuple[int, Picture]]  # each with its rank
+    events: list[Picture] = field(default_factory=list)  # in the car's path
 
 
 def write_summaries(analysis: Analysis, files: dict[str, Files], folder: Path) -> None:
@@ -48,6 +50,7 @@ class _Writer:
         )
         yield self.section("headline", *self.headline(groups))
         yield self.section("benchmarks", *self.benchmark_tables())
+        yield self.section("path", *self.path())
         yield self.section("classes", *(table for group in groups for table in group.classes()))
         yield self.section(
             "slices", *(table for group in groups for table in group.slices(only_the_users=True))
@@ -104,6 +107,14 @@ class _Writer:
         found = self.analysis.benchmarks
         for score in found.scores:
             yield from score_tables(found, score, self.language)
+
+    def path(self) -> Iterator[str | Table]:
+        worst = {name: drawn.events[:EVENT_PICTURES_PER_VIEW] for name, drawn in self.files.items()}
+        for block in path_section(self.analysis, worst, self.language):
+            if isinstance(block, list):
+                yield from (self.image(picture.path, picture.caption) for picture in block)
+            elif isinstance(block, str | Table):
+                yield markdown_text(block) if isinstance(block, str) else block
 
     def told(self, notes: list[Message]) -> str:
         return markdown_text(" ".join(note.told_in(self.language) for note in notes))
