@@ -20,11 +20,12 @@ from perfeval.comparison.pairing import Pair
 from perfeval.comparison.regressions import regressions
 from perfeval.comparison.stored_scores import StoredScores, stored_scores
 from perfeval.comparison.stored_views import stored_counts, stored_outcomes
-from perfeval.comparison.track_changes import TrackChanges
-from perfeval.core.errors import InputError
+from perfeval.comparison.track_changes import TrackChanges, have_same_tracks
+from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.measures import Measure, reduce
+from perfeval.evaluation.metric import OVER_TIME
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE, pooled_measures
@@ -41,7 +42,7 @@ class Comparison:
     pairs: dict[str, Pair] = field(default_factory=dict)
     regressions: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    tracks: dict[str, TrackChanges] = field(default_factory=dict)  # by view, as `pairs`
+    tracks: dict[str, TrackChanges] = field(default_factory=dict)  # of those with the same times
 
     @property
     def views(self) -> list[str]:
@@ -92,7 +93,14 @@ def compare(
             notes = [*of_views, *notes]
     evidence.deltas.extend(of_benchmarks)
     cases = {name: regressions(pair) for name, pair in pairs.items()}
-    tracks = {name: TrackChanges.of(pair) for name, pair in pairs.items()}
+    tracks = {name: TrackChanges.of(pair) for name, pair in pairs.items() if have_same_tracks(pair)}
+    if unlike := [name for name in pairs if name not in tracks]:
+        notes.append(f"The tracks of {listing(unlike)} are not compared: the runs' times differ.")
+        evidence.deltas[:] = [
+            delta
+            for delta in evidence.deltas
+            if delta.view not in unlike or delta.metric.section != OVER_TIME
+        ]
     rulings = [judge(rule, evidence) for rule in rules]
     return Comparison(a, b, evidence.deltas, rulings, pairs, cases, notes, tracks)
 

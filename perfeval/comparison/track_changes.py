@@ -71,6 +71,12 @@ class TrackChanges:
         return counts
 
 
+def have_same_tracks(pair: Pair) -> bool:
+    """Runs on the same labels may still give their frames other times."""
+    a, b = (Tracks.of(side).steps[["track", "moment", "time_s"]] for side in (pair.a, pair.b))
+    return a.shape == b.shape and np.allclose(a, b, 0, 1e-6, equal_nan=True)
+
+
 def _setbacks(old: Tracks, new: Tracks, before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """The most frames lost first."""
     is_lost = old.steps["found"].to_numpy() & ~new.steps["found"].to_numpy()

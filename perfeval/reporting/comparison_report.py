@@ -172,9 +172,9 @@ def write_comparison(comparison: Comparison, config: CompareConfig, out: Path, r
     write_summary(out, "compare", run_id, content)
     write_csv(out / "deltas.csv", deltas_table(comparison.deltas))
     for view, tables in comparison.regressions.items():
-        changes = comparison.tracks[view]
-        tracks = {"tracks_worse": changes.worse, "tracks_better": changes.better}
-        write_csvs(out / view, tables | tracks)
+        write_csvs(out / view, tables)
+    for view, changes in comparison.tracks.items():
+        write_csvs(out / view, {"tracks_worse": changes.worse, "tracks_better": changes.better})
     _write_pages(comparison, config, checks, out, run_id)
 
 
@@ -251,6 +251,7 @@ def _over_time(comparison: Comparison, config: CompareConfig, out: Path) -> Iter
     tracks = {view: changes for view, changes in comparison.tracks.items() if len(changes.a.steps)}
     if not tracks:
         return
+    yield from track_blocks(tracks, config.pictures, out)
     yield (
         "A median is compared on the tracks that have the figure in both runs. These verdicts are"
         " exploratory."
@@ -262,7 +263,6 @@ def _over_time(comparison: Comparison, config: CompareConfig, out: Path) -> Iter
             if delta.view == view and delta.metric.section == OVER_TIME and delta.metric.direction
         ]
         yield _changes_table(deltas, view)
-    yield from track_blocks(tracks, config.pictures, out)
 
 
 def _relative_gain(delta: Delta) -> float:

@@ -282,9 +282,9 @@ def test_the_worst_tracks_are_drawn(stories):
     assert [sum(each.count(mark) for each in strokes) for mark in ("h0", "m-2-2")] == [4, 6]
 
 
-def stored(name, *stories):
+def stored(name, *stories, times=None):
     """Ten such scenes, and as much of an output folder as `compare` needs."""
-    tables = together(*(drive(*stories, scene=f"s{n}_") for n in range(10)))
+    tables = together(*(drive(*stories, scene=f"s{n}_", times=times) for n in range(10)))
     inputs = prepare(configured(*words_for(tables), "match=none"), None, Path)
     Path(name).mkdir()
     store_inputs(Path(name), inputs)
@@ -321,6 +321,14 @@ def test_compare_lists_the_tracks_that_got_worse():
     never, flickers = comparison.rulings
     assert (never.passed, never.change.a, never.change.b) == (True, 0.4, 0.2)
     assert (flickers.passed, flickers.change.b) == (False, pytest.approx(20))
+
+
+def test_tracks_on_other_times_are_not_compared():
+    a, b = stored("a", ".x"), stored("b", ".x", times=[0, 1])
+    comparison = compare((a, b), [], BootstrapSettings(0), 0)
+    assert not comparison.tracks
+    assert "The tracks of roi0 are not compared: the runs' times differ." in comparison.notes
+    assert "roi0/median_first_found_delay_s" not in {delta.key for delta in comparison.deltas}
 
 
 def plainly(objects):
