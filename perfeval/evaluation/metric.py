@@ -75,11 +75,11 @@ class Metric:
     spaces: tuple[Space, ...] = VIEWS
     levels: Level = IN_DETAIL  # where it is computed
     shown: Level = NOWHERE  # where the report's tables have it
-    section: str | None = None  # shows its overall figure, with an interval, outside the headline
     followed: Level = NOWHERE  # below overall: where MLflow gets it, and `compare` lists it
     swept: bool = False  # a sweep shows it beside the headline metrics
     part_of: str | None = None  # `compare` shows it under that headline metric
     has_interval: bool = True  # a count of labels says nothing of a model, and has none
+    section: str | None = None  # shows its overall figure, with an interval, outside the headline
 
     @property
     def is_headline(self) -> bool:

@@ -18,7 +18,7 @@ def histories(steps: pd.DataFrame, found_column: str = "found") -> pd.DataFrame:
     starts, place = np.flatnonzero(begins), np.cumsum(begins) - 1
 
     def total(values: Floats | Mask) -> Floats:
-        return np.bincount(place, values, len(starts))
+        return np.bincount(place, values, len(starts)).astype(np.float64)
 
     def lowest_missed(values: Floats) -> Floats:
         return np.fmin.reduceat(np.where(found, np.nan, values), starts)

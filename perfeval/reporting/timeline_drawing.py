@@ -78,7 +78,7 @@ def write_timeline(path: Path, runs: Mapping[str, pd.DataFrame]) -> None:
 
 
 def _range_marks(x_px: Floats, range_m: Floats, found: Mask) -> Iterator[str]:
-    scale = _Scale(10 * (np.nanmax(range_m) // 10 + 1), TOP_PX + RANGE_PX, TOP_PX)
+    scale = _Scale(10 * (float(np.nanmax(range_m)) // 10 + 1), TOP_PX + RANGE_PX, TOP_PX)
     for tick_m, y in scale.ticks(5):
         yield _grid(LEFT_PX, y, WIDTH_PX - RIGHT_PX, y)
         yield _text(LEFT_PX - 7, y + 4, f"{tick_m:g} m", "end")
