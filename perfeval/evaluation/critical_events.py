@@ -1,20 +1,20 @@
-"""The table of critical misses and of phantoms in the path, and what it could not know."""
-
-from collections.abc import Iterator
+"""The table of critical misses and of phantoms in the path."""
 
 import numpy as np
 import pandas as pd
 
+from perfeval.core.geometry import Floats, Ints
 from perfeval.core.geometry.footprints import ground_distance_m
-from perfeval.core.messages import Message
 from perfeval.core.tables import BOX_2D, BOX_3D, floats, ints
 from perfeval.evaluation.attributes import categories
 from perfeval.evaluation.events import NO_EVENT, miss_events
-from perfeval.evaluation.objects import path_names
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.path import PathScreen, timing
+from perfeval.evaluation.resampling import ratio
 
 MISS, PHANTOM = "miss", "phantom"
+FIT_S = 0.6  # either way; it takes in the neighbours at 2 Hz
+MIN_SPREAD_S2 = 1e-5  # below this, the times are one
 MOMENT = ["ttc_s", "gap_m", "closing_speed_mps", "critical"]
 OF_OBJECT = ["sample_index", "cls_id", "track_id", "error_kind", "range_m", *BOX_2D, *BOX_3D]
 COLUMNS = [
@@ -52,18 +52,35 @@ def critical_events(outcomes: Outcomes) -> pd.DataFrame:
 def _with_speeds(phantoms: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
     """Where the model gives no track or velocity, the event is the track.
 
-    Its ranges are far noisier than a label's, so one line is fitted through all of them.
+    Its ranges are far noisier than a label's, so a line is fitted through those around each.
     """
     drive, frames = screen.drive, ints(phantoms, "sample_index")
-    _, firsts, event = np.unique(ints(phantoms, "event"), True, True)
-    time_s = drive.time_s[frames] - drive.time_s[frames[firsts]][event]
-    time_s -= (np.bincount(event, time_s) / np.bincount(event))[event]
     range_m = ground_distance_m(drive.ground.centers_m(phantoms), drive.car_m[frames])
-    with np.errstate(invalid="ignore"):
-        fitted_mps = -np.bincount(event, time_s * range_m) / np.bincount(event, time_s**2)
+    fitted_mps = -_fitted_slopes(range_m, drive.time_s[frames], ints(phantoms, "event"))
     given_mps = floats(phantoms, "closing_speed_mps")
-    closing_mps = np.where(np.isnan(given_mps), fitted_mps[event], given_mps)
+    closing_mps = np.where(np.isnan(given_mps), fitted_mps, given_mps)
     return phantoms.assign(**timing(floats(phantoms, "gap_m"), closing_mps, screen.inputs.config))
+
+
+def _fitted_slopes(values: Floats, time_s: Floats, events: Ints) -> Floats:
+    """By least squares over the event's rows within `FIT_S`, or over all if none is that near."""
+    _, firsts, event = np.unique(events, True, True)
+    time_s = np.nan_to_num(time_s - time_s[firsts][event])
+    # On this axis the events lie one after another, too far apart for a window to hold two.
+    axis_s = time_s + event * 2 * (np.abs(time_s).max(initial=0) + FIT_S)
+    order = np.argsort(axis_s)
+    terms = np.array([np.ones(len(event)), time_s, values, time_s**2, time_s * values])
+    running = np.pad(terms[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    low, high = np.searchsorted(axis_s[order], [axis_s - FIT_S, axis_s + FIT_S])
+
+    def slope(sums: Floats) -> Floats:
+        count, times, total, squares, products = sums
+        spread = squares - times**2 / count
+        return ratio(products - times * total / count, np.where(spread > MIN_SPREAD_S2, spread, 0))
+
+    around = slope(running[:, high] - running[:, low])
+    whole = slope(np.array([np.bincount(event, term) for term in terms]))
+    return np.where(np.isnan(around), whole[event], around)
 
 
 def _worst_first(rows: pd.DataFrame) -> pd.DataFrame:
@@ -96,50 +113,3 @@ def _worst_moments(rows: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
 def _levels(flags: pd.Series) -> np.ndarray:
     """Unknown lies between false and true, so that the highest is their `or`."""
     return flags.to_numpy(float, na_value=0.5)
-
-
-def path_notes(views: list[Outcomes]) -> Iterator[Message]:
-    """What is missing for the figures, what stands in, and what they leave out."""
-    screen = views[0].screen
-    inputs, drive = screen.inputs, screen.drive
-    labels, frames = inputs.labels.rows, inputs.dataset.frames
-    is_timed = np.isfinite(drive.time_s) & drive.is_in_sequence
-    lacks = {
-        "boxes": labels["yaw"].isna().all(),
-        "identities": labels["track_id"].isna().all(),
-        "times": not is_timed.any(),
-        "front": not drive.has_path.any(),
-        "model_boxes": not any(view.model_has_3d for view in views),
-    }
-    null = {
-        "critical_total": not screen.knows_critical,
-        "critical_recall": not screen.knows_critical,
-        "phantoms_in_path_per_minute": lacks["times"] or lacks["front"] or lacks["model_boxes"],
-    }
-    if keys := [key for key, is_null in null.items() if is_null]:
-        missing = [Message(f"path.lacks.{name}") for name, is_lacked in lacks.items() if is_lacked]
-        yield Message(
-            "path.null", {"keys": keys, "missing": missing or [Message("path.lacks.tracks")]}
-        )
-    if lacks["boxes"] and lacks["model_boxes"]:
-        return
-    counts = {"total": len(frames)}
-    if straight := int(drive.is_straight.sum()):
-        key = "path.straight" if straight == len(frames) else "path.partly_straight"
-        yield Message(key, counts | {"frames": straight})
-    if drive.has_path.any() and not drive.has_path.all():
-        yield Message("path.no_front", counts | {"frames": int((~drive.has_path).sum())})
-    if is_timed.any() and not is_timed.all():
-        yield Message("path.untimed", counts | {"frames": int((~is_timed).sum())})
-    for view in views:
-        false = view.unmatched["in_path"][view.unmatched["false_at_conf"]]
-        unknown = {
-            "labels": int(view.labels["critical"].isna().sum()) if screen.knows_critical else 0,
-            "detections": int(false.isna().sum()) if view.model_has_3d else 0,
-        }
-        for rows, count in unknown.items():
-            if count and not lacks["front"]:
-                yield Message(f"path.unknown_{rows}", {"view": view.protocol.name, "count": count})
-    for name, shown in path_names(inputs).items():
-        if shown != name:
-            yield Message("path.renamed", {"name": name, "shown": shown})

@@ -10,12 +10,13 @@ from perfeval.evaluation.accounting import account_summary, view_account
 from perfeval.evaluation.analysis import ViewAnalysis, analyse_view
 from perfeval.evaluation.checks import Check, sample_size
 from perfeval.evaluation.conventions.check import Finding, check_conventions
-from perfeval.evaluation.critical_events import critical_events, path_notes
+from perfeval.evaluation.critical_events import critical_events
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import reduce
 from perfeval.evaluation.outcomes import outcomes_of
 from perfeval.evaluation.path import PathScreen
+from perfeval.evaluation.path_notes import path_notes
 from perfeval.evaluation.protocol import Absent, Protocol
 from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
