@@ -49,6 +49,7 @@ NOWHERE = Level(0)
 IN_DETAIL = Level.OVERALL | Level.CLASS | Level.BUCKET  # slices have a few figures only
 IMAGE, GROUND = (Space.IMAGE,), (Space.GROUND,)
 VIEWS = IMAGE + GROUND
+OVER_TIME = "over_time"  # a section
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Metric:
     has_interval: bool = True  # a count of labels says nothing of a model, and has none
     decimals: int | None = None  # where its field prints others than its unit has
     of_pairs: bool = False  # only `compare` has it, and there as a headline metric
+    section: str | None = None  # shows its overall figure, with an interval, outside the headline
 
     @property
     def is_headline(self) -> bool:

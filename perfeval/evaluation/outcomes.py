@@ -8,13 +8,15 @@ import pandas as pd
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.rois import clipped
 from perfeval.core.settings.scoring import ScoringSettings
-from perfeval.core.tables import BOX_2D, BOX_3D, floats, ints
+from perfeval.core.tables import BOX_2D, BOX_3D, CENTER, floats, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.attributes import with_attributes
+from perfeval.evaluation.events import NO_EVENT, phantom_events
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.instants import Ground
 from perfeval.evaluation.match_tables import Matches
 from perfeval.evaluation.pairs import UNMATCHED, Pairs, picked
+from perfeval.evaluation.path import PathScreen
 from perfeval.evaluation.precision import (
     Curves,
     Ranking,
@@ -33,6 +35,8 @@ class Outcomes:
     """`labels` has the flags `found`, and `unmatched` the flags `false`, in three variants:
 
     `_at_conf`, `_agnostic` (at conf, any class) and `_recommended` (at that confidence).
+    Both have the `PATH_COLUMNS`, which are null where they are not known. False detections
+    that are one event in the path share a number, `phantom`.
     """
 
     protocol: Protocol
@@ -47,6 +51,7 @@ class Outcomes:
     pairs: Pairs  # those that are close enough
     ranking: Ranking
     curves: Curves
+    screen: PathScreen
 
     @property
     def frames(self) -> pd.DataFrame:
@@ -63,11 +68,18 @@ class Outcomes:
     @property
     def has_3d(self) -> bool:
         """Whether both the labels and the model give 3D boxes."""
-        counts = self.matches.counts
-        return counts["labels_with_3d"] > 0 and counts["detections_with_3d"] > 0
+        return self.matches.counts["labels_with_3d"] > 0 and self.model_has_3d
+
+    @property
+    def model_has_3d(self) -> bool:
+        return self.matches.counts["detections_with_3d"] > 0
 
 
-def outcomes_of(protocol: Protocol, matches: Matches, inputs: Inputs) -> Outcomes:
+def outcomes_of(
+    protocol: Protocol, matches: Matches, inputs: Inputs, screen: PathScreen | None = None
+) -> Outcomes:
+    """Several views of the same inputs can share their `screen`."""
+    screen = screen or PathScreen.of(inputs)
     frames, scenes = inputs.dataset.frames, scene_ids(inputs.dataset.frames)
     labels, records, detections = (
         rows.assign(scene_id=scenes[ints(rows, "sample_index")])
@@ -88,21 +100,23 @@ def outcomes_of(protocol: Protocol, matches: Matches, inputs: Inputs) -> Outcome
     label_of = protocol.assign(pairs, pairs.same_class & active[pairs.detection])
     false: Mask = active & (label_of == UNMATCHED) & ~detections["excused"].to_numpy()
     wrong = false | detections["false_at_conf"] | detections["false_agnostic"]
+    unmatched = described(detections.assign(false_recommended=false)[wrong], protocol, inputs)
     return Outcomes(
         protocol=protocol,
         inputs=inputs,
         matches=matches,
         windows=protocol.windows(frames),
-        labels=labels.assign(
+        labels=screen.with_label_columns(labels).assign(
             distance_m=labels[protocol.distance], found_recommended=pairs.labels_taken(label_of)
         ),
         records=records.set_axis(label_row[ints(records, "label_id")]),
         detections=detections,
-        unmatched=described(detections.assign(false_recommended=false)[wrong], protocol, inputs),
+        unmatched=_with_phantoms(screen.with_detection_columns(unmatched), screen),
         ap_label=picked(label_row, ints(detections, "ap_label_id"), UNMATCHED),
         pairs=pairs,
         ranking=ranking,
         curves=curves,
+        screen=screen,
     )
 
 
@@ -118,6 +132,13 @@ def described(detections: pd.DataFrame, protocol: Protocol, inputs: Inputs) -> p
         rows = with_attributes(rows, frames, windows, protocol.taxonomy, protocol.settings)
         parts.append(rows.assign(range_m=ground.range_m(rows)))
     return pd.concat(parts)
+
+
+def _with_phantoms(unmatched: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
+    false, events = unmatched["false_at_conf"].to_numpy(), np.full(len(unmatched), NO_EVENT)
+    columns = ["detection_id", "sample_index", "cls_id", "in_path", *CENTER]
+    events[false] = phantom_events(unmatched.loc[false, columns], screen)
+    return unmatched.assign(phantom=events)
 
 
 def _rows_by_id(ids: Ints) -> Ints:

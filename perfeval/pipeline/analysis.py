@@ -1,7 +1,8 @@
 """The whole analysis: every view, the benchmarks' scores, and the checks."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from perfeval.core.messages import Message
@@ -9,10 +10,13 @@ from perfeval.evaluation.accounting import account_summary, view_account
 from perfeval.evaluation.analysis import ViewAnalysis, analyse_view
 from perfeval.evaluation.checks import Check, sample_size
 from perfeval.evaluation.conventions.check import Finding, check_conventions
+from perfeval.evaluation.critical_events import critical_events
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import reduce
 from perfeval.evaluation.outcomes import outcomes_of
+from perfeval.evaluation.path import PathScreen
+from perfeval.evaluation.path_notes import path_notes
 from perfeval.evaluation.protocol import Absent, Protocol
 from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
@@ -46,6 +50,10 @@ class Analysis:
         ]
         return [*(view.reason for view in self.absent), *self.benchmarks.absent, *empty]
 
+    @cached_property
+    def path_notes(self) -> list[Message]:
+        return list(path_notes([view.outcomes for view in self.views.values()]))
+
     @property
     def view_accounts(self) -> dict[str, dict[str, dict[str, int]]]:
         return {
@@ -64,6 +72,7 @@ class Analysis:
             **{view.name: view.summary for view in views if not view.protocol.is_roi},
             "rois": {view.name: view.summary for view in views if view.protocol.is_roi},
             "absent_views": {view.name: str(view.reason) for view in self.absent},
+            "path_notes": [str(note) for note in self.path_notes],
             **self.benchmarks.summary,
         }
 
@@ -90,10 +99,12 @@ def analyse(inputs: Prepared) -> Analysis:
     scene_count = dataset.frames["scene"].nunique()
     resamples = Resamples.of_scenes(scene_count, config.bootstrap.resamples, config.seed)
     protocols, absent = views_of(inputs)
-    matches = match_all(inputs, protocols)
+    screen, matches = PathScreen.of(inputs), match_all(inputs, protocols)
 
     def analysed(protocol: Protocol) -> ViewAnalysis:
-        return analyse_view(outcomes_of(protocol, matches[protocol.name], inputs), resamples)
+        outcomes = outcomes_of(protocol, matches[protocol.name], inputs, screen)
+        view = analyse_view(outcomes, resamples)
+        return replace(view, tables=view.tables | {"critical_events": critical_events(outcomes)})
 
     # The kernels release the GIL, so two views take little longer than one.
     with ThreadPoolExecutor(2) as pool:
@@ -109,8 +120,8 @@ def roi_figures(inputs: Inputs) -> dict[str, dict[str, float]]:
     """Each ROI's overall figures, without intervals. NaN is a figure that cannot be computed."""
     observed = Resamples.of_scenes(inputs.dataset.frames["scene"].nunique())
     rois = [protocol for protocol in views_of(inputs)[0] if protocol.is_roi]
-    figures = {}
+    figures, screen = {}, PathScreen.of(inputs)
     for roi, matches in zip(rois, match_all(inputs, rois).values(), strict=True):
-        overall = next(reduce(outcomes_of(roi, matches, inputs), observed, inputs.config))
+        overall = next(reduce(outcomes_of(roi, matches, inputs, screen), observed, inputs.config))
         figures[roi.name] = {key: float(draws[0]) for key, draws in overall.draws.items()}
     return figures

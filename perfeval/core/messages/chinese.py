@@ -16,6 +16,9 @@ MESSAGES = {
     "with_unit": "{title}（{unit}）",
     "by_class": "按类别设定",
     "yes": "是",
+    "no": "否",
+    "unknown": "未知",
+    "comma": "、",
     "column.metric": "指标",
     "column.cls_name": "类别",
     "column.roi": "视图",
@@ -24,6 +27,15 @@ MESSAGES = {
     "column.kind": "类型",
     "column.slice": "切片",
     "column.indicative": "样本偏少",
+    "column.track_id": "轨迹",
+    "column.ttc_s": "碰撞时间（s）",
+    "column.gap_m": "间距（m）",
+    "column.closing_speed_mps": "接近速度（m/s）",
+    "column.frames": "帧数",
+    "column.critical": "关键",
+    "column.confidence": "置信度",
+    "column.error_kind": "错误类型",
+    "heading.path": "自车路径上的错误",
     "heading.checks": "自检结果",
     "heading.headline": "主要指标",
     "heading.groups": "按类别组统计",
@@ -75,6 +87,37 @@ MESSAGES = {
     "与目标距离的 {percent:g}% 中的较大者。",
     "match.iou_bev": _ONCE + "两者地面投影的 IoU 不低于 {iou:g}。",
     "match.iou_3d": _ONCE + "两者体积的 IoU 不低于 {iou:g}。",
+    "path.screen": "这是对已录制行程的几何筛查，不是安全性证明。与自车此后 {length_m:g} m 行驶路线"
+    "相距不超过 {half_width_m:g} m 的目标视为在路径上；其中碰撞时间小于 {ttc_s:g} s，或与相机的间距"
+    "小于 {near_m:g} m 的为关键目标。连续多帧的同一漏检或误检计为一个事件，按其最危险的时刻列出。",
+    "path.null": "无法计算 {keys}。缺少：{missing}。",
+    "path.lacks.boxes": "标注的 3D 框",
+    "path.lacks.identities": "标注的 track_id",
+    "path.lacks.times": "带 time_s 的连续帧场景",
+    "path.lacks.front": "已知朝前的相机（可用 path.camera 指定）",
+    "path.lacks.model_boxes": "模型输出的 3D 框",
+    "path.lacks.tracks": "持续一帧以上的 track_id",
+    "path.straight": "这些帧没有连续的位姿，因此路径取相机正前方的直线。在弯道上，这并非自车实际"
+    "驶过的路线。",
+    "path.partly_straight": "{total:,} 帧中有 {frames:,} 帧没有连续的位姿，"
+    "其路径取相机正前方的直线。",
+    "path.no_front": "{total:,} 帧中有 {frames:,} 帧无法确定前视相机，因此没有路径。请提供位姿；"
+    "自车静止时还需指定 path.camera。",
+    "path.untimed": "{total:,} 帧中有 {frames:,} 帧缺少 time_s，或在 path.max_gap_s 内没有其他帧。"
+    "其中的目标没有接近速度；没有时间的场景不计入每分钟误检事件数。",
+    "path.unknown_labels": "{view}：{count:,} 个标注缺少 3D 框、路径或接近速度，无法判断是否关键，"
+    "未计入。",
+    "path.unknown_detections": "{view}：{count:,} 个误检缺少 3D 框或路径，无法判断是否在路径上，"
+    "未计入。",
+    "path.renamed": "数据自带 {name} 列，因此在条件和目标表中，路径的同名列改称 {shown}。",
+    "path.events": "{view} 中的事件。{misses}。{phantoms}。",
+    "path.misses": "关键目标漏检：{count:,} 个",
+    "path.near_misses": "关键目标漏检（仅按间距判断）：{count:,} 个",
+    "path.misses_unknown": "关键目标漏检：未知",
+    "path.phantoms": "路径上的误检：{count:,} 个",
+    "path.phantoms_unknown": "路径上的误检：未知",
+    "path.shown": "下面列出 {total:,} 个中的 {shown:,} 个：先是碰撞时间最短的，再是没有碰撞时间的"
+    "事件中最近的。全部事件见 {view}/critical_events.csv。",
     "ground.bounded": "误差只统计已检出的目标，请结合召回率来看。",
     "ground.merged": "{labels_merged:,} 个标注框和 {detections_merged:,} 个检测框"
     "已与其他相机中的同一目标合并。",
@@ -91,6 +134,15 @@ MESSAGES = {
     "或调大 merge_label_distance_m。",
     "ground.far_from_the_car": "{frames_far_from_their_car:,} 帧的 ego_x、ego_y 远离相机位姿，"
     "因此 range_m 改从相机算起。请提供自车在世界坐标系中的位置。",
+    "tracks.no_ids": "标注没有 track_id，因此没有时序指标。",
+    "tracks.no_scenes": "帧没有场景信息，因此没有时序指标。",
+    "tracks.some_without_id": "{total:,} 个标注中有 {count:,} 个没有 track_id，未计入时序指标。",
+    "tracks.ambiguous": "{total:,} 个标注中有 {count:,} 个未计入时序指标，因为其 track_id "
+    "同时指向同一类别的两个目标。请为每个目标使用不同的 track_id。",
+    "tracks.untimed": "{total:,} 条轨迹中有 {count:,} 条没有延迟、中断、闪烁和抖动指标。"
+    "这些指标要求场景的每一帧都有 time_s，同一相机内时间不重复，且帧间隔不超过 path.max_gap_s。",
+    "tracks.labels_2d": "标注没有 3D 框，因此轨迹没有距离、抖动和碰撞时间。",
+    "tracks.model_2d": "模型不输出 3D 框，因此轨迹没有抖动指标。",
     "slices.empty": "没有标注目标满足 slices.{name}：{condition}",
 }
 
@@ -104,6 +156,9 @@ _METRICS = {
     **dict.fromkeys(["precision", "precision_at_conf", "precision_2d_at_conf"], "精确率"),
     "recall_agnostic": "召回率（不分类别）",
     "precision_agnostic": "精确率（不分类别）",
+    "critical_total": "关键目标数",
+    "critical_recall": "关键目标召回率",
+    "phantoms_in_path_per_minute": "路径上每分钟误检事件数",
     "recall_gap": "召回率差距",
     **dict.fromkeys(["recommended_confidence", "recommended_confidence_2d"], "推荐置信度阈值"),
     "yaw_mae_deg": "偏航角误差",
@@ -117,6 +172,18 @@ _METRICS = {
     "direct_regression_yaw_mae_deg": "直接回归的偏航角误差",
     "edge_based_yaw_mae_deg": "底边推算的偏航角误差",
     "yaw_compare_edge_better_rate": "底边推算更准的比例",
+    "track_total": "轨迹数",
+    "never_found_rate": "从未检出比例",
+    "flickers_per_minute": "每分钟闪烁次数",
+    "median_first_found_delay_s": "首次检出延迟中位数",
+    "median_first_found_range_m": "首次检出距离中位数",
+    "median_longest_gap_s": "最长中断时长中位数",
+    "median_longest_gap_frames": "最长中断帧数中位数",
+    "median_flickers": "闪烁次数中位数",
+    "median_depth_jitter_m": "深度抖动中位数",
+    "median_yaw_jitter_deg": "航向角抖动中位数",
+    "median_nearest_miss_m": "最近漏检距离中位数",
+    "median_lowest_missed_ttc_s": "漏检时最小碰撞时间中位数",
     "length_compare_count": "参与长度对比的目标数",
     "direct_regression_length_mae_m": "直接回归的长度误差",
     "side_edge_length_mae_m": "侧边推算的长度误差",
@@ -148,6 +215,7 @@ WORDS = {
     for kind, words in (
         ("metric", _METRICS),
         ("condition", _CONDITIONS),
+        ("event", {"miss": "漏检", "phantom": "误检"}),
         ("status", _STATUSES),
         ("check", _CHECKS),
     )

@@ -1,0 +1,115 @@
+"""The table of critical misses and of phantoms in the path."""
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.geometry import Floats, Ints
+from perfeval.core.geometry.footprints import ground_distance_m
+from perfeval.core.tables import BOX_2D, BOX_3D, floats, ints
+from perfeval.evaluation.attributes import categories
+from perfeval.evaluation.events import NO_EVENT, miss_events
+from perfeval.evaluation.outcomes import Outcomes
+from perfeval.evaluation.path import PathScreen, timing
+from perfeval.evaluation.resampling import ratio
+
+MISS, PHANTOM = "miss", "phantom"
+FIT_S = 0.6  # either way; it takes in the neighbours at 2 Hz
+MIN_SPREAD_S2 = 1e-5  # below this, the times are one
+MOMENT = ["ttc_s", "gap_m", "closing_speed_mps", "critical"]
+OF_OBJECT = ["sample_index", "cls_id", "track_id", "error_kind", "range_m", *BOX_2D, *BOX_3D]
+COLUMNS = [
+    *("kind", "cls_name", "track_id", "scene", "camera", "frame_name", "time_s", *MOMENT),
+    *("frames", "start_s", "end_s", "nearest_gap_m", "confidence", "error_kind", "range_m"),
+    *(*BOX_2D, *BOX_3D, "sample_index"),
+]
+
+
+def critical_events(outcomes: Outcomes) -> pd.DataFrame:
+    """Each by its worst moment, the lowest time to collision first. Those without one follow."""
+    labels, unmatched, frames = outcomes.labels, outcomes.unmatched, outcomes.frames
+    is_missed = labels["critical"].to_numpy(bool, na_value=False) & ~labels["found_at_conf"]
+    missed = labels.loc[is_missed, [*OF_OBJECT, *MOMENT, "label_id"]]
+    misses = missed.assign(event=miss_events(missed, outcomes.screen), confidence=np.nan)
+    false = unmatched.loc[
+        unmatched["phantom"] != NO_EVENT, [*OF_OBJECT, *MOMENT, "in_path", "confidence", "phantom"]
+    ]
+    phantoms = _with_speeds(false.rename(columns={"phantom": "event"}), outcomes.screen)
+    phantoms = phantoms[phantoms["in_path"].to_numpy(bool, na_value=False)]
+    events = _worst_first(
+        pd.concat(
+            _worst_moments(rows, outcomes.screen).assign(kind=kind)
+            for kind, rows in ((MISS, misses), (PHANTOM, phantoms))
+        )
+    ).reset_index(drop=True)
+    of_frame = frames[["scene", "camera", "frame_name", "time_s"]].take(
+        ints(events, "sample_index")
+    )
+    return pd.concat([events, of_frame.reset_index(drop=True)], axis=1).assign(
+        cls_name=categories(ints(events, "cls_id"), outcomes.taxonomy.names)
+    )[COLUMNS]
+
+
+def _with_speeds(phantoms: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
+    """Where the model gives no track or velocity, the event is the track.
+
+    Its ranges are far noisier than a label's, so a line is fitted through those around each.
+    """
+    drive, frames = screen.drive, ints(phantoms, "sample_index")
+    range_m = ground_distance_m(drive.ground.centers_m(phantoms), drive.car_m[frames])
+    fitted_mps = -_fitted_slopes(range_m, drive.time_s[frames], ints(phantoms, "event"))
+    given_mps = floats(phantoms, "closing_speed_mps")
+    closing_mps = np.where(np.isnan(given_mps), fitted_mps, given_mps)
+    return phantoms.assign(**timing(floats(phantoms, "gap_m"), closing_mps, screen.inputs.config))
+
+
+def _fitted_slopes(values: Floats, time_s: Floats, events: Ints) -> Floats:
+    """By least squares over the event's rows within `FIT_S`, or over all if none is that near."""
+    _, firsts, event = np.unique(events, True, True)
+    time_s = np.nan_to_num(time_s - time_s[firsts][event])
+    # On this axis the events lie one after another, too far apart for a window to hold two.
+    axis_s = time_s + event * 2 * (np.abs(time_s).max(initial=0) + FIT_S)
+    order = np.argsort(axis_s)
+    terms = np.array([np.ones(len(event)), time_s, values, time_s**2, time_s * values])
+    running = np.pad(terms[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    low, high = np.searchsorted(axis_s[order], [axis_s - FIT_S, axis_s + FIT_S])
+
+    def slope(sums: Floats) -> Floats:
+        count, times, total, squares, products = sums
+        spread = squares - times**2 / count
+        return ratio(products - times * total / count, np.where(spread > MIN_SPREAD_S2, spread, 0))
+
+    around = slope(running[:, high] - running[:, low])
+    whole = slope(np.array([np.bincount(event, term) for term in terms]))
+    return np.where(np.isnan(around), whole[event], around)
+
+
+def _worst_first(rows: pd.DataFrame) -> pd.DataFrame:
+    keys = (floats(rows, name) for name in ("sample_index", "gap_m", "ttc_s"))
+    return rows.take(np.lexsort(tuple(keys)))
+
+
+def _worst_moments(rows: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
+    frames = ints(rows, "sample_index")
+    time_s = floats(screen.inputs.dataset.frames, "time_s")[frames]
+    whole = (
+        rows.assign(step=screen.drive.step[frames], time_s=time_s, level=_levels(rows["critical"]))
+        .groupby("event")
+        .agg(
+            frames=("step", "nunique"),
+            start_s=("time_s", "min"),
+            end_s=("time_s", "max"),
+            nearest_gap_m=("gap_m", "min"),
+            level=("level", "max"),
+        )
+    )
+    worst = _worst_first(rows).drop_duplicates("event").join(whole, on="event")
+    level = floats(worst, "level")
+    return worst.assign(
+        critical=pd.arrays.BooleanArray(level == 1, level == 0.5),
+        error_kind=worst["error_kind"].astype("str"),
+    )
+
+
+def _levels(flags: pd.Series) -> np.ndarray:
+    """Unknown lies between false and true, so that the highest is their `or`."""
+    return flags.to_numpy(float, na_value=0.5)
