@@ -1,5 +1,7 @@
 """The table of critical misses and of phantoms in the path."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -17,8 +19,9 @@ FIT_S = 0.6  # either way; it takes in the neighbours at 2 Hz
 MIN_SPREAD_S2 = 1e-5  # below this, the times are one
 MOMENT = ["ttc_s", "gap_m", "closing_speed_mps", "critical"]
 OF_OBJECT = ["sample_index", "cls_id", "track_id", "error_kind", "range_m", *BOX_2D, *BOX_3D]
+OF_FRAME = ["scene", "camera", "frame_name", "time_s"]
 COLUMNS = [
-    *("kind", "cls_name", "track_id", "scene", "camera", "frame_name", "time_s", *MOMENT),
+    *("kind", "cls_name", "track_id", *OF_FRAME, *MOMENT),
     *("frames", "start_s", "end_s", "nearest_gap_m", "confidence", "error_kind", "range_m"),
     *(*BOX_2D, *BOX_3D, "sample_index"),
 ]
@@ -26,27 +29,27 @@ COLUMNS = [
 
 def critical_events(outcomes: Outcomes) -> pd.DataFrame:
     """Each by its worst moment, the lowest time to collision first. Those without one follow."""
-    labels, unmatched, frames = outcomes.labels, outcomes.unmatched, outcomes.frames
+    labels, unmatched, screen = outcomes.labels, outcomes.unmatched, outcomes.screen
     is_missed = labels["critical"].to_numpy(bool, na_value=False) & ~labels["found_at_conf"]
     missed = labels.loc[is_missed, [*OF_OBJECT, *MOMENT, "label_id"]]
-    misses = missed.assign(event=miss_events(missed, outcomes.screen), confidence=np.nan)
     false = unmatched.loc[
         unmatched["phantom"] != NO_EVENT, [*OF_OBJECT, *MOMENT, "in_path", "confidence", "phantom"]
     ]
-    phantoms = _with_speeds(false.rename(columns={"phantom": "event"}), outcomes.screen)
-    phantoms = phantoms[phantoms["in_path"].to_numpy(bool, na_value=False)]
-    events = _worst_first(
-        pd.concat(
-            _worst_moments(rows, outcomes.screen).assign(kind=kind)
-            for kind, rows in ((MISS, misses), (PHANTOM, phantoms))
-        )
-    ).reset_index(drop=True)
-    of_frame = frames[["scene", "camera", "frame_name", "time_s"]].take(
-        ints(events, "sample_index")
+    phantoms = _with_speeds(false, screen)[false["in_path"].to_numpy(bool, na_value=False)]
+    events = pd.concat(
+        [
+            _worst_moments(MISS, missed, miss_events(missed, screen), screen),
+            _worst_moments(PHANTOM, phantoms, ints(phantoms, "phantom"), screen),
+        ]
     )
-    return pd.concat([events, of_frame.reset_index(drop=True)], axis=1).assign(
-        cls_name=categories(ints(events, "cls_id"), outcomes.taxonomy.names)
-    )[COLUMNS]
+    events = events.take(_worst_first(events))
+    columns: dict[str, Any] = {
+        name: outcomes.frames[name].array.take(ints(events, "sample_index")) for name in OF_FRAME
+    }
+    columns["cls_name"] = categories(ints(events, "cls_id"), outcomes.taxonomy.names)
+    return pd.DataFrame(
+        {name: columns[name] if name in columns else events[name].array for name in COLUMNS}
+    )
 
 
 def _with_speeds(phantoms: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
@@ -56,7 +59,7 @@ def _with_speeds(phantoms: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
     """
     drive, frames = screen.drive, ints(phantoms, "sample_index")
     range_m = ground_distance_m(drive.ground.centers_m(phantoms), drive.car_m[frames])
-    fitted_mps = -_fitted_slopes(range_m, drive.time_s[frames], ints(phantoms, "event"))
+    fitted_mps = -_fitted_slopes(range_m, drive.time_s[frames], ints(phantoms, "phantom"))
     given_mps = floats(phantoms, "closing_speed_mps")
     closing_mps = np.where(np.isnan(given_mps), fitted_mps, given_mps)
     return phantoms.assign(**timing(floats(phantoms, "gap_m"), closing_mps, screen.inputs.config))
@@ -83,33 +86,27 @@ def _fitted_slopes(values: Floats, time_s: Floats, events: Ints) -> Floats:
     return np.where(np.isnan(around), whole[event], around)
 
 
-def _worst_first(rows: pd.DataFrame) -> pd.DataFrame:
-    keys = (floats(rows, name) for name in ("sample_index", "gap_m", "ttc_s"))
-    return rows.take(np.lexsort(tuple(keys)))
+def _worst_first(rows: pd.DataFrame) -> Ints:
+    return np.lexsort(tuple(floats(rows, name) for name in ("sample_index", "gap_m", "ttc_s")))
 
 
-def _worst_moments(rows: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
-    frames = ints(rows, "sample_index")
+def _worst_moments(kind: str, rows: pd.DataFrame, events: Ints, screen: PathScreen) -> pd.DataFrame:
+    """A row for each event, with the columns that are of all its rows."""
+    order = _worst_first(rows)
+    order = order[np.argsort(events[order], kind="stable")]
+    _, firsts, event = np.unique(events[order], True, True)
+    frames, step_count = ints(rows, "sample_index")[order], len(screen.drive.step)
     time_s = floats(screen.inputs.dataset.frames, "time_s")[frames]
-    whole = (
-        rows.assign(step=screen.drive.step[frames], time_s=time_s, level=_levels(rows["critical"]))
-        .groupby("event")
-        .agg(
-            frames=("step", "nunique"),
-            start_s=("time_s", "min"),
-            end_s=("time_s", "max"),
-            nearest_gap_m=("gap_m", "min"),
-            level=("level", "max"),
-        )
-    )
-    worst = _worst_first(rows).drop_duplicates("event").join(whole, on="event")
-    level = floats(worst, "level")
+    instants = np.unique(event * step_count + screen.drive.step[frames])
+    # Unknown lies between false and true, so that the highest is their `or`.
+    level = np.maximum.reduceat(rows["critical"].to_numpy(float, na_value=0.5)[order], firsts)
+    worst = rows.take(order[firsts])
     return worst.assign(
+        kind=kind,
+        frames=np.bincount(instants // step_count),
+        start_s=np.minimum.reduceat(time_s, firsts),
+        end_s=np.maximum.reduceat(time_s, firsts),
+        nearest_gap_m=np.minimum.reduceat(floats(rows, "gap_m")[order], firsts),
         critical=pd.arrays.BooleanArray(level == 1, level == 0.5),
         error_kind=worst["error_kind"].astype("str"),
     )
-
-
-def _levels(flags: pd.Series) -> np.ndarray:
-    """Unknown lies between false and true, so that the highest is their `or`."""
-    return flags.to_numpy(float, na_value=0.5)

@@ -50,4 +50,4 @@ def _covered_s(scenes: Ints, start_s: Floats, lasts_s: Floats) -> Floats:
     order = np.lexsort((start_s, scenes))
     scenes, start_s, end_s = scenes[order], start_s[order], (start_s + lasts_s)[order]
     reached_s = pd.Series(end_s).groupby(scenes).cummax().groupby(scenes).shift().to_numpy()
-    return np.bincount(scenes, np.fmax(end_s - np.fmax(start_s, reached_s), 0))
+    return np.bincount(scenes, np.fmax(end_s - np.fmax(start_s, reached_s), 0)).astype(float)

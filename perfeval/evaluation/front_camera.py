@@ -38,7 +38,7 @@ def front_cameras(
     firsts = np.unique(cameras, return_index=True)[1]
     scenes, names = scene_ids(frames)[firsts], frames["camera"].take(firsts).fillna("")
     is_aside = names.str.contains(ASIDE, case=False).to_numpy()
-    is_given = names.eq(settings.camera).to_numpy()
+    is_given = names.isin([settings.camera]).to_numpy()
     is_named = is_given | (names.str.contains(AHEAD, case=False).to_numpy() & ~is_aside)
     # Where each frame is a scene of its own, a scene's only camera may be any of the car's.
     is_alone = (np.bincount(scenes) == 1)[scenes] & ~is_aside

@@ -12,6 +12,7 @@ from perfeval.core.geometry.footprints import Footprints, ground_distance_m
 from perfeval.core.settings.scoring import ScoringSettings
 from perfeval.core.tables import CAMERA_VELOCITY, CENTER, ints, velocities_mps
 from perfeval.evaluation.drive import Drive, slopes
+from perfeval.evaluation.drive_time import minutes_by_scene
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.lines import gaps_m
 
@@ -61,6 +62,18 @@ class PathScreen:
         return bool(
             (self.labels["in_path"].notna() & self.labels["closing_speed_mps"].notna()).any()
         )
+
+    @cached_property
+    def _all_minutes(self) -> Floats:
+        return self._minutes(self.drive.has_path)
+
+    def minutes(self, chosen: Mask) -> Floats:
+        """By scene, of the chosen frames that have a path. 0 for a scene without times."""
+        return self._all_minutes if chosen.all() else self._minutes(chosen & self.drive.has_path)
+
+    def _minutes(self, chosen: Mask) -> Floats:
+        frames, max_gap_s = self.inputs.dataset.frames, self.inputs.config.path.max_gap_s
+        return np.nan_to_num(minutes_by_scene(frames, chosen, max_gap_s))
 
     def with_label_columns(self, labels: pd.DataFrame) -> pd.DataFrame:
         ids = ints(labels, "label_id")

@@ -32,8 +32,7 @@ def _critical_recall(subset: Subset) -> Draws:
 
 
 def _minutes(subset: Subset) -> Floats:
-    """By scene, of the frames that have a path."""
-    return np.nan_to_num(subset.minutes(subset.outcomes.screen.drive.has_path))
+    return subset.outcomes.screen.minutes(subset.frames)
 
 
 def _phantoms_per_minute(subset: Subset) -> Draws:
