@@ -10,6 +10,9 @@ from perfeval.comparison.comparing import compare
 from perfeval.comparison.gate import Rule, Where
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.core.tables import BOX_3D
+from perfeval.reporting.page import Page
+from perfeval.reporting.path_report import path_section, write_path_visuals
+from perfeval.reporting.summaries import Files, write_summaries
 from tests.comparison.test_compare import stored
 from tests.evaluation.drives import WORDS, Drive
 from tests.support import score
@@ -43,20 +46,23 @@ def figures(result, view="3d"):
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("events")
     with chdir(folder):
-        pictures = "worst", "overall", "per_class", "frames"
         result = eventful().scored(
-            *(f"visuals.{name}=0" for name in pictures),
             *("visuals.enabled=true", "path.events_shown=2", "slice_by=[critical]"),
             "slices.soon=in_path AND ttc_s < 2",
         )
-        result.write("out")
-    return result, folder / "out"
+    # Without the report's plots, which take seconds.
+    analysis, out = result._analysis, folder / "out"
+    pictures = write_path_visuals(analysis.views["3d"], analysis.inputs.config, out / "3d/visuals")
+    write_summaries(analysis, {"3d": Files({}, [], pictures)}, out)
+    sections = {"Path": list(path_section(analysis, {"3d": pictures}))}
+    Page("", {}, sections).write(out / "report.html")
+    return result, out
 
 
 @pytest.mark.parametrize("view", ["3d", "roi0"])
 def test_the_figures_and_the_events(run, view):
     assert figures(run[0], view) == [4, 0.25, 60]  # three phantoms in a twentieth of a minute
-    events = pd.read_csv(run[1] / view / "critical_events.csv")
+    events = run[0].table("critical_events", view)
     columns = ["kind", "cls_name", "frames", "start_s", "end_s", "time_s", "gap_m", "critical"]
     assert events[columns].round(2).to_numpy().tolist() == [
         ["miss", "car", 1, 2.5, 2.5, 2.5, 10, True],
