@@ -1,6 +1,6 @@
 """AP, analyze and compare at nuScenes val's size.
 
-python -m benchmarks.scoring [--against COMMIT] [SCALE ...]
+python -m benchmarks.scoring [--against COMMIT] [--drives] [SCALE ...]
 """
 
 import argparse
@@ -12,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.transform import Rotation
 
 from benchmarks.measuring import best_seconds, process
 from perfeval.api import configured
 from perfeval.core.mapping import in_rank_order, map_detections
-from perfeval.core.tables import BOX_2D, floats, ints
+from perfeval.core.tables import BOX_2D, POSE_ROTATION, columns_of, floats, ints
 from perfeval.evaluation.analysis import analyse_view
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.outcomes import outcomes_of
@@ -72,6 +73,24 @@ def write_data(folder: Path, scale: float) -> None:
         pd.concat([near, rest], ignore_index=True).assign(confidence=confidence).to_parquet(
             folder / f"{name}.parquet"
         )
+
+
+def add_drives(folder: Path) -> None:
+    """Times, poses along a bend, and track ids, for the figures over time and in the path."""
+    frames, labels = (pd.read_parquet(folder / f"{name}.parquet") for name in ("frames", "labels"))
+    step = np.arange(len(frames)) % FRAMES_PER_SCENE
+    heading_rad, radius_m = step * 0.02, 150
+    looking_along_x = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+    turns = Rotation.from_euler("z", heading_rad[:, None]) * looking_along_x
+    frames.assign(
+        time_s=step / 2,
+        pose_x=radius_m * np.sin(heading_rad),
+        pose_y=radius_m * (1 - np.cos(heading_rad)),
+        pose_z=1.5,
+        **columns_of(POSE_ROTATION, turns.as_quat(scalar_first=True)),
+    ).to_parquet(folder / "frames.parquet")
+    track_id = labels.groupby(["frame_name", "cls_name"]).cumcount().astype("str")
+    labels.assign(track_id=labels["cls_name"] + track_id).to_parquet(folder / "labels.parquet")
 
 
 def overrides(folder: Path, name: str) -> list[str]:
@@ -189,7 +208,7 @@ def _archived(commit: str, folder: Path) -> Path:
     return folder / "other.tar"
 
 
-def main(scale: float, against: str | None) -> None:
+def main(scale: float, against: str | None, drives: bool) -> None:
     print(f"{round(DETECTIONS * scale):,} detections", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         data = Path(scratch, "data")
@@ -197,6 +216,8 @@ def main(scale: float, against: str | None) -> None:
         # In a process of its own: a child's peak memory starts from its parent's.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             pool.apply(write_data, (data, scale))
+            if drives:
+                pool.apply(add_drives, (data,))
             if scale <= 1:
                 ours_s, hotcoco_s = pool.apply(time_ap, (data,))
                 print(f"AP: {ours_s:.2f} s, hotcoco {hotcoco_s:.2f} s", flush=True)
@@ -208,7 +229,8 @@ def main(scale: float, against: str | None) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", metavar="COMMIT")
+    parser.add_argument("--drives", action="store_true", help="with times, poses and track ids")
     parser.add_argument("scales", nargs="*", type=float, default=[0.1, 1])
     arguments = parser.parse_args()
     for size in arguments.scales:
-        main(size, arguments.against)
+        main(size, arguments.against, arguments.drives)

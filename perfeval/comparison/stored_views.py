@@ -8,6 +8,7 @@ from perfeval.comparison.format_1 import tracked_again
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.outcomes import Outcomes, outcomes_of
+from perfeval.evaluation.path import PathScreen
 from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE
 from perfeval.io.textfiles import read_parquet
@@ -39,7 +40,8 @@ def stored_outcomes(run: ScoredRun, inputs: Inputs) -> dict[str, Outcomes]:
         for view in protocols
     }
     made = match_all(inputs, [view for view in protocols if stored[view.name] is None])
+    screen = PathScreen.of(inputs)
     return {
-        view.name: outcomes_of(view, stored[view.name] or made[view.name], inputs)
+        view.name: outcomes_of(view, stored[view.name] or made[view.name], inputs, screen)
         for view in protocols
     }

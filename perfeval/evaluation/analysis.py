@@ -13,6 +13,7 @@ from perfeval.evaluation.attributes import categories
 from perfeval.evaluation.bad_cases import bad_case_kinds
 from perfeval.evaluation.binned import interval_tables, large_vehicle_compare
 from perfeval.evaluation.confusion import classification_summary, focused_classification_summary
+from perfeval.evaluation.critical_events import critical_events
 from perfeval.evaluation.error_costs import error_costs, mean_costs
 from perfeval.evaluation.intervals import change_interval
 from perfeval.evaluation.measures import Figures, Measure, reduce
@@ -91,6 +92,7 @@ def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
         "error_costs": costs,
         "operating_points": points.table(settings.targets),
         "curves": points.curves_table(),
+        "critical_events": critical_events(outcomes),
         "tracks": tracks_table(outcomes, tracks),
         **_bad_cases(outcomes, records),
     }

@@ -25,6 +25,8 @@ def figure_interval(draws: Draws, metric: Metric, support: SceneSupport, level: 
     if np.isfinite(full) and figure in (0, full):
         # All rows went one way, so no draw differs. This is Clopper and Pearson's bound.
         reach = max(reach, full * (1 - ((1 - level) / 2) ** (1 / support.rows)))
+    if metric.unit is Unit.RATE and not reach and not figure:
+        return NO_BOUNDS  # no resample has an event that the drives did not, yet the next may
     return _within(figure, reach, draws, (0, full))
 
 

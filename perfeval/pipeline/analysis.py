@@ -1,7 +1,7 @@
 """The whole analysis: every view, the benchmarks' scores, and the checks."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,6 @@ from perfeval.evaluation.accounting import account_summary, view_account
 from perfeval.evaluation.analysis import ViewAnalysis, analyse_view
 from perfeval.evaluation.checks import Check, sample_size
 from perfeval.evaluation.conventions.check import Finding, check_conventions
-from perfeval.evaluation.critical_events import critical_events
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import reduce
@@ -48,7 +47,21 @@ class Analysis:
             for name, condition in self.inputs.config.slices.items()
             if name not in filled
         ]
-        return [*(view.reason for view in self.absent), *self.benchmarks.absent, *empty]
+        return [
+            *(view.reason for view in self.absent),
+            *self.benchmarks.absent,
+            *empty,
+            *self._shared_notes,
+        ]
+
+    def notes_of(self, view: ViewAnalysis) -> list[Message]:
+        return [note for note in view.notes if note not in self._shared_notes]
+
+    @property
+    def _shared_notes(self) -> list[Message]:
+        """What holds for every view is said once."""
+        first, *others = self.views.values()
+        return [note for note in first.notes if all(note in view.notes for view in others)]
 
     @cached_property
     def path_notes(self) -> list[Message]:
@@ -103,8 +116,7 @@ def analyse(inputs: Prepared) -> Analysis:
 
     def analysed(protocol: Protocol) -> ViewAnalysis:
         outcomes = outcomes_of(protocol, matches[protocol.name], inputs, screen)
-        view = analyse_view(outcomes, resamples)
-        return replace(view, tables=view.tables | {"critical_events": critical_events(outcomes)})
+        return analyse_view(outcomes, resamples)
 
     # The kernels release the GIL, so two views take little longer than one.
     with ThreadPoolExecutor(2) as pool:

@@ -32,6 +32,7 @@ from perfeval.reporting.path_report import path_section, write_path_visuals
 from perfeval.reporting.portrait_report import write_portrait
 from perfeval.reporting.summaries import Files, write_summaries
 from perfeval.reporting.terms import Terms
+from perfeval.reporting.timelines import over_time_section
 from perfeval.reporting.view_plots import write_plots
 from perfeval.store.folder import write_json, write_summary
 from perfeval.store.matches import write_matches
@@ -71,6 +72,10 @@ def write_analysis(
         }
         plots = {name: write_plots(view, out / name) for name, view in views.items()}
         operating = operating_section(list(views.values()), out)
+        visuals = inputs.config.visuals
+        over_time = over_time_section(
+            list(views.values()), out, visuals.worst if visuals.enabled else 0
+        )
         for job in stored:
             job.result()
         files = {
@@ -79,7 +84,7 @@ def write_analysis(
     write_summaries(analysis, files, out)
     for name in views:
         write_summaries(analysis, {name: files[name]}, out / name)
-    sections = _sections(analysis, files, operating) | (more or {})
+    sections = _sections(analysis, files, operating, over_time) | (more or {})
     if inputs.config.portrait:
         portrait = make_portrait(inputs.dataset, inputs.taxonomy, inputs.config)
         sections["Data portrait"] = write_portrait(portrait, out)
@@ -120,7 +125,9 @@ def facts(inputs: Inputs, run_id: str | None) -> dict[str, object]:
     }
 
 
-def _sections(analysis: Analysis, files: dict[str, Files], operating: list[Block]) -> Sections:
+def _sections(
+    analysis: Analysis, files: dict[str, Files], operating: list[Block], over_time: list[Block]
+) -> Sections:
     views = list(analysis.views.values())
     groups = by_space(views)
 
@@ -187,6 +194,7 @@ def _sections(analysis: Analysis, files: dict[str, Files], operating: list[Block
             " overall, within a range, and per class.",
             *joined(group.error_costs() for group in groups),
         ],
+        "Over time": over_time,
         "Operating points": operating,
         "Curves": [plots("PR_curve", "F1_curve", "P_curve", "R_curve")],
         "Confusion": [_easy_note(views), plots("confusion", "focused_confusion")],
@@ -198,7 +206,9 @@ def _sections(analysis: Analysis, files: dict[str, Files], operating: list[Block
 def _headline(analysis: Analysis, groups: list[ViewTables]) -> Iterator[Block]:
     for group in groups:
         yield group.headline()
-        yield from (" ".join(map(str, view.notes)) for view in group.views if view.notes)
+        yield from filter(
+            None, (" ".join(map(str, analysis.notes_of(view))) for view in group.views)
+        )
         if group.space is Space.IMAGE:
             windows = "; ".join(
                 f"{view.name} is the window {view.outcomes.windows[0].astype(int).tolist()}"

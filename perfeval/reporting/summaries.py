@@ -100,7 +100,7 @@ class _Writer:
     def headline(self, groups: list[ViewTables]) -> Iterator[str | Table]:
         for group in groups:
             yield group.headline()
-            yield from (self.told(view.notes) for view in group.views)
+            yield from (self.told(self.analysis.notes_of(view)) for view in group.views)
         yield self.told(self.analysis.notes)
 
     def benchmark_tables(self) -> Iterator[Table]:

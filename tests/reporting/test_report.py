@@ -41,6 +41,9 @@ def test_the_outputs_are_the_documented_ones(out):
     assert files == set(re.findall(r"\w+\.(?:csv|json|md|png|parquet|html|yaml)\b", listed)) - {
         "run.json",
         "predictions_world.parquet",
+        "predictions_kitti.parquet",
+        "benchmarks.csv",
+        "thresholds.yaml",
     }
     names = set()
     for folder in (out / "roi0", out / "3d"):
@@ -48,8 +51,22 @@ def test_the_outputs_are_the_documented_ones(out):
         names |= {*summary, *summary["overall"]}
         names |= {name for path in folder.glob("*.csv") for name in pd.read_csv(path)}
         names |= {name for path in folder.glob("*.parquet") for name in pd.read_parquet(path)}
-    pages = "metrics.md", "outputs.md", "objects.md", "view-3d.md", "intervals.md", "comparing.md"
+    pages = (
+        "metrics.md",
+        "outputs.md",
+        "objects.md",
+        "view-3d.md",
+        "intervals.md",
+        "comparing.md",
+        "path.md",
+        "over-time.md",
+        "thresholds.md",
+    )
     known = set().union(*map(documented, pages))
+    names = {
+        re.sub(r"(?<=_precision_)\d+$", "90", re.sub(r"(?<=_frame_)[\d.]+$", "0.1", name))
+        for name in names
+    }
     known |= {f"{name}_at_conf" for name in known}
     assert {
         re.sub(r"_(low|high|(effective_)?scenes)$", "", name) for name in names - known

@@ -126,9 +126,9 @@ def report(analysis: Analysis, run: Run, more: Sections | None = None) -> None:
         print_table(group.headline(), title)
         title = ""
         for view in group.views:
-            _tell(view.notes, view.name)
+            _tell(analysis.notes_of(view), view.name)
     log_benchmarks(analysis.benchmarks, run)
-    _tell(analysis.notes)
+    _tell([*analysis.notes, *analysis.path_notes])
     verify(analysis.benchmarks, analysis.inputs.config, run)
 
 

@@ -77,5 +77,6 @@ METRICS = [
         LOWER,
         "False detections in the car's path. One that lasts over consecutive frames counts once.",
         Statistic(_phantoms_per_minute, _recorded),
+        decimals=2,
     ),
 ]
