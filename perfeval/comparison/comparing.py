@@ -119,6 +119,7 @@ def compare(
 
 
 def _benchmark_notes(a: StoredScores, b: StoredScores) -> Iterator[str]:
+    keys_by_caveat: dict[tuple[str, str], list[str]] = {}
     for key in dict.fromkeys([*a.keys, *b.keys]):
         if key not in a.keys or key not in b.keys:
             yield f"Only {'a' if key in a.keys else 'b'} has the score {key}, so it has no changes."
@@ -132,7 +133,9 @@ def _benchmark_notes(a: StoredScores, b: StoredScores) -> Iterator[str]:
             caveats = {"both": caveats["a"]}
         for side, reasons in caveats.items():
             if reasons:
-                yield f"In {side}, {key} is not the leaderboard's score: {reasons}."
+                keys_by_caveat.setdefault((side, reasons), []).append(key)
+    for (side, reasons), keys in keys_by_caveat.items():
+        yield f"In {side}, {' or '.join(keys)} is not the leaderboard's score: {reasons}."
 
 
 def _notes(runs: tuple[ScoredRun, ScoredRun]) -> list[str]:

@@ -122,6 +122,8 @@ def _breach(rule: Rule, key: str, change: Change, b: float | None) -> str | None
     kindest = change.high if key == "max_drop" else change.low
     value = kindest if rule.only_if_clear and change.verdict else change.delta
     if value is None:
+        if change.b is not None:
+            return f"{rule.metric} is absent from a"
         return f"{rule.metric} is absent from a, or from the objects that both found"
     if (-value if key == "max_drop" else value) - limit > ROUNDING:
         breach = f"it changed by {change.delta:+.4g}, and {key} is {limit:g}"

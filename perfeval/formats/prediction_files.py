@@ -65,7 +65,9 @@ def read_predictions(location: str, dataset: Dataset, config: AnalyzeConfig) -> 
     refuse_bad_boxes(found.rows, dataset.frames, str(path), entry.box_layout)
     _refuse_floods(found.rows, path)
     boxes = found.rows if found.world is None else found.world
-    origin = found.origin or Origin(path.name, sorted(boxes["cls_name"].unique()))
+    origin = found.origin or Origin(
+        path.name, sorted(boxes["cls_name"].unique()), unlisted_frames=found.unlisted_frames
+    )
     unknown_count = origin.unknown_frames + len(found.unknown_frames)
     origin = msgspec.structs.replace(origin, unknown_frames=unknown_count)
     account, world = found.account.copy(), found.world

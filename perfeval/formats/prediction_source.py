@@ -39,6 +39,7 @@ class Found:
     world: pd.DataFrame | None = None  # WORLD_BOXES
     account: Account = field(default_factory=Account)
     as_written: pd.DataFrame | None = None  # KITTI_LINES
+    unlisted_frames: list[str] = field(default_factory=list)  # as in Origin
 
     def of_known_frames(self, dataset: Dataset) -> "Found":
         """With frames named as the data set names them, and without the rows of other frames."""

@@ -76,5 +76,12 @@ def benchmark_scores(
         found.tables[benchmark.name] = matched.tables
         for score in benchmark.reduce(matched.tables, resamples):
             found.scores.append(score)
-            found.caveats[score.key] = list(matched.caveats.get(score.key, ()))
+            found.caveats[score.key] = [*matched.caveats.get(score.key, ()), *_unlisted(entry)]
     return found
+
+
+def _unlisted(entry: Entry) -> list[Message]:
+    """The official tools refuse such results. Here those frames' labels are missed."""
+    names = entry.dataset.frames["frame_name"]
+    count = int(names.isin(entry.predictions.origin.unlisted_frames).sum())
+    return [Message("caveat.unlisted", {"count": count, "total": len(names)})] if count else []

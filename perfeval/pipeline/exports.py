@@ -1,5 +1,6 @@
 """A run's predictions in the forms that the benchmarks' own tools and servers take."""
 
+import logging
 from pathlib import Path
 
 from perfeval.core.dataset import Dataset
@@ -7,9 +8,12 @@ from perfeval.core.errors import InputError
 from perfeval.core.settings.scoring import BenchmarkSettings
 from perfeval.evaluation.benchmark import Entry
 from perfeval.evaluation.benchmarks.kitti_rows import kitti_results
+from perfeval.evaluation.benchmarks.nuscenes_caveats import covers_full_circle
 from perfeval.evaluation.benchmarks.nuscenes_submission import submission_of
 from perfeval.formats.kitti.export import write_results
 from perfeval.formats.nuscenes.export import write_submission
+
+log = logging.getLogger(__name__)
 
 KITTI_FOLDER, NUSCENES_FILE = "kitti-results", "nuscenes-submission.json"
 
@@ -27,5 +31,11 @@ def write_exports(entry: Entry, settings: BenchmarkSettings, out: Path, *, track
     if "kitti" in settings.export:
         write_results(out / KITTI_FOLDER, kitti_results(entry), entry.dataset.frames["frame_name"])
     if "nuscenes" in settings.export:
+        if not covers_full_circle(entry):
+            log.warning(
+                "%s has only what the chosen cameras see, so its score is not the model's. Add the"
+                " others to data.cameras.",
+                NUSCENES_FILE,
+            )
         boxes, samples = submission_of(entry, tracking=tracks)
         write_submission(out / NUSCENES_FILE, boxes, samples, tracking=tracks)

@@ -19,11 +19,18 @@ from perfeval.store.benchmark_matches import write_benchmark_matches
 def score_tables(found: BenchmarkScores, score: Score, language: Language = ENGLISH) -> list[Table]:
     """The first one's title says why the score is not the leaderboard's, if it is not."""
     terms = Terms(language=language)
+    has_intervals = any(
+        each.interval(found.level)[0] is not None for each in score.figures.values()
+    )
 
     def cell(figure: Figure | None) -> Cell:
         if figure is None:
             return Cell(BLANK, mark="number")
-        return terms.figure(figure.metric, figure.value, *figure.interval(found.level))
+        support, (low, high) = figure.support, figure.interval(found.level)
+        if not (has_intervals and figure.metric.has_interval):  # the page says once why none has
+            return terms.figure(figure.metric, figure.value)
+        scenes = {"scenes": support.scenes, "effective_scenes": support.effective_scenes}
+        return terms.figure(figure.metric, figure.value, low, high, False, **scenes)
 
     def table(layout: Layout) -> Table:
         header = [

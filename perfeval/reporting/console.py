@@ -10,11 +10,14 @@ from perfeval.reporting.page import Table
 
 
 def print_table(table: Table, title: str) -> None:
-    shown = rich.table.Table(title=Text(title), box=SIMPLE_HEAD, title_justify="left")
+    shown = rich.table.Table(box=SIMPLE_HEAD)
     for cell, first in zip(
         table.header, table.rows[0] if table.rows else table.header, strict=True
     ):
         shown.add_column(Text(cell.text), justify="right" if first.mark == "number" else "left")
     for row in table.rows:
         shown.add_row(*(Text.assemble(cell.text, (cell.bounds, "dim")) for cell in row))
-    Console(width=None if errors.is_terminal else 120).print(shown)
+    console = Console(width=None if errors.is_terminal else 120)
+    if title:  # as the table's own, it would be wrapped to the table's width
+        console.print(Text(title, "italic"), soft_wrap=True)
+    console.print(shown)

@@ -3,9 +3,15 @@
 import json
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from perfeval import InputError, analyze
+from perfeval.api import configured
+from perfeval.evaluation.resampling import Resamples
+from perfeval.pipeline.benchmarks import benchmark_scores, entry_of
+from perfeval.pipeline.inputs import prepare
+from perfeval.store.scored_run import store_inputs
 from tests.support import QUICK, flat, perfeval, score, store
 
 FEW_VIEWS = *QUICK, "match=none"
@@ -43,6 +49,34 @@ def test_a_gate_on_nds_fails_a_worse_submission_that_the_devkit_agrees_on(mini, 
     )
 
 
+def test_a_stored_submission_is_used_only_beside_its_own_rows(mini, real_data):
+    submission = json.loads((real_data / "predictions/nuscenes-lidar-trelpy.json").read_text())
+    submission["results"] = dict(list(submission["results"].items())[::2])
+    Path("half.json").write_text(json.dumps(submission))
+    inputs = prepare(configured(*mini, *FEW_VIEWS, "predictions=half.json"))
+    Path("run").mkdir()
+    store_inputs(Path("run"), inputs)
+
+    def again():
+        return prepare(configured(*mini, *FEW_VIEWS, "predictions=run"))
+
+    stored = again()
+    assert len(stored.predictions.world) == len(inputs.predictions.world)
+    found = benchmark_scores(entry_of(stored), stored.config, Resamples.of_scenes(2))
+    assert str(found.caveats["nuscenes"][-1]).startswith(
+        "40 of the 81 frames have no file or entry"
+    )
+
+    table = pq.read_table("run/predictions.parquet")
+    pq.write_table(table.slice(0, 50), "run/predictions.parquet")
+    edited = again()
+    assert edited.predictions.world is None
+    assert "was changed after predictions_world.parquet" in edited.checks[-1].detail
+    pq.write_table(table, "run/predictions.parquet")
+    Path("run/predictions_world.parquet").unlink()
+    assert "predictions_world.parquet is not beside" in again().checks[-1].detail
+
+
 def test_exported_kitti_results_get_the_same_score(kitti, real_data):
     words = *kitti, *FEW_VIEWS
     first = analyze(
@@ -53,6 +87,10 @@ def test_exported_kitti_results_get_the_same_score(kitti, real_data):
         analyze(*words, "predictions=first/kitti-results").summary["kitti"]
         == first.summary["kitti"]
     )
+    min(Path("first/kitti-results").iterdir()).unlink()
+    partial = analyze(*words, "predictions=first/kitti-results").summary["benchmarks"]["kitti"]
+    assert partial["caveats"][-1] == "1 of the 43 frames have no file or entry of results"
+    assert partial["title"] == "KITTI (results for Car only)"
     assert "榜单口径不同" in Path("first/summary_zh.md").read_text()
 
 

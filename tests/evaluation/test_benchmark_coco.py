@@ -188,7 +188,10 @@ def test_only_crowds_give_null_and_no_detections_give_zero():
 def test_a_models_rows_of_the_whole_image_count_and_a_window_is_told():
     found = [flat(roi="roi0", confidence=0.1), flat((0, 0, 200, 200), roi="roi1")]
     entry = entered([flat()], found)
-    assert (scored(entry).tree["AP"], caveats(entry)) == (1, ["the data is not COCO"])
+    assert (scored(entry).tree["AP"], caveats(entry)) == (
+        1,
+        ["the data does not have its 80 classes"],
+    )
     assert "window" in caveats(entered([flat()], found, "roi.roi0.scale=0.5"))[-1]
 
 

@@ -37,7 +37,7 @@ def kitti_val(real_data, tmp_path_factory) -> dict[str, Entry]:
 @pytest.mark.parametrize(
     ("name", "keys", "caveats"),
     [
-        ("monodle", {"kitti", "kitti_loose"}, ["nothing is predicted for Pedestrian, Cyclist"]),
+        ("monodle", {"kitti", "kitti_loose"}, []),
         ("pointpillars", {"kitti", "kitti_loose"}, []),
         ("frustum2d", {"kitti"}, []),
     ],
@@ -69,7 +69,6 @@ def test_an_analysis_of_a_part_of_val(kitti, real_data):
     about = summary["benchmarks"]["kitti"]
     assert about["caveats"] == [
         "it is on 43 of the 3,769 frames of val",
-        "nothing is predicted for Pedestrian, Cyclist",
         "under 41 labels cap the AP of Car (easy)",
     ]
     bounds = about["intervals"]["Car/3d/moderate/ap40"]

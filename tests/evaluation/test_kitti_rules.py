@@ -183,11 +183,20 @@ def test_thresholds_are_the_plain_ones_for_any_count():
             assert (-stops[stops > 0]).tolist() == thresholds_of(-ranks, label_count)
 
 
+def test_a_small_drive_alone_is_not_capped():
+    frames = random_frames(7, 12)
+    resamples = Resamples.of_scenes(12, 5, seed=1)
+    draws = draws_of(tables_of(frames, np.arange(12)), resamples)
+    wanted = values([frames[resamples.weights[:, 1].argmax()]] * 41)
+    assert np.nanmax(list(wanted.values())) > 10
+    assert {path: draws[path][1] for path in wanted} == pytest.approx(wanted, nan_ok=True)
+
+
 def test_a_draw_is_the_score_of_its_repeated_scenes():
     frames, scenes = random_frames(7, 60), np.arange(60) % 6
     resamples = Resamples.of_scenes(6, 5, seed=1)
     draws = draws_of(tables_of(frames, scenes), resamples)
-    for draw in (0, 1, *range(51, 56)):
+    for draw in (0, *range(51, 56)):
         repeats = resamples.weights[scenes, draw]
         wanted = values([frames[n] for n in np.repeat(np.arange(60), repeats)])
         found = {path: draws[path][draw] for path in wanted}

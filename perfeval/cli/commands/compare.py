@@ -33,7 +33,8 @@ def run(config: CompareConfig, run: Run) -> None:
     run.log_table("deltas", report.deltas_table(comparison.deltas))
 
     for view in comparison.views:
-        print_table(report.headline_table(comparison, view), view)
+        if (table := report.headline_table(comparison, view)).rows:
+            print_table(table, view)
     for side, inputs in zip("ab", (comparison.a, comparison.b), strict=True):
         for check in inputs.checks:
             if check.name == THRESHOLDS_CHECK and check.status == "warn":

@@ -70,6 +70,8 @@ MESSAGES = {
     "caveat.cut_off": "低于 {conf:g} 的分数已被截去",
     "caveat.too_many_boxes": "每个样本只统计置信度最高的 {most} 个框",
     "caveat.taxonomy": "类别体系合并、改名或省略了部分类别",
+    "caveat.unlisted": "{total:,} 帧中有 {count:,} 帧没有结果文件或条目",
+    "caveat.other_classes": "数据的类别不是榜单的 {count} 个类别",
     "caveat.copies": "完全相同的框只计一次",
     "caveat.untracked": "没有轨迹编号的框未计入",
     "caveat.without_3d": "{count:,} 个没有 3D 框的结果未计入",

@@ -69,6 +69,8 @@ MESSAGES = {
     "caveat.cut_off": "scores under {conf:g} were cut off",
     "caveat.too_many_boxes": "only the {most} most confident boxes of a sample count",
     "caveat.taxonomy": "the taxonomy merges, renames or leaves out some of its classes",
+    "caveat.unlisted": "{count:,} of the {total:,} frames have no file or entry of results",
+    "caveat.other_classes": "the data does not have its {count} classes",
     "caveat.copies": "exact copies of a box count once",
     "caveat.untracked": "boxes without a track id are left out",
     "caveat.without_3d": "boxes that have no 3D box are left out ({count:,})",

@@ -161,10 +161,11 @@ def _class_draws(
 
 
 def _layouts(class_paths: list[KeyPath]) -> list[Layout]:
-    pairs = zip(PRECISIONS, RECALLS, strict=True)
-    twelve = [([f"{ap}, {ar}"], [(ap,), (ar,)]) for ap, ar in pairs]
     return [
-        Layout("", ["Figures"], ["Average precision", "Average recall"], twelve),
+        *(
+            Layout(title, [], list(keys), [([], [(key,) for key in keys])])
+            for title, keys in (("average precision", PRECISIONS), ("average recall", RECALLS))
+        ),
         Layout("AP by class", ["Class"], ["AP"], [([path[1]], [path]) for path in class_paths]),
     ]
 
@@ -174,7 +175,7 @@ def _data_caveats(entry: Entry) -> Iterator[Message]:
     names, frame_count = dataset.taxonomy.names, len(dataset.frames)
     # The format says nothing of that: many data sets come in COCO's.
     if len(names) != CLASS_COUNT or not FIRST_AND_LAST_CLASS.issubset(names):
-        yield Message("caveat.other_data", {"benchmark": "COCO"})
+        yield Message("caveat.other_classes", {"count": CLASS_COUNT})
         return
     if frame_count not in SPLIT_FRAMES.values():
         yield Message(

@@ -23,9 +23,15 @@ from perfeval.evaluation.benchmarks.kitti_caveats import caveats_of
 from perfeval.evaluation.benchmarks.kitti_matching import LABELS, match_tables
 from perfeval.evaluation.benchmarks.kitti_precision import POINTS_OF, RankedResults
 from perfeval.evaluation.benchmarks.kitti_rows import kitti_labels, kitti_results
-from perfeval.evaluation.benchmarks.kitti_rules import CLASSES, CRITERIA, DIFFICULTIES, Criterion
+from perfeval.evaluation.benchmarks.kitti_rules import (
+    CLASSES,
+    CRITERIA,
+    DIFFICULTIES,
+    RECALL_POINTS,
+    Criterion,
+)
 from perfeval.evaluation.metric import HIGHER, Metric, Unit, benchmark_metric
-from perfeval.evaluation.resampling import Resamples
+from perfeval.evaluation.resampling import ALONE, RESAMPLED, Resamples
 from perfeval.evaluation.scenes import scene_ids
 from perfeval.evaluation.support import SceneSupport
 
@@ -58,9 +64,10 @@ def _criterion(measure: str, score_key: str) -> Criterion:
 def _metric(score_key: str, path: KeyPath) -> Metric:
     cls_name, measure, difficulty, average = path
     min_iou = _criterion(measure, score_key).min_iou(cls_name)
+    loose = ", loose" if _criterion(measure, score_key).is_loose else ""
     return benchmark_metric(
         average,
-        f"{cls_name} {MEASURES[measure]} {difficulty} {average.upper()}",
+        f"{cls_name} {MEASURES[measure]} {difficulty} {average.upper()}{loose}",
         Unit.PERCENT,
         HIGHER,
         f"{MEANINGS[measure]}, at an IoU over {min_iou} and {average[2:]} points of recall.",
@@ -91,6 +98,7 @@ class Kitti(Benchmark):
         return Matched(tables, dict.fromkeys(TITLES, caveats_of(entry, labels, results, tables)))
 
     def reduce(self, tables: Tables, resamples: Resamples) -> list[Score]:
+        resamples = _without_the_cap(resamples)
         labels, weights_by_draw = tables[LABELS], np.array(resamples.weights.T, order="C")
         found: dict[str, dict[KeyPath, Figure]] = {key: {} for key in TITLES}
         for cls_name in (name for name in CLASSES if name in tables):
@@ -103,6 +111,15 @@ class Kitti(Benchmark):
         if not any(measure in ("bev", "3d") for _, measure, *_ in found[LOOSE]):
             del found[LOOSE]  # it would repeat the other
         return [_score(key, figures) for key, figures in found.items()]
+
+
+def _without_the_cap(resamples: Resamples) -> Resamples:
+    """A drive alone may have too few labels for 41 thresholds. That is no spread between drives."""
+    if resamples.weights.shape[1] <= RESAMPLED.start:
+        return resamples
+    weights = resamples.weights.copy()
+    weights[:, ALONE] *= RECALL_POINTS
+    return Resamples(weights)
 
 
 def _figures(
@@ -151,7 +168,10 @@ def _score(key: str, figures: dict[KeyPath, Figure]) -> Score:
         )
         for average in POINTS_OF
     ]
-    return Score(key, TITLES[key], figures, layouts, METHODS[key])
+    title, entered = TITLES[key], list(dict.fromkeys(name for name, _ in lines))
+    if len(entered) < len(CLASSES):
+        title += f" (results for {' and '.join(entered)} only)"
+    return Score(key, title, figures, layouts, METHODS[key])
 
 
 BENCHMARK = Kitti()

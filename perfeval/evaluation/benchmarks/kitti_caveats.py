@@ -54,11 +54,10 @@ def _of_data(dataset: Dataset, labels: pd.DataFrame) -> Iterator[Message]:
 
 
 def _of_classes(tables: Tables) -> Iterator[Message]:
+    """A class without results is no caveat: KITTI has no mean over classes."""
     counts = tables[LABELS].groupby("cls_name")[list(DIFFICULTIES)].sum()
     counts = counts.reindex(CLASSES, fill_value=0)
     entered = [name for name in CLASSES if name in tables]
-    if absent := [name for name in CLASSES if name not in tables]:
-        yield Message("caveat.no_predictions", {"classes": ", ".join(absent)})
     if unlabelled := _named(counts.loc[entered] == 0):
         yield Message("caveat.no_labels", {"classes": unlabelled})
     if few := _named(counts.loc[entered].isin(range(1, RECALL_POINTS))):

@@ -45,7 +45,9 @@ def kitti_results(entry: Entry) -> pd.DataFrame:
     """With `confidence`."""
     predictions = entry.predictions
     if predictions.as_written is not None:
-        return _entered(predictions.as_written, entry)
+        lines = predictions.as_written
+        is_tracking = entry.dataset.family == "kitti_tracking"
+        return _entered(lines if is_tracking else _with_people(lines, entry), entry)
     rows = predictions.rows[serving(predictions.rows, _widest_roi(entry))]
     return _entered(_as_lines(_with_people(rows, entry), entry), entry)
 
@@ -73,7 +75,7 @@ def _widest_roi(entry: Entry) -> str | None:
 
 
 def _with_people(rows: pd.DataFrame, entry: Entry) -> pd.DataFrame:
-    """Outside KITTI's files a `Person` need not sit, unless the taxonomy says so."""
+    """Outside KITTI's tracking files a `Person` need not sit, unless the taxonomy says so."""
     if entry.taxonomy.target(SITTING_IN_TRACKS) == "Person_sitting":
         return rows
     return rows.assign(cls_name=rows["cls_name"].replace(SITTING_IN_TRACKS, "Pedestrian"))

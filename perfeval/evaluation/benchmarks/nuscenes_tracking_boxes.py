@@ -23,6 +23,7 @@ from perfeval.evaluation.benchmarks.nuscenes_caveats import (
     MAX_HARMLESS_FLOOR,
     camera_caveat,
     class_caveats,
+    covers_full_circle,
     shared_caveats,
 )
 from perfeval.evaluation.benchmarks.nuscenes_tracking_paths import (
@@ -50,9 +51,10 @@ def lacks_tracks(entry: Entry) -> str | None:
 
 def scored_tracks(entry: Entry) -> Tracks:
     frames, is_submission = entry.dataset.frames, entry.predictions.world is not None
-    caveats = []
+    is_all_around = covers_full_circle(entry)
+    caveats = [] if is_all_around else [camera_caveat(frames)]
     if not is_submission:
-        caveats += [camera_caveat(frames), *_tracker_caveats(entry)]
+        caveats += _tracker_caveats(entry)
         placed = tracks_in_the_world(entry)
         caveats += _left_out(len(_camera_rows(entry)) - len(placed), "without_3d")
         entry = replace(entry, predictions=replace(entry.predictions, world=placed))
@@ -70,7 +72,7 @@ def scored_tracks(entry: Entry) -> Tracks:
     times_us: Ints = np.rint(floats(samples, "time_s") * 1e6).astype(np.int64)
     labels = with_gaps_filled(labels, times_us)
     boxes = with_gaps_filled(with_track_scores(boxes.drop(repeats)), times_us)
-    if not is_submission:  # only now, or an object that leaves the view would be filled in again
+    if not is_all_around:  # only now, or an object that leaves the view would be filled in again
         labels, boxes = (_in_view(rows, samples, frames) for rows in (labels, boxes))
     caveats += class_caveats(labels, boxes, TRACKED_CLASSES)
     return Tracks(labels, boxes, [*shared_caveats(entry, world), *caveats])

@@ -69,7 +69,8 @@ def read(source: PredictionSource) -> Found:
             f"{len(empty):,} KITTI results have no area within the image, and match no label in 2D"
             f" ({listing(empty, 3)}). Remove them, or check the size of the images."
         )
-    return replace(found, rows=rows)
+    unlisted = frames["frame_name"][~chosen.isin(list(files))]
+    return replace(found, rows=rows, unlisted_frames=unlisted.tolist())
 
 
 def _count_files(folder: Path, results: list[Path], account: Account) -> None:

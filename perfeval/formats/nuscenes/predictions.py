@@ -91,7 +91,8 @@ def read(source: PredictionSource) -> Found:
     account.take_in("predictions", "rows", len(others))
     leave_out_other_frames(account, "rows", others, dataset.unchosen["sample_token"])
     rows = into_cameras(world, frames, source.projection, account, "predictions")
-    return Found(rows, unknown, world=world, account=account)
+    unlisted = frames["frame_name"][~frames["sample_token"].isin(tokens)].tolist()
+    return Found(rows, unknown, world=world, account=account, unlisted_frames=unlisted)
 
 
 def _table(submission: Submission, tokens: list[str], path: Path) -> pd.DataFrame:

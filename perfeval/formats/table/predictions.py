@@ -19,7 +19,8 @@ from perfeval.io.textfiles import decode_json, read_parquet
 
 FILE_NAME = "predictions.parquet"
 METADATA_KEY = b"perfeval"
-LINES_KEY = b"perfeval_kitti"  # a digest of the rows, where their KITTI_LINES lie beside them
+# A digest of the rows, where what they were read from lies beside them.
+LINES_KEY, WORLD_KEY = b"perfeval_kitti", b"perfeval_world"
 REQUIRED_COLUMNS = ["frame_name", "cls_name", "confidence", *BOX_2D]
 
 
@@ -27,7 +28,7 @@ def read(source: PredictionSource) -> Found:
     path, account = source.path, Account()
     rows = read_table(path, DETECTIONS, REQUIRED_COLUMNS, "predictions", account)
     origin = stored_origin(path) if path.suffix.lower() == ".parquet" else None
-    world = read_parquet(world_path(path)) if origin and world_path(path).exists() else None
+    world = _stored_world(path, rows, account) if origin else None
     as_written = _stored_lines(path, rows, account) if origin else None
     return Found(rows, origin=origin, world=world, account=account, as_written=as_written)
 
@@ -41,20 +42,33 @@ def lines_path(path: Path) -> Path:
 
 
 def _stored_lines(path: Path, rows: pd.DataFrame, account: Account) -> pd.DataFrame | None:
-    """The KITTI_LINES beside a table, if its rows are still those that were read from them."""
-    digest = (pq.read_schema(path).metadata or {}).get(LINES_KEY)
-    if digest is None:
+    if (digest := pq.read_schema(path).metadata.get(LINES_KEY)) is None:
         return None
-    if not lines_path(path).exists():
-        problem = f"{lines_path(path).name} is not beside {path.name}"
-    elif digest != _digest(rows):
-        problem = f"{path.name} was changed after {lines_path(path).name} was written"
-    else:
-        return read_parquet(lines_path(path))
-    account.doubts.append(
-        f"{problem}, so KITTI's benchmarks score its clamped boxes, and not the lines as they were"
-        " written. Name the folder of KITTI results."
-    )
+    if problem := _why_unusable(lines_path(path), path, rows, digest):
+        account.doubts.append(
+            f"{problem}, so KITTI's benchmarks score its clamped boxes, and not the lines as they"
+            " were written. Name the folder of KITTI results."
+        )
+        return None
+    return read_parquet(lines_path(path))
+
+
+def _stored_world(path: Path, rows: pd.DataFrame, account: Account) -> pd.DataFrame | None:
+    digest = pq.read_schema(path).metadata.get(WORLD_KEY)  # format 1 has none
+    if digest and (problem := _why_unusable(world_path(path), path, rows, digest)):
+        account.doubts.append(
+            f"{problem}, so nuScenes' benchmarks score its boxes in the cameras, which have no"
+            " attributes, and not the submission. Name the submission."
+        )
+        return None
+    return read_parquet(world_path(path)) if world_path(path).exists() else None
+
+
+def _why_unusable(beside: Path, path: Path, rows: pd.DataFrame, digest: bytes) -> str | None:
+    if not beside.exists():
+        return f"{beside.name} is not beside {path.name}"
+    if digest != _digest(rows):
+        return f"{path.name} was changed after {beside.name} was written"
     return None
 
 
@@ -72,10 +86,11 @@ def write_predictions(
     if predictions.as_written is not None:
         metadata[LINES_KEY] = _digest(predictions.rows)
         predictions.as_written.to_parquet(lines_path(path), index=False)
+    if predictions.world is not None:
+        metadata[WORLD_KEY] = _digest(predictions.rows)
+        predictions.world.to_parquet(world_path(path))
     table = table.replace_schema_metadata(metadata)
     pq.write_table(table, path, use_dictionary=["frame_name", "cls_name", "roi", "track_id"])
-    if predictions.world is not None:
-        predictions.world.to_parquet(world_path(path))
 
 
 class _Versioned(msgspec.Struct):
