@@ -23,11 +23,14 @@ from perfeval.comparison.stored_scores import StoredScores, stored_scores
 from perfeval.comparison.stored_views import stored_counts, stored_outcomes
 from perfeval.comparison.track_changes import TrackChanges, have_same_tracks
 from perfeval.core.errors import InputError, listing
+from perfeval.core.messages import ENGLISH
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.measures import Measure, reduce
 from perfeval.evaluation.metric import OVER_TIME
+from perfeval.evaluation.metrics.path import METRICS as PATH_METRICS
 from perfeval.evaluation.outcomes import Outcomes
+from perfeval.evaluation.path_notes import path_notes
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.thresholds import with_thresholds
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE, pooled_measures
@@ -103,7 +106,7 @@ def compare(
         else:
             views_a, views_b = pool.map(stored_outcomes, runs, (a, b))
             pairs, of_views = _of_views(a, b, views_a, views_b, bool(rules), evidence, pool)
-            notes = [*of_views, *notes]
+            notes = [*of_views, *notes, *_path_notes(list(views_b.values()), evidence)]
     evidence.deltas.extend(of_benchmarks)
     cases = {name: regressions(pair) for name, pair in pairs.items()}
     tracks = {name: TrackChanges.of(pair) for name, pair in pairs.items() if have_same_tracks(pair)}
@@ -136,6 +139,15 @@ def _benchmark_notes(a: StoredScores, b: StoredScores) -> Iterator[str]:
                 keys_by_caveat.setdefault((side, reasons), []).append(key)
     for (side, reasons), keys in keys_by_caveat.items():
         yield f"In {side}, {' or '.join(keys)} is not the leaderboard's score: {reasons}."
+
+
+def _path_notes(views: list[Outcomes], evidence: Evidence) -> list[str]:
+    """What b's figures in the car's path rest on, if it has any."""
+    keys = {metric.key for metric in PATH_METRICS}
+    if not any(delta.metric.key in keys for delta in evidence.deltas):
+        return []
+    notes = [str(note) for note in path_notes(views)]
+    return [" ".join([ENGLISH.say("path.compared"), *notes])]
 
 
 def _notes(runs: tuple[ScoredRun, ScoredRun]) -> list[str]:

@@ -1,5 +1,6 @@
 """Rules that run b has to keep. docs/comparing.md gives their format."""
 
+import re
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -102,6 +103,8 @@ class Evidence:
 def judge(rule: Rule, evidence: Evidence) -> Ruling:
     """`min` and `max` bind b's own figure; `max_drop` and `max_rise` bind the paired change."""
     name, where = rule.name or rule.metric, rule.where
+    if isinstance(where, str) and not rule.name:
+        name += f" where {where}"
     try:
         change, b = _listed(rule, evidence) if where is None else _on_subset(rule, where, evidence)
     except InputError as error:
@@ -115,6 +118,11 @@ def judge(rule: Rule, evidence: Evidence) -> Ruling:
 def _breach(rule: Rule, key: str, change: Change, b: float | None) -> str | None:
     limit = rule.limits[key]
     if b is None:
+        if isinstance(rule.where, str) and re.search(
+            r"(?i)\b(critical|ttc_s|closing_)", rule.where
+        ):
+            hint = "; a false detection has no speed unless the model gives one, so go by gap_m"
+            return f"{rule.metric} is absent from b{hint}"
         return f"{rule.metric} is absent from b"
     if key in ("min", "max"):
         excess = limit - b if key == "min" else b - limit
@@ -165,7 +173,9 @@ def _on_subset(rule: Rule, where: Where | str, evidence: Evidence) -> tuple[Chan
 
     a, b, whole_b = (measured(side) if side else None for side in sides)
     if not any(side and side.has_objects for side in (a, b)):
-        raise InputError(f"{rule.metric} is absent, because no object fits `where`")
+        raise InputError(
+            f"{rule.metric} is absent, because no object fits `where`: no label either, so the rule could never fail"
+        )
     scene_count = max(side.labels["scene_id"].nunique() for side in sides if side)
     change = change_between(a, b, metric, scene_count, evidence.bootstrap)
     return change, observed(whole_b.draws[key]) if whole_b else None

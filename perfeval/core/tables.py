@@ -104,6 +104,11 @@ def ints(table: pd.DataFrame, column: str) -> Ints:
     return table[column].to_numpy(dtype=np.int64)
 
 
+def identities(table: pd.DataFrame) -> "pd.Series[str]":
+    """The track ids. -1 is how MOT's and KITTI's files say that a box has none."""
+    return table["track_id"].mask(table["track_id"] == "-1")
+
+
 def take_rows(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
     """Newly numbered. Each column is gathered by itself, which releases the GIL."""
     with ThreadPoolExecutor(2) as pool:

@@ -17,7 +17,8 @@ class Choice(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How thresholds were chosen, so that a run can tell if it scores the same frames."""
 
     operating_point: str
-    model: str
+    model: str  # with the start of its hash, if it has one
+    matching: str
     family: str
     scenes: list[str]
 

@@ -14,7 +14,7 @@ from perfeval.evaluation.instants import Ground, Instants
 from perfeval.evaluation.lines import Lines
 from perfeval.evaluation.scenes import scene_ids
 
-MIN_REVERSING_MPS = 0.3
+MIN_REVERSING_MPS, MIN_REVERSED_M = 0.3, 2.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,14 @@ class Drive:
         leader = leaders[instants.of_frame]
 
         time_s = floats(frames, "time_s")[leader]
+        # Two instants of one camera at the same time cannot be put in order.
+        looks = pd.DataFrame(
+            {"camera": camera, "time_s": time_s, "instant": leader}
+        ).drop_duplicates()
+        unordered = looks["camera"][
+            looks.duplicated(["camera", "time_s"]) & looks["time_s"].notna()
+        ]
+        time_s[np.isin(scene_ids(frames), scene_ids(frames)[unordered.index])] = np.nan
         on_ground = np.where(ground.in_world, scene_ids(frames), camera + len(frames))
         order = np.lexsort((~is_front, leader, time_s, on_ground))
         gaps_s, same_instant = np.diff(time_s[order]), np.diff(leader[order]) == 0
@@ -58,6 +66,11 @@ class Drive:
                 ground.origin_m[route, axis], time_s[route], stretch[route], max_gap_s
             )
         is_reversing = (velocity_mps * heading).sum(axis=1) < -MIN_REVERSING_MPS
+        # Noise in a pose, or rolling back at a stop, must not turn the path round.
+        moved_m = np.diff(ground.origin_m[route, :2], axis=0)
+        ahead_m = (moved_m * heading[route[1:]]).sum(axis=1) * (np.diff(stretch[route]) == 0)
+        gained_m = np.bincount(stretch[route[1:]], np.nan_to_num(ahead_m), stretch.max() + 1)
+        is_reversing &= gained_m[stretch] < -MIN_REVERSED_M
         onward = np.where(is_reversing[:, None], -heading, heading)
         # Poses that never change may be the cameras' mounts, which tell nothing of the speed.
         has_moved = np.bincount(stretch, np.abs(velocity_mps).sum(axis=1) > 0) > 0

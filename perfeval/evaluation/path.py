@@ -10,7 +10,7 @@ import pandas as pd
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.footprints import Footprints, ground_distance_m
 from perfeval.core.settings.scoring import ScoringSettings
-from perfeval.core.tables import CAMERA_VELOCITY, CENTER, ints, velocities_mps
+from perfeval.core.tables import CAMERA_VELOCITY, CENTER, identities, ints, velocities_mps
 from perfeval.evaluation.drive import Drive, slopes
 from perfeval.evaluation.drive_time import minutes_by_scene
 from perfeval.evaluation.inputs import Inputs
@@ -73,6 +73,7 @@ class PathScreen:
 
     def _minutes(self, chosen: Mask) -> Floats:
         frames, max_gap_s = self.inputs.dataset.frames, self.inputs.config.path.max_gap_s
+        frames = frames.assign(time_s=frames["time_s"].mask(np.isnan(self.drive.time_s)))
         return np.nan_to_num(minutes_by_scene(frames, chosen, max_gap_s))
 
     def with_label_columns(self, labels: pd.DataFrame) -> pd.DataFrame:
@@ -128,7 +129,7 @@ def _flags(holds: Mask, unknown: Mask) -> Any:
 def _tracks(rows: pd.DataFrame, keys: list[str], drive: Drive, settings: ScoringSettings) -> Tracks:
     """A track passes from camera to camera, unless its id names two objects at one instant."""
     number, closing_mps = np.full(len(rows), NO_TRACK), np.full(len(rows), np.nan)
-    is_usable = rows["track_id"].notna() & rows["z"].notna() & (rows["sample_index"] >= 0)
+    is_usable = identities(rows).notna() & rows["z"].notna() & (rows["sample_index"] >= 0)
     if not len(usable := np.flatnonzero(is_usable)):
         return Tracks(number, closing_mps)
     rows = rows[["sample_index", *keys, *CENTER]].take(usable)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from perfeval.core.messages import Message
+from perfeval.core.tables import identities
 from perfeval.evaluation.objects import path_names
 from perfeval.evaluation.outcomes import Outcomes
 
@@ -17,7 +18,7 @@ def path_notes(views: list[Outcomes]) -> Iterator[Message]:
     is_timed = np.isfinite(drive.time_s) & drive.is_in_sequence
     lacks = {
         "boxes": labels["yaw"].isna().all(),
-        "identities": labels["track_id"].isna().all(),
+        "identities": identities(labels).isna().all(),
         "times": not is_timed.any(),
         "front": not drive.has_path.any(),
         "model_boxes": not any(view.model_has_3d for view in views),

@@ -11,6 +11,7 @@ from perfeval.core.settings.operating import Target
 from perfeval.core.tables import floats, ints
 from perfeval.core.thresholds import Choice, Thresholds
 from perfeval.evaluation.checks import Check
+from perfeval.evaluation.conventions.scores import CUT_WITHIN
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.operating_points import OperatingPoints
@@ -38,10 +39,9 @@ def chosen_thresholds(inputs: Inputs, operating_point: str) -> Thresholds:
         )
         for view in protocols
     }
-    model, dataset = inputs.predictions.origin.name, inputs.dataset
-    return Thresholds(
-        views=views, chosen=Choice(operating_point, model, dataset.family, dataset.scene_names)
-    )
+    dataset = inputs.dataset
+    how = operating_point, _model(inputs), _matching(inputs)
+    return Thresholds(views=views, chosen=Choice(*how, dataset.family, dataset.scene_names))
 
 
 def with_thresholds(inputs: SomeInputs, thresholds: Thresholds) -> SomeInputs:
@@ -69,6 +69,18 @@ def with_thresholds(inputs: SomeInputs, thresholds: Thresholds) -> SomeInputs:
     return replace(applied, checks=[*(each for each in inputs.checks if each.name != CHECK), check])
 
 
+def _model(inputs: Inputs) -> str:
+    origin = inputs.predictions.origin
+    return " ".join([origin.name, *(f"({card.hash[:8]})" for card in origin.cards if card.hash)])
+
+
+def _matching(inputs: Inputs) -> str:
+    names = "iou", "match_distance_m", "match_distance_share"
+    settings = [f"{name}={getattr(inputs.config, name):g}" for name in names]
+    match = inputs.config.match
+    return " ".join([*settings, *([f"match={match}"] if match.startswith("iou") else [])])
+
+
 def _is_a_score(conf: float, inputs: Inputs) -> bool:
     """A chosen one is, even if rounding has put it under the floor."""
     return bool((floats(inputs.detections.rows, "confidence") == conf).any())
@@ -78,7 +90,7 @@ def _of_the_choice(inputs: Inputs) -> Iterator[str]:
     assert inputs.thresholds is not None
     if (choice := inputs.thresholds.chosen) is None:
         return
-    frames, model = inputs.dataset.frames, inputs.predictions.origin.name
+    frames, model = inputs.dataset.frames, _model(inputs)
     seen = (frames["scene"].isin(choice.scenes) | frames["frame_name"].isin(choice.scenes)).sum()
     if seen and choice.family == inputs.dataset.family:
         which = "the frames that they are scored on"
@@ -88,6 +100,8 @@ def _of_the_choice(inputs: Inputs) -> Iterator[str]:
             f"The thresholds were chosen for {choice.operating_point} on {which}, so the figures at"
             " them are too good. Apply thresholds.yaml to other scenes, with thresholds=FILE."
         )
+    if choice.matching != (matching := _matching(inputs)):
+        yield f"The thresholds were chosen at {choice.matching}, and this run has {matching}."
     if choice.model != model:
         yield f"The thresholds were chosen for {choice.model}, and {model} may score otherwise."
 
@@ -105,6 +119,9 @@ def _of_classes(inputs: Inputs, views: list[Protocol]) -> Iterator[str]:
     rows, choice = inputs.detections.rows, inputs.thresholds.chosen
     highest = rows["confidence"].groupby(ints(rows, "cls_id")).max().drop(-1, errors="ignore")
     best = dict(zip(np.array(inputs.taxonomy.names)[highest.index].tolist(), highest, strict=True))
+    low, high = rows["confidence"].min(), rows["confidence"].max()
+    was_cut = inputs.predictions.origin.score_floor or not low < high
+    idle_below = -np.inf if was_cut else low - CUT_WITHIN * (high - low)
     views_by_finding: dict[str, list[str]] = {}
     for view in views:
         found = []
@@ -119,6 +136,15 @@ def _of_classes(inputs: Inputs, views: list[Protocol]) -> Iterator[str]:
             name for name, conf in view.class_conf.items() if best.get(name, np.inf) < conf
         ]:
             found.append(f"no detection of {listing(over, 30)} reaches its threshold.")
+        idle = [
+            name
+            for name, conf in view.class_conf.items()
+            if name in best and conf < idle_below and conf
+        ]
+        if idle:
+            found.append(
+                f"the threshold of {listing(idle, 30)} lies below every score, and filters nothing."
+            )
         for finding in found:
             views_by_finding.setdefault(finding, []).append(view.name)
     for finding, names in views_by_finding.items():

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.core.tables import POSE_POSITION, POSE_ROTATION, floats, ints
+from perfeval.core.tables import POSE_POSITION, POSE_ROTATION, floats, identities, ints
 from perfeval.evaluation.drive_time import mounted_cameras
 from perfeval.evaluation.instants import Instants
 from perfeval.evaluation.outcomes import Outcomes
@@ -64,6 +64,11 @@ class Clock:
         is_repeated = goes_on & (np.diff(moment_s, append=np.nan) == 0)
         is_unclear = np.isnan(time_s) | is_repeated[moment] | (is_pause & np.isnan(usual_s))
         is_untimed = np.bincount(scene, is_unclear) > 0
+        # A pause is no delay, so it lasts as long as any other step.
+        gaps_s = np.diff(moment_s, append=np.nan)
+        paused_s = np.where(goes_on & (gaps_s > max_gap_s), gaps_s - usual_s[first_frame][order], 0)
+        pauses_s = pd.Series(np.nan_to_num(paused_s))
+        moment_s = moment_s - (pauses_s.groupby(moment_drive).cumsum() - pauses_s).to_numpy()
         time_s, lasts_s = np.where(is_untimed[scene], np.nan, [moment_s[moment], lasts_s])
         return cls(drive, moment, time_s, next_moment, lasts_s, is_merged)
 
@@ -103,7 +108,7 @@ class Tracks:
     @classmethod
     def _strung(cls, outcomes: Outcomes) -> "Tracks":
         labels, clock = outcomes.labels, Clock.of(outcomes)
-        identity = pd.factorize(labels["track_id"], sort=True)[0]
+        identity = pd.factorize(identities(labels), sort=True)[0]
         if not outcomes.inputs.dataset.has_scenes:
             identity[:] = -1
         rows = np.flatnonzero(identity >= 0)

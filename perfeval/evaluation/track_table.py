@@ -3,7 +3,7 @@
 import pandas as pd
 
 from perfeval.core.messages import Message
-from perfeval.core.tables import ints
+from perfeval.core.tables import identities, ints
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.track_steps import Tracks
@@ -35,7 +35,7 @@ def track_notes(outcomes: Outcomes, tracks: Tracks) -> list[Message]:
     if labels.empty:
         return []
     if tracks.without_id == len(labels):
-        has_ids = labels["track_id"].notna().any()
+        has_ids = identities(labels).notna().any()
         return [_note("tracks.no_scenes" if has_ids else "tracks.no_ids")]
     notes = [
         _note(key, warns=True, count=count, total=len(labels))

@@ -30,6 +30,11 @@ def read_thresholds(path: Path, taxonomy: Taxonomy) -> Thresholds:
     content, version = read_yaml(path, dict[str, Any]), read_yaml(path, _Versioned).format_version
     refuse_newer_format(path, version, FORMAT_VERSION)
     if version or any(isinstance(part, dict) for part in content.values()):
+        if others := [name for name in content if name not in Thresholds.__struct_fields__]:
+            raise InputError(
+                f"{path} has {listing(others)} at its top. Put classes under `classes:`, and views"
+                " under `views:`."
+            )
         given = read_yaml(path, Thresholds)
     else:
         given = Thresholds(classes=read_yaml(path, dict[str, float]))

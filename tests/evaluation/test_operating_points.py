@@ -130,7 +130,8 @@ def test_chosen_thresholds_are_used_and_say_where_they_come_from():
     path = stored(result, "chosen") / "thresholds.yaml"
     assert yaml.safe_load(path.read_text())["views"] == {"roi0": {"car": 0.65}}
 
-    again = paper(f"thresholds={path}", "data.scenes=[s0,s1]")
+    again = paper(f"thresholds={path}", "data.scenes=[s0,s1]", "iou=0.6")
+    assert "chosen at iou=0.5" in check(again)["detail"]
     assert overall(again)["pred_total_at_conf"] == 6
     assert "on the frames that they are scored on" in check(again)["detail"]
     others = FRAMES | {"scene": ["s0", "s0", *["new"] * 8]}
@@ -157,6 +158,7 @@ def test_a_typed_file(text):
         ("car: .nan", "finite"),
         ("car: high", "line 1, car"),
         ("car:", "has no value"),
+        ("3d: {car: 0.5}", "under `views:`"),
         ("", "has no thresholds"),
         ("format_version: 2\nnew: 1", "Upgrade perfeval"),
     ],
@@ -169,7 +171,9 @@ def test_a_bad_file_is_refused(text, message):
 
 def test_a_threshold_in_percent_is_pointed_out():
     Path("typed.yaml").write_text("car: 40\nbus: 0.1")
-    assert "no detection of car reaches" in check(paper("thresholds=typed.yaml"))["detail"]
+    detail = check(paper("thresholds=typed.yaml"))["detail"]
+    assert "no detection of car reaches" in detail
+    assert "the threshold of bus lies below every score" in detail
 
 
 @pytest.mark.parametrize("text", ["precision:90", "precision", "f1:1", "recall:0.5"])

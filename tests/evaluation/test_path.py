@@ -207,3 +207,36 @@ def test_lines_and_gaps_against_shapely():
     assert 0.2 < np.mean(near) < 0.8
     assert lines.near(boxes, line, 1.5).tolist() == near
     assert gaps_m(boxes, route_m[line]) == pytest.approx(gaps)
+
+
+@pytest.mark.parametrize(
+    ("positions_m", "label_m", "in_path"),
+    [
+        ([0, 4, 7, 9, 10, 10, 9.8], 20, True),  # it rolls back at a stop
+        ([0, 2, 4, 5, 5, 4, 3], 12, True),
+        ([0, -1, -2, -3, -4, -5, -6], 12, False),
+    ],
+)
+def test_only_a_car_that_has_really_reversed_goes_on_backwards(positions_m, label_m, in_path):
+    drive = Drive()
+    for step, x_m in enumerate(positions_m):
+        drive.frame("s", step / 2, x=x_m)
+        drive.label("a", label_m, 0)
+    assert set(drive.scored("path.camera=front").table("objects", "3d")["in_path"]) == {in_path}
+
+
+def test_no_identity_a_pause_and_a_repeated_time_invent_nothing():
+    drive = Drive()
+    for scene, times_s in (("paused", [0, 0.5, 1, 61, 61.5]), ("repeats", [0, 0.5, 0.5, 1])):
+        for step, time_s in enumerate(times_s):
+            drive.frame(scene, time_s, x=step)
+            drive.label("a", 30, 0, found=step >= 3)
+            drive.label("-1", 20 + 20 * (step % 2), 8)
+    result = drive.scored()
+    objects, tracks = result.table("objects", "3d"), result.table("tracks", "3d")
+    has_speed = (objects["track_id"] == "a") & (objects["scene"] == "paused")
+    assert (objects["closing_speed_mps"].notna() == has_speed).all()
+    assert (objects["gap_m"] == objects["z"] - 2)[objects["track_id"] == "a"].all()
+    assert tracks["track_id"].tolist() == ["a", "a"]
+    assert tracks["first_found_delay_s"][0] == 1.5
+    assert "a time repeats" in " ".join(result.summary["path_notes"])

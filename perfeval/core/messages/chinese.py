@@ -92,6 +92,7 @@ MESSAGES = {
     "path.screen": "这是对已录制行程的几何筛查，不是安全性证明。与自车此后 {length_m:g} m 行驶路线"
     "相距不超过 {half_width_m:g} m 的目标视为在路径上；其中碰撞时间小于 {ttc_s:g} s，或与相机的间距"
     "小于 {near_m:g} m 的为关键目标。连续多帧的同一漏检或误检计为一个事件，按其最危险的时刻列出。",
+    "path.compared": "关键召回率和幻影只是对已录制行程的几何筛查，不是安全性证明。",
     "path.null": "无法计算 {keys}。缺少：{missing}。",
     "path.lacks.boxes": "标注的 3D 框",
     "path.lacks.identities": "标注的 track_id",

@@ -95,6 +95,8 @@ MESSAGES = {
     " car's line. There it is critical if it is under {ttc_s:g} s from collision, or under"
     " {near_m:g} m from the camera. A miss or a phantom that lasts over consecutive frames is one"
     " event, and is shown at its worst moment.",
+    "path.compared": "Critical recall and phantoms are a geometric screen on the recorded drive, not"
+    " a proof of safety.",
     "path.null": "No value for {keys}. Missing: {missing}.",
     "path.lacks.boxes": "3D boxes in the labels",
     "path.lacks.identities": "track_id in the labels",
@@ -108,9 +110,9 @@ MESSAGES = {
     " their path is taken to be straight ahead of the camera.",
     "path.no_front": "{frames:,} of the {total:,} frames have no path, because no front camera is"
     " known for them. That takes poses, and for a car that stands also path.camera.",
-    "path.untimed": "{frames:,} of the {total:,} frames have no time_s, or no other frame within"
-    " path.max_gap_s. Their objects have no closing speed, and a scene without times is not in the"
-    " rate of phantoms.",
+    "path.untimed": "{frames:,} of the {total:,} frames have no time_s, no other frame within"
+    " path.max_gap_s, or a scene in which a time repeats. Their objects have no closing speed, and"
+    " a scene without times is not in the rate of phantoms.",
     "path.unknown_labels": "{view}: labels that lack a 3D box, a path or a closing speed may be"
     " critical, and are not counted ({count:,}).",
     "path.unknown_detections": "{view}: false detections that lack a 3D box or a path may be"
