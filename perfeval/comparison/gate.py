@@ -174,7 +174,7 @@ def _on_subset(rule: Rule, where: Where | str, evidence: Evidence) -> tuple[Chan
     a, b, whole_b = (measured(side) if side else None for side in sides)
     if not any(side and side.has_objects for side in (a, b)):
         raise InputError(
-            f"{rule.metric} is absent, because no object fits `where`: no label either, so the rule could never fail"
+            f"{rule.metric} is absent, because no object fits `where` (not even a label)"
         )
     scene_count = max(side.labels["scene_id"].nunique() for side in sides if side)
     change = change_between(a, b, metric, scene_count, evidence.bootstrap)

@@ -95,8 +95,8 @@ MESSAGES = {
     " car's line. There it is critical if it is under {ttc_s:g} s from collision, or under"
     " {near_m:g} m from the camera. A miss or a phantom that lasts over consecutive frames is one"
     " event, and is shown at its worst moment.",
-    "path.compared": "Critical recall and phantoms are a geometric screen on the recorded drive, not"
-    " a proof of safety.",
+    "path.compared": "Critical recall and phantoms are a geometric screen on the recorded drive,"
+    " not a proof of safety.",
     "path.null": "No value for {keys}. Missing: {missing}.",
     "path.lacks.boxes": "3D boxes in the labels",
     "path.lacks.identities": "track_id in the labels",
