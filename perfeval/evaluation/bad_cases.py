@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from perfeval.core.geometry import Mask
+from perfeval.core.geometry import Floats, Mask
 from perfeval.core.settings.scoring import ErrorSettings
 from perfeval.core.tables import floats
 
@@ -20,9 +19,10 @@ class BadCase:
         return records["is_3d" if self.name == "yaw" else "position_eligible"].to_numpy()
 
     def among(self, records: pd.DataFrame) -> Mask:
-        exceeds = np.greater_equal if self.name == "yaw" else np.greater
-        bad: Mask = self.eligible(records) & exceeds(floats(records, self.column), self.threshold)
-        return bad
+        return self.eligible(records) & self.exceeded_by(floats(records, self.column))
+
+    def exceeded_by(self, errors: Floats) -> Mask:
+        return errors >= self.threshold if self.name == "yaw" else errors > self.threshold
 
 
 def bad_case_kinds(settings: ErrorSettings) -> dict[str, BadCase]:

@@ -1,6 +1,7 @@
 """The match tables of one view, joined by their ids into what figures are counted from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from perfeval.core.settings.scoring import ScoringSettings
 from perfeval.core.tables import BOX_2D, BOX_3D, CENTER, floats, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.attributes import with_attributes
+from perfeval.evaluation.columns import Columns
 from perfeval.evaluation.events import NO_EVENT, phantom_events
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.instants import Ground
@@ -53,6 +55,14 @@ class Outcomes:
     curves: Curves
     screen: PathScreen
 
+    @cached_property
+    def label_arrays(self) -> Columns:
+        return Columns(self.labels)
+
+    @cached_property
+    def unmatched_arrays(self) -> Columns:
+        return Columns(self.unmatched)
+
     @property
     def frames(self) -> pd.DataFrame:
         return self.inputs.dataset.frames
@@ -65,7 +75,7 @@ class Outcomes:
     def settings(self) -> ScoringSettings:
         return self.protocol.settings
 
-    @property
+    @cached_property
     def has_3d(self) -> bool:
         """Whether both the labels and the model give 3D boxes."""
         return self.matches.counts["labels_with_3d"] > 0 and self.model_has_3d

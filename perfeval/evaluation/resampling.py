@@ -48,6 +48,8 @@ class Resamples:
 
     def total(self, scenes: Ints, values: Floats | None = None) -> Draws:
         """The sum of the values, or else the number of rows."""
+        if not len(scenes):  # most buckets of most classes
+            return np.zeros(self.weights.shape[1])
         per_scene = np.bincount(scenes, values, len(self.weights)).astype(np.float64)
         draws: Draws = weighted_sums(per_scene, self.weights)
         return draws

@@ -10,9 +10,10 @@ import pandas as pd
 from perfeval.core.dataset import condition_masks
 from perfeval.core.geometry import Mask
 from perfeval.core.settings.labels import BinSettings
-from perfeval.core.tables import TAG_SEPARATOR, floats
+from perfeval.core.tables import TAG_SEPARATOR
 from perfeval.core.taxonomy import CLASS_GROUPS, Taxonomy
 from perfeval.evaluation.attributes import FACE_VISIBILITIES
+from perfeval.evaluation.columns import Columns
 from perfeval.evaluation.outcomes import Outcomes, described
 from perfeval.evaluation.subsets import Selection
 
@@ -33,16 +34,16 @@ class Filter(Selection):
     lacking: str | None = None
 
     def of_labels(self, outcomes: Outcomes) -> Mask:
-        return self._of(outcomes.labels)
+        return self._of(outcomes.label_arrays)
 
     def of_unmatched(self, outcomes: Outcomes) -> Mask | None:
-        return self._placed(outcomes.unmatched, outcomes)
+        return self._placed(outcomes.unmatched_arrays, outcomes)
 
     def of_detections(self, outcomes: Outcomes) -> Mask | None:
         detections = outcomes.detections
         if not self._columns <= set(detections):
             detections = described(detections, outcomes.protocol, outcomes.inputs)
-        return self._placed(detections, outcomes)
+        return self._placed(Columns(detections), outcomes)
 
     def of_frames(self, outcomes: Outcomes) -> Mask | None:
         return self.frames
@@ -58,29 +59,29 @@ class Filter(Selection):
     def _columns(self) -> set[str]:
         return {*self.within, *self.equal, *filter(None, [self.lacking])}
 
-    def _placed(self, rows: pd.DataFrame, outcomes: Outcomes) -> Mask | None:
+    def _placed(self, rows: Columns, outcomes: Outcomes) -> Mask | None:
         if NEED_3D & self._columns and not outcomes.has_3d:
             return None
         for column in (*self.within, *self.equal):
-            unknown = rows[column].isna().to_numpy()
+            unknown = rows.unknown(column)
             if unknown.any() and self._by_frame_and_class(rows)[unknown].any():
                 return None
         return self._of(rows)
 
-    def _of(self, rows: pd.DataFrame) -> Mask:
+    def _of(self, rows: Columns) -> Mask:
         chosen = self._by_frame_and_class(rows)
         for column, (low, high) in self.within.items():
-            chosen &= (floats(rows, column) >= low) & (floats(rows, column) < high)
+            chosen &= (rows[column] >= low) & (rows[column] < high)
         for column, value in self.equal.items():
-            chosen &= (rows[column] == value).to_numpy()
-        return chosen & rows[self.lacking].isna().to_numpy() if self.lacking else chosen
+            chosen &= rows.equal(column, value)
+        return chosen & rows.unknown(self.lacking) if self.lacking else chosen
 
-    def _by_frame_and_class(self, rows: pd.DataFrame) -> Mask:
-        chosen = np.ones(len(rows), bool)
+    def _by_frame_and_class(self, rows: Columns) -> Mask:
+        chosen = np.ones(len(rows.table), bool)
         if self.frames is not None:
-            chosen &= self.frames[rows["sample_index"].to_numpy()]
+            chosen &= self.frames[rows["sample_index"]]
         if self.classes is not None:
-            chosen &= self.classes[rows["cls_id"].to_numpy()]
+            chosen &= self.classes[rows["cls_id"]]
         return chosen
 
 

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.core.tables import floats, ints
+from perfeval.core.tables import ints
+from perfeval.evaluation.columns import Columns
 from perfeval.evaluation.drive_time import minutes_by_scene
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.precision import EXCUSED, TRUE
@@ -46,7 +46,7 @@ class Selection(ABC):
 class Rows:
     """Some rows of a table, and statistics of them."""
 
-    table: "Columns"
+    table: Columns
     rows: Ints
     resamples: Resamples
 
@@ -84,26 +84,13 @@ class Rows:
         return self.resamples.quantile(self.scenes, values, share)
 
 
-class Columns(dict[str, np.ndarray]):
-    """A table's columns as arrays, each converted once."""
-
-    def __init__(self, table: pd.DataFrame) -> None:
-        self.table = table
-
-    def __missing__(self, name: str) -> np.ndarray:
-        column = self.table[name]
-        is_plain = isinstance(column.dtype, np.dtype)
-        self[name] = column.to_numpy() if is_plain else floats(self.table, name)
-        return self[name]
-
-
 class Resampled:
     """A view's outcomes under one set of resamples, with what all of its subsets share."""
 
     def __init__(self, outcomes: Outcomes, resamples: Resamples) -> None:
         self.outcomes, self.resamples = outcomes, resamples
-        self.labels, self.records = Columns(outcomes.labels), Columns(outcomes.records)
-        self.unmatched = Columns(outcomes.unmatched)
+        self.labels, self.records = outcomes.label_arrays, Columns(outcomes.records)
+        self.unmatched = outcomes.unmatched_arrays
 
     @cached_property
     def class_precisions(self) -> Floats:

@@ -34,9 +34,8 @@ def _bad_cases(
     kind: str, support: Support, count_key: str, rate_key: str, error: str
 ) -> Iterator[Metric]:
     def bad_count(subset: Subset) -> Draws:
-        outcomes, rows = subset.outcomes, getattr(subset, support)
-        bad = bad_case_kinds(outcomes.settings)[kind].among(outcomes.records)
-        return rows.count_among(bad[rows.rows])
+        case, rows = bad_case_kinds(subset.outcomes.settings)[kind], getattr(subset, support)
+        return rows.count_among(case.exceeded_by(rows.values(case.column)))
 
     def bad_rate(subset: Subset) -> Draws:
         return ratio(bad_count(subset), getattr(subset, support).count)

@@ -1,0 +1,31 @@
+"""A table's columns as arrays. Hundreds of subsets read them, and pandas is slow at that."""
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.geometry import Mask
+from perfeval.core.tables import floats
+
+
+class Columns(dict[str, np.ndarray]):
+    """Each is converted once. Nothing that it gives may be written to."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table = table
+        self._masks: dict[tuple[str, str | None], Mask] = {}
+
+    def __missing__(self, name: str) -> np.ndarray:
+        column = self.table[name]
+        is_plain = isinstance(column.dtype, np.dtype)
+        self[name] = column.to_numpy() if is_plain else floats(self.table, name)
+        return self[name]
+
+    def equal(self, name: str, value: str) -> Mask:
+        if (name, value) not in self._masks:
+            self._masks[name, value] = (self.table[name] == value).to_numpy()
+        return self._masks[name, value]
+
+    def unknown(self, name: str) -> Mask:
+        if (name, None) not in self._masks:
+            self._masks[name, None] = self.table[name].isna().to_numpy()
+        return self._masks[name, None]
