@@ -1,6 +1,6 @@
 """AP, analyze and compare at nuScenes val's size.
 
-python -m benchmarks.scoring [--against COMMIT] [--drives] [SCALE ...]
+python -m benchmarks.scoring [--against COMMIT] [--drives] [--only-analyze] [SCALE ...]
 """
 
 import argparse
@@ -175,15 +175,15 @@ def time_views(folder: Path) -> dict[str, float]:
     return {view.name: seconds(view) for view in views_of(inputs)[0]}
 
 
-def commands(data: Path, out: Path, more: list[str], scale: float) -> dict[str, list[str]]:
+def commands(data: Path, out: Path, more: list[str], is_brief: bool) -> dict[str, list[str]]:
     jobs = {
         name: ["analyze", *overrides(data, name), "visuals.enabled=false", *more] for name in "ab"
     }
     jobs["compare"] = ["compare", f"a={out}/a", f"b={out}/b", "pictures=0"]
-    return jobs if scale <= 1 else {"a": jobs["a"]}
+    return {"a": jobs["a"]} if is_brief else jobs
 
 
-def time_commands(folder: Path, scale: float, against: str | None) -> None:
+def time_commands(folder: Path, scale: float, against: str | None, is_brief: bool) -> None:
     """The contenders take turns, so that a busy spell hits them all. Each one's best counts."""
     contenders: dict[str, tuple[Path | None, list[str]]] = {
         "two ROIs": (None, ["match=none"]),
@@ -195,7 +195,7 @@ def time_commands(folder: Path, scale: float, against: str | None) -> None:
     rows, out = [], folder / "out"
     for _ in range(REPEATS if scale <= 1 else 1):
         for contender, (code, more) in contenders.items():
-            for name, words in commands(folder / "data", out, more, scale).items():
+            for name, words in commands(folder / "data", out, more, is_brief).items():
                 used = process(folder, "-m", "perfeval", *words, f"out={out}/{name}", code=code)
                 rows.append((words[0], contender, *used))
             shutil.rmtree(out)
@@ -208,7 +208,7 @@ def _archived(commit: str, folder: Path) -> Path:
     return folder / "other.tar"
 
 
-def main(scale: float, against: str | None, drives: bool) -> None:
+def main(scale: float, against: str | None, drives: bool, is_brief: bool) -> None:
     print(f"{round(DETECTIONS * scale):,} detections", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         data = Path(scratch, "data")
@@ -218,19 +218,20 @@ def main(scale: float, against: str | None, drives: bool) -> None:
             pool.apply(write_data, (data, scale))
             if drives:
                 pool.apply(add_drives, (data,))
-            if scale <= 1:
+            if not is_brief:
                 ours_s, hotcoco_s = pool.apply(time_ap, (data,))
                 print(f"AP: {ours_s:.2f} s, hotcoco {hotcoco_s:.2f} s", flush=True)
                 for view, seconds in pool.apply(time_views, (data,)).items():
                     print(f"the view {view}: {seconds:.2f} s", flush=True)
-        time_commands(Path(scratch), scale, against)
+        time_commands(Path(scratch), scale, against, is_brief)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", metavar="COMMIT")
     parser.add_argument("--drives", action="store_true", help="with times, poses and track ids")
+    parser.add_argument("--only-analyze", action="store_true")
     parser.add_argument("scales", nargs="*", type=float, default=[0.1, 1])
     arguments = parser.parse_args()
     for size in arguments.scales:
-        main(size, arguments.against, arguments.drives)
+        main(size, arguments.against, arguments.drives, arguments.only_analyze or size > 1)

@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from perfeval.evaluation.columns import Columns
 from perfeval.evaluation.metric import (
     HIGHER,
     LOWER,
@@ -16,7 +17,7 @@ from perfeval.evaluation.metric import (
     Unit,
 )
 from perfeval.evaluation.resampling import Draws, ratio
-from perfeval.evaluation.subsets import Columns, Rows, Subset
+from perfeval.evaluation.subsets import Rows, Subset
 from perfeval.evaluation.support import SceneSupport
 from perfeval.evaluation.track_histories import histories
 from perfeval.evaluation.track_steps import FOUND_BY_OTHER, Tracks
