@@ -17,7 +17,6 @@ from perfeval.evaluation.protocols.ground import NAME as GROUND_VIEW
 from perfeval.evaluation.registry import (
     all_benchmarks,
     all_metrics,
-    benchmark_headlines,
     find_metric,
     metrics_at,
 )
@@ -126,12 +125,15 @@ def usual_keys(command: str, jobs: Sequence[Any], like: Sequence[str] = ()) -> l
         scopes = {"": Space.TRACKS}
     elif command == "latency":
         scopes = {f"{engine}/": Space.LATENCY for engine in jobs[0].engines}
-    keys = list(benchmark_headlines()) if scopes and command != "latency" else []
+    keys = []
     for scope, space in scopes.items():
         keys += [scope + metric.key for metric in metrics_at(space, Level.OVERALL)]
         if len(like) > 2 + bool(scope) and command not in COMPARING:
             kind, name = like[-3:-1]
             keys += [f"{scope}{kind}/{name}/{metric.key}" for metric in _followed(space, kind)]
+    for benchmark in all_benchmarks() if scopes and command != "latency" else ():
+        if command in COMPARING or benchmark.scores_tracks == (command == "track"):
+            keys += benchmark.headlines
     return [f"{key}/delta" for key in keys] if command in COMPARING else keys
 
 

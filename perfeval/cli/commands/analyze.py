@@ -98,7 +98,8 @@ def log_benchmarks(found: BenchmarkScores, run: Run) -> None:
             run.journal.tags[f"caveats.{score.key}"] = "; ".join(map(str, caveats))
         for table in score_tables(found, score)[:1]:
             print_table(table, table.title)
-    run.journal.local_only = [*run.journal.local_only, KITTI_FOLDER]  # thousands of files
+    if (run.out / KITTI_FOLDER).exists():  # thousands of files
+        run.journal.local_only = [*run.journal.local_only, KITTI_FOLDER]
     if found.scores:
         run.log_table("benchmarks", figures_table(found))
 
