@@ -31,7 +31,7 @@ class _Ranked:
     @classmethod
     def of(cls, outcomes: Outcomes) -> "_Ranked":
         detections, (counts, hits) = outcomes.detections, ranked_hits(outcomes)
-        columns = (
+        columns: tuple[np.ndarray, ...] = (
             floats(detections, "confidence"),
             hits,
             ints(detections, "scene_id"),
