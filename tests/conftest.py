@@ -45,8 +45,3 @@ def mini(real_data):
 @pytest.fixture(scope="session")
 def kitti(real_data):
     return "data=kitti", f"root={real_data}/kitti-object"
-
-
-def pytest_collection_modifyitems(items):
-    """Tests that start processes come late, so that each finds the kernels compiled."""
-    items.sort(key=lambda item: item.path.parent.name in ("cli", "train"))
