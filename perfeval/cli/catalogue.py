@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from perfeval.core.settings import commands
+from perfeval.core.settings.audit import AuditConfig
 
 
 class Command(NamedTuple):
@@ -21,6 +22,8 @@ COMMANDS = {
         commands.CompareConfig, "run b against run a, with intervals and an optional gate"
     ),
     "rank": Command(commands.RankConfig, "order any number of runs by one figure, with verdicts"),
+    "find": Command(commands.FindConfig, "export the objects of a run that fit a condition"),
+    "audit": Command(AuditConfig, "rank the labels that are probably wrong"),
     "track": Command(commands.TrackConfig, "track, and score the identities"),
     "latency": Command(
         commands.LatencyConfig, "time a checkpoint in its training and deployment formats"
@@ -29,6 +32,7 @@ COMMANDS = {
     "portrait": Command(commands.PortraitConfig, "describe the labels"),
 }
 HOUSEKEEPING = {
+    "explore RUN": "browse all objects of a run, or of two side by side, on a local page",
     "cache [clear]": "show or empty the cache",
     "upload FOLDER": "send an output folder to its MLflow run, or with to=URI to another store",
 }

@@ -40,11 +40,47 @@ class Picture:
     path: Path
     caption: str = ""
     facets: Mapping[str, str] = field(default_factory=dict)  # what a gallery filters by
+    cases: int = 1  # how many of its gallery's cases it shows
+
+
+@dataclass(frozen=True)
+class Code:
+    """A command or a condition, to copy."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A headline figure."""
+
+    title: str
+    value: str  # with its unit
+    interval: str = ""
+    meaning: str = ""
+    mark: str = ""  # a CSS class
+
+
+@dataclass(frozen=True)
+class Card:
+    """A finding."""
+
+    text: str
+    note: str = ""
+    picture: Picture | None = None
+    code: Code | None = None  # how to see all its objects
 
 
 @dataclass(frozen=True)
 class Gallery:
+    """Pictures of a sample of some cases."""
+
     pictures: list[Picture]
+    # Of all cases, drawn or not: a column for each facet, and `count`.
+    totals: pd.DataFrame = field(default_factory=pd.DataFrame)
+    noun: str = "cases"
+    rest: "Sequence[str | Code]" = ()  # how to see those without a picture
+    title: str = ""
 
     @property
     def shown(self) -> list[Picture]:
@@ -58,7 +94,7 @@ class Gallery:
         return {str(name): sorted(values.dropna().unique()) for name, values in facets.items()}
 
 
-Block = str | Table | Gallery | list[Picture]
+Block = str | Code | Table | Gallery | list[Picture]
 
 
 @dataclass(frozen=True)
@@ -68,6 +104,12 @@ class Page:
     sections: Mapping[str, Sequence[Block]]
     checks: Sequence[Check] = ()
     banner: str = ""
+    # The first screen.
+    answer: str = ""
+    tiles: Sequence[Tile] = ()
+    warnings: Sequence[str] = ()
+    cards: Sequence[Card] = ()
+    cards_note: str = ""  # what was searched, or that nothing stands out
 
     def write(self, path: Path) -> None:
         environment = Environment(

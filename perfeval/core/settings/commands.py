@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from perfeval.core.errors import InputError, listing
+from perfeval.core.settings.findings import FindingSettings
 from perfeval.core.settings.keys import (
+    FINITE,
     NOT_NEGATIVE,
     ONE_OR_MORE,
     POSITIVE,
@@ -65,6 +67,7 @@ class ConvertConfig(PortraitConfig):
 
 @dataclass(frozen=True)
 class AnalyzeConfig(
+    FindingSettings,
     BenchmarkSettings,
     ThresholdSettings,
     PictureSettings,
@@ -152,7 +155,7 @@ class LatencyConfig(AnalyzeConfig):
 
 
 @dataclass(frozen=True)
-class CompareConfig(RunSettings):
+class CompareConfig(FindingSettings, RunSettings):
     a: str = REQUIRED  # a run id or output folder: the reference
     b: str = REQUIRED  # the candidate
     gate: str | None = None  # a YAML file of rules
@@ -167,6 +170,15 @@ class RankConfig(RunSettings):
     experiment_name: str | None = None  # adds that MLflow experiment's finished, scored runs
     by: str | None = None  # a metric key; null: mAP in the first view that all have, or HOTA
     bootstrap: BootstrapSettings = key(BootstrapSettings())
+
+
+@dataclass(frozen=True)
+class FindConfig(RunSettings):
+    run: str = REQUIRED  # a run id or output folder
+    where: str = REQUIRED  # a condition on its objects
+    view: str | None = None  # null: its first ROI
+    conf: float | None = key(None, FINITE)  # null: the run's own confidence or thresholds
+    pictures: int = key(200, NOT_NEGATIVE)  # of more objects, a seeded sample is drawn
 
 
 @dataclass(frozen=True)

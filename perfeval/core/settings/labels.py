@@ -18,6 +18,7 @@ RISING_EDGES = Rule(
     lambda edges: [] != edges == sorted(set(edges)) and edges[0] >= 0,
 )
 FACE_ANGLE = Rule("above 0 and at most 90", lambda angle_deg: 0 < angle_deg <= 90)
+BOX_FRAMES, BOX_ORIGINS = one_of("camera", "ego", "world"), one_of("center", "bottom")
 CAMERAS = Rule(
     "a list of at least one camera, each named once",
     lambda names: 0 < len(names) == len(set(names)),
@@ -44,6 +45,8 @@ class DataSettings:
     tags: str | None = None
     labels: str = "labels.csv"  # data=table: the two tables, relative to the root
     frames: str = "frames.csv"
+    box_frame: str = key("camera", BOX_FRAMES)  # data=table: what its 3D boxes are given in
+    box_origin: str = key("center", BOX_ORIGINS)
     # Of KITTI frames that have no image file.
     image_size: list[int] = key(
         [1242, 375], Rule("[width,height]", lambda size: len(size) == 2 and min(size) > 0)

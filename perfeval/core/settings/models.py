@@ -16,6 +16,7 @@ from perfeval.core.settings.keys import (
     one_of,
     require,
 )
+from perfeval.core.settings.labels import BOX_FRAMES, BOX_ORIGINS
 from perfeval.core.settings.scoring import RoiSettings
 
 GPU_COUNT = Rule(
@@ -33,6 +34,8 @@ class PredictionSettings:
     detector: dict[str, Any] = key({})  # the user's own class: detector._target_=package.Class
     predictions: str | None = None
     prediction_classes: str | None = None  # names for the class ids of COCO JSON and YOLO text
+    prediction_box_frame: str = key("camera", BOX_FRAMES)  # of a table's 3D boxes
+    prediction_box_origin: str = key("center", BOX_ORIGINS)
     allow_leakage: bool = False
 
 

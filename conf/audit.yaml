@@ -1,0 +1,6 @@
+defaults:
+  - audit_schema
+  - run
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none

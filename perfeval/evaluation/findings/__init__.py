@@ -1,0 +1,1 @@
+"""The search for the subsets where a model is worst."""

@@ -1,0 +1,1 @@
+"""BDD100K's labels and predictions, in Scalabel's JSON."""
