@@ -24,7 +24,10 @@ from perfeval.comparison.stored_views import stored_counts, stored_outcomes
 from perfeval.comparison.track_changes import TrackChanges, have_same_tracks
 from perfeval.core.errors import InputError, listing
 from perfeval.core.messages import ENGLISH
+from perfeval.core.settings.findings import FindingSettings
 from perfeval.core.settings.scoring import BootstrapSettings
+from perfeval.evaluation.findings.finding import Findings
+from perfeval.evaluation.findings.ranking import find
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.measures import Measure, reduce
 from perfeval.evaluation.metric import OVER_TIME
@@ -49,6 +52,7 @@ class Comparison:
     regressions: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     tracks: dict[str, TrackChanges] = field(default_factory=dict)  # of those with the same times
+    findings: Findings = field(default_factory=Findings)  # the subsets where b is worse
 
     @property
     def views(self) -> list[str]:
@@ -69,6 +73,7 @@ def compare(
     bootstrap: BootstrapSettings,
     seed: int,
     thresholds: Path | None = None,
+    findings: FindingSettings | None = None,
 ) -> Comparison:
     with ThreadPoolExecutor(2) as pool:
         run_a, run_b = pool.map(load_run, folders)
@@ -118,7 +123,9 @@ def compare(
             if delta.view not in unlike or delta.metric.section != OVER_TIME
         ]
     rulings = [judge(rule, evidence) for rule in rules]
-    return Comparison(a, b, evidence.deltas, rulings, pairs, cases, notes, tracks)
+    common = [(pair.on_common_objects.a, pair.on_common_objects.b) for pair in pairs.values()]
+    worse = find(common, findings, resamples, bootstrap.level) if findings else Findings()
+    return Comparison(a, b, evidence.deltas, rulings, pairs, cases, notes, tracks, worse)
 
 
 def _benchmark_notes(a: StoredScores, b: StoredScores) -> Iterator[str]:

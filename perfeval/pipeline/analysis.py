@@ -10,6 +10,8 @@ from perfeval.evaluation.accounting import account_summary, view_account
 from perfeval.evaluation.analysis import ViewAnalysis, analyse_view
 from perfeval.evaluation.checks import Check, sample_size
 from perfeval.evaluation.conventions.check import Finding, check_conventions
+from perfeval.evaluation.findings.finding import Findings
+from perfeval.evaluation.findings.ranking import find
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import reduce
@@ -32,6 +34,7 @@ class Analysis:
     benchmarks: BenchmarkScores
     checks: list[Check]
     conventions: list[Finding]
+    findings: Findings
 
     @property
     def notes(self) -> list[Message]:
@@ -80,6 +83,7 @@ class Analysis:
         return {
             "checks": [asdict(check) for check in self.checks],
             "conventions": [asdict(finding) for finding in self.conventions],
+            **self.findings.summary,
             **describe(self.inputs),
             "account": account_summary(self.inputs) | {"views": self.view_accounts},
             **{view.name: view.summary for view in views if not view.protocol.is_roi},
@@ -125,7 +129,10 @@ def analyse(inputs: Prepared) -> Analysis:
     size = sample_size(dataset, [view.tables for view in views.values()], config.indicative)
     conventions = check_conventions(inputs)
     checks = [*inputs.checks, size, conventions.check]
-    return Analysis(inputs, views, absent, benchmarks.result(), checks, conventions.findings)
+    runs = [[view.outcomes] for view in views.values()]
+    findings = find(runs, config, resamples, config.bootstrap.level)
+    scores = benchmarks.result()
+    return Analysis(inputs, views, absent, scores, checks, conventions.findings, findings)
 
 
 def roi_figures(inputs: Inputs) -> dict[str, dict[str, float]]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from perfeval.core.messages import chinese, english
+from perfeval.core.messages import chinese, english, findings
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class Language:
         return self.messages[key].format(**values) if key in self.messages else key
 
 
-ENGLISH = Language("en", english.MESSAGES, {})
-CHINESE = Language("zh", chinese.MESSAGES, chinese.WORDS)
+ENGLISH = Language("en", english.MESSAGES | findings.ENGLISH_MESSAGES, {})
+CHINESE = Language("zh", chinese.MESSAGES | findings.CHINESE_MESSAGES, chinese.WORDS)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,166 @@
+"""A finding with its figures, and the list of a run."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.geometry import Floats, Mask
+from perfeval.core.messages import ENGLISH, Language, Message
+from perfeval.evaluation.findings.questions import Question
+from perfeval.evaluation.findings.sentences import Rates, sentence
+from perfeval.evaluation.findings.terms import Term, all_hold, where
+from perfeval.evaluation.intervals import change_interval, figure_interval
+from perfeval.evaluation.metric import HIGHER
+from perfeval.evaluation.resampling import Draws, Resamples, observed, ratio
+from perfeval.evaluation.support import SceneSupport
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Between two runs its figures are changes, b minus a, but for `a` and `b` themselves."""
+
+    view: str
+    metric: str
+    kind: str
+    terms: tuple[Term, ...]
+    objects: int
+    scenes: int
+    errors: int
+    explained: float  # the errors beyond those that the baseline's rate would give
+    value: float
+    low: float | None
+    high: float | None
+    rest: float | None  # of all objects outside it
+    baseline: float | None  # of those that also meet `among`
+    among: str
+    error_where: str  # the condition for its errors
+    inside: Rates  # in each run
+    beside: Rates  # of the baseline's objects
+    limit: float | None
+    typical: pd.Series = field(compare=False, repr=False)  # one of its errors, as an object
+    also_in: tuple[str, ...] = ()  # views whose own finding repeats it
+
+    @property
+    def where(self) -> str:
+        return where(self.terms)
+
+    def told_in(self, language: Language) -> str:
+        return sentence(self.kind, self.terms, self.inside, self.beside, self.limit, language)
+
+    @property
+    def text(self) -> str:
+        return self.told_in(ENGLISH)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        names = ["view", "metric", "where", "objects", "value", "rest", "low", "high", "text"]
+        names += ["scenes", "errors", "explained", "among", "baseline", "error_where"]
+        runs = dict(zip("ab", self.inside, strict=True)) if len(self.inside) > 1 else {}
+        return {name: getattr(self, name) for name in names} | runs | {"also_in": [*self.also_in]}
+
+
+@dataclass(frozen=True)
+class Findings:
+    found: list[Finding] = field(default_factory=list)  # best first
+    notes: list[Message] = field(default_factory=list)  # none if there was no search
+
+    def note_in(self, language: Language) -> str:
+        return language.say("finding.space").join(note.told_in(language) for note in self.notes)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {
+            "findings": [finding.summary for finding in self.found],
+            "findings_note": self.note_in(ENGLISH),
+        }
+
+
+@dataclass(frozen=True)
+class Weakness:
+    """A subset of one question's objects, before it is known to be worth telling."""
+
+    question: Question
+    terms: tuple[Term, ...]
+    classes: Term | None  # those that were searched, if not all
+
+    @cached_property
+    def inside(self) -> Mask:
+        return self.meeting(self.terms)
+
+    @property
+    def among(self) -> tuple[Term, ...]:
+        """Far cars are held against the other cars, and cars against the other classes."""
+        of_class = tuple(term for term in self.terms if term.is_class)
+        if of_class and len(self.terms) > 1:
+            return of_class
+        return (self.classes,) if self.classes else ()
+
+    @cached_property
+    def beside(self) -> Mask:
+        return self.meeting(self.among) & ~self.inside
+
+    @cached_property
+    def explained(self) -> float:
+        question, tally = self.question, self.question.tally(self.inside)
+        gap = question.loss(tally) - max(question.loss(question.tally(self.beside)), 0)
+        return float(gap * question.size(tally))
+
+    def meeting(self, terms: tuple[Term, ...]) -> Mask:
+        return all_hold(terms, self.question.population.objects) & (self.question.states > 0)
+
+    def finding(self, resamples: Resamples, level: float, also_in: tuple[str, ...]) -> Finding:
+        question = self.question
+        by_scene = question.tally_by_scene(self.inside)
+        scenes = np.arange(len(by_scene))
+        draws = self._figure(np.array([resamples.total(scenes, part) for part in by_scene.T]))
+        support = SceneSupport.of_sizes(by_scene[:, 2])
+        interval = change_interval if question.is_paired else figure_interval
+        low, high = interval(draws, question.metric, support, level)
+        inside, beside, outside = (
+            question.tally(rows)[:, None] for rows in (self.inside, self.beside, ~self.inside)
+        )
+        return Finding(
+            view=question.population.view,
+            metric=question.metric.key,
+            kind=question.kind,
+            terms=tuple(sorted(self.terms, key=lambda term: not term.is_class)),
+            objects=support.rows,
+            scenes=support.scenes,
+            errors=int(inside[3, 0]),
+            explained=self.explained,
+            value=float(draws[0]),
+            low=low,
+            high=high,
+            rest=observed(self._figure(outside)),
+            baseline=observed(self._figure(beside)),
+            among=where(self.among),
+            error_where=" AND ".join([*(term.sql for term in self.terms), question.error]),
+            inside=tuple(map(observed, self._rates(inside))),
+            beside=tuple(map(observed, self._rates(beside))),
+            limit=question.limit,
+            typical=self._typical(),
+            also_in=also_in,
+        )
+
+    def _rates(self, tallies: Floats) -> list[Draws]:
+        """The metric in each run, from (4, draws)."""
+        runs = tallies.reshape(2, 2, -1)[-len(self.question.population.runs) :]
+        counts_hits = self.question.metric.direction == HIGHER
+        return [ratio(total - wrong if counts_hits else wrong, total) for total, wrong in runs]
+
+    def _figure(self, tallies: Floats) -> Draws:
+        *before, last = self._rates(tallies)
+        return last - before[0] if before else last
+
+    def _typical(self) -> pd.Series:
+        """The error whose size and place are nearest to the middle of all."""
+        errors = self.inside & self.question.errors
+        if not errors.any():  # b's precision also falls if it only loses hits
+            errors = self.inside
+        rows = self.question.population.objects[errors]
+        rows = rows[rows["cls_name"] == rows["cls_name"].mode()[0]]
+        ranks = rows[["bbox_diag_px", "range_m", "x"]].rank(pct=True).fillna(0.5)
+        return rows.iloc[int((ranks - 0.5).abs().sum(axis=1).to_numpy().argmin())]

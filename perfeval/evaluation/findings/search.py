@@ -1,0 +1,118 @@
+"""The weak subsets of one question: those that the beam proposes and the evidence bears out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import factorial, log
+
+import numpy as np
+
+from perfeval.core.geometry import Ints, Mask
+from perfeval.core.settings.findings import FindingSettings
+from perfeval.evaluation.findings.beam import MOST_TERMS, Beam, Numbers
+from perfeval.evaluation.findings.evidence import across_scenes, within_scenes
+from perfeval.evaluation.findings.questions import FALSE, RIGHT, WRONG, Question
+from perfeval.evaluation.findings.terms import Term
+
+FEWEST_ERRORS = 10
+ROUNDS = 4
+TESTS = 2  # across scenes and within them
+TERM_EVIDENCE = -log(0.025)  # for each term, given the others
+RISE_EVIDENCE = -log(0.005)  # that b is worse than a in the subset, and not only than outside it
+# A hit is placed by its label and a false detection by its own box, and a model's sizes tend to
+# the mean. So these would tell hits from false detections, and not where the model errs.
+NOT_FOR_PRECISION = {"length", "width", "height", "y", "yaw"}
+KNOWN_ALIKE = 0.25  # the most that the shares of hits and of false ones with a value may differ
+
+
+@dataclass(frozen=True)
+class Search:
+    question: Question
+    settings: FindingSettings
+    question_count: int  # of the whole run, which share its chance of a false finding
+    classes: Term | None = None  # those that are searched, if not all
+
+    @staticmethod
+    def is_worthwhile(question: Question, settings: FindingSettings) -> bool:
+        has_objects = np.count_nonzero(question.states) >= 2 * settings.finding_min_objects
+        return has_objects and np.count_nonzero(question.errors) >= FEWEST_ERRORS
+
+    def weak_subsets(self) -> Iterator[tuple[Term, ...]]:
+        """Each is searched for, and tested, among the objects that the earlier ones left."""
+        question, population = self.question, self.question.population
+        counts = question.states > 0
+        if self.classes:
+            counts &= self.classes.holds(population.objects)
+        pool = np.flatnonzero(counts)
+        if not len(pool) or not population.bins.quantities:
+            return
+        allowed = self._allowed(pool)
+        for _ in range(min(ROUNDS, self.settings.findings + 1)):
+            if np.count_nonzero(question.errors[pool]) < FEWEST_ERRORS:
+                return
+            least = self.settings.finding_min_objects
+            beam = Beam(question, pool, allowed, least, self.classes is not None)
+            proposed = (candidate.numbers for candidate in beam.candidates())
+            numbers = next((each for each in proposed if self._holds_up(beam, each)), None)
+            if numbers is None:
+                return
+            terms = tuple(map(population.bins.term, numbers))
+            is_classed = self.classes is None or any(term.is_class for term in terms)
+            yield terms if is_classed or self.classes is None else (self.classes, *terms)
+            pool = _without(pool, beam.rows(numbers))
+
+    def is_worse_throughout(self) -> bool:
+        rows = np.flatnonzero(self.question.states)
+        return across_scenes(self.question, rows) >= self._needed_evidence
+
+    @property
+    def _needed_evidence(self) -> float:
+        return log(self.question_count / self.settings.finding_chance)
+
+    def _allowed(self, pool: Ints) -> Mask:
+        """By term."""
+        question, bins = self.question, self.question.population.bins
+        if question.kind != FALSE:
+            return np.ones(len(bins.quantity), bool)
+        usable = np.array([quantity.key not in NOT_FOR_PRECISION for quantity in bins.quantities])
+        for verdicts in np.divmod(question.states[pool], 3):
+            hits, false = pool[verdicts == RIGHT], pool[verdicts == WRONG]
+            if len(hits) and len(false):
+                of_hits, of_false = bins.unknown_shares(hits), bins.unknown_shares(false)
+                usable &= (abs(of_hits - of_false) <= KNOWN_ALIKE) & (of_hits < 1) & (of_false < 1)
+        return usable[bins.quantity]
+
+    def _holds_up(self, beam: Beam, numbers: Numbers) -> bool:
+        question, inside = self.question, beam.rows(numbers)
+        tally = question.tally(inside)
+        loss, loss_outside = question.loss(tally), max(question.loss(beam.total - tally), 0)
+        gap = loss - loss_outside
+        if gap < min(self.settings.finding_min_gap, loss_outside):
+            return False
+        if gap * question.size(tally) < FEWEST_ERRORS:
+            return False
+        outside = _without(beam.rows(()), inside)
+        needed = self._needed_evidence + log(TESTS * _alternatives(beam, numbers))
+        if all(test(question, inside, outside) < needed for test in (within_scenes, across_scenes)):
+            return False
+        if question.is_paired and across_scenes(question, inside) < RISE_EVIDENCE:
+            return False
+        for place in range(len(numbers)):
+            but_for_this = _without(beam.rows(numbers[:place] + numbers[place + 1 :]), inside)
+            if across_scenes(question, inside, but_for_this) < TERM_EVIDENCE:
+                return False
+        return True
+
+
+def _alternatives(beam: Beam, numbers: Numbers) -> float:
+    """Bonferroni's factor. Over all conditions that there are, its inverses add up to 1 at most.
+
+    Each length gets an equal share of the chance, then each quantity, then each of its terms.
+    """
+    terms = np.bincount(beam.bins.quantity[beam.allowed])
+    choices = np.count_nonzero(terms) * terms[beam.bins.quantity[list(numbers)]].astype(float)
+    return float(MOST_TERMS * choices.prod() / factorial(len(numbers)))
+
+
+def _without(rows: Ints, some: Ints) -> Ints:
+    """Both are rising, and `some` are among the rows."""
+    return np.delete(rows, np.searchsorted(rows, some))

@@ -1,0 +1,106 @@
+"""A finding as one sentence."""
+
+from collections.abc import Iterator
+
+from perfeval.core.messages import Language
+from perfeval.evaluation.findings.terms import TAG, USERS, Term
+
+Rates = tuple[float | None, ...]  # of one run, or of a and b
+
+
+def sentence(
+    kind: str,
+    terms: tuple[Term, ...],
+    inside: Rates,
+    beside: Rates,
+    limit: float | None,
+    language: Language,
+) -> str:
+    say = language.say
+    classes = next((term for term in terms if term.is_class), None)
+    others = [term for term in terms if not term.is_class]
+    noun = _noun(classes, language)
+    values = {
+        "objects": _described(noun, others, language),
+        "others": noun if others else say("finding.objects"),
+        "limit": limit,
+        **{f"inside_{run}": percent(rate) for run, rate in zip("ba", inside[::-1], strict=False)},
+        **{f"beside_{run}": percent(rate) for run, rate in zip("ba", beside[::-1], strict=False)},
+    }
+    if len(inside) == 1:
+        return say(f"finding.{kind}", **values)
+    ending = "finding.full_stop" if None in beside else "finding.elsewhere"
+    return say(f"finding.{kind}.paired", **values) + say(ending, **values)
+
+
+def percent(share: float | None) -> str:
+    """Only none is 0 %, and only all is 100 %."""
+    if share is None:
+        return "–"
+    if 0 < share < 0.0005 or 0.9995 <= share < 1:
+        return "<0.1 %" if share < 0.5 else ">99.9 %"
+    return f"{100 * share:.{int(0 < share < 0.01 or 0.99 < share < 1)}f} %"
+
+
+def _noun(classes: Term | None, language: Language) -> str:
+    if classes is None:
+        return language.say("finding.objects")
+    if classes.relation == "NOT IN":
+        return language.say("finding.predicted_objects")
+    names = classes.value if isinstance(classes.value, tuple) else (str(classes.value),)
+    keys = [f"finding.class.{name.lower()}" for name in names]
+    if all(key in language.messages for key in keys):
+        return _listed(list(map(language.say, keys)), language)
+    return language.say("finding.of_class", names=_listed(list(names), language, "finding.or"))
+
+
+def _described(noun: str, terms: list[Term], language: Language) -> str:
+    """Places come first, as in "cars beyond 30 m at night with a length under 4 m"."""
+    phrases = list(_phrases(terms, language))
+    places = [text for text, is_trait in phrases if not is_trait]
+    if traits := [text for text, is_trait in phrases if is_trait]:
+        places.append(language.say("finding.with", traits=_listed(traits, language)))
+    if not places:
+        return noun
+    joined = language.say("finding.between_places").join(places)
+    return language.say("finding.described", noun=noun, places=joined)
+
+
+def _phrases(terms: list[Term], language: Language) -> Iterator[tuple[str, bool]]:
+    """Each with whether it is a trait, which follows "with"."""
+    for quantity in dict.fromkeys(term.quantity for term in terms):
+        values = {term.relation: term.value for term in terms if term.quantity == quantity}
+        words: dict[str, object] = {"name": quantity.name}
+        if "=" in values:
+            value = values["="]
+            words["value"] = _number(value) if isinstance(value, float) else value
+            relation = str(value).lower() if isinstance(value, bool) else "is"
+            # A user's value is never part of a key.
+            specific = [] if quantity.key in (USERS, TAG) else [f"is.{words['value']}"]
+        else:
+            low, high = values.get(">="), values.get("<")
+            relation = "from" if high is None else "under" if low is None else "between"
+            bound = float(high if low is None else low)  # type: ignore[arg-type]
+            words |= {"low": _number(low), "high": _number(high), "size": _number(abs(bound))}
+            specific = [f"{relation}.{'negative' if bound < 0 else _number(bound)}"]
+        keys = [f"finding.{quantity.key}.{ending}" for ending in (*specific, relation)]
+        if key := next((key for key in keys if key in language.messages), None):
+            yield language.say(key, **words), False
+        else:
+            yield _trait(quantity.key, relation, words, language), True
+
+
+def _trait(key: str, relation: str, words: dict[str, object], language: Language) -> str:
+    title, unit = str(words["name"]), ""
+    if f"finding.trait.{key}" in language.messages:
+        title, _, unit = language.say(f"finding.trait.{key}").partition("|")
+    return language.say(f"finding.trait_{relation}", **words, title=title, unit=unit)
+
+
+def _number(value: object) -> str:
+    return "" if value is None else f"{value:.15g}"
+
+
+def _listed(words: list[str], language: Language, last: str = "finding.and") -> str:
+    leading = language.say("comma").join(words[:-1])
+    return language.say(last).join(filter(None, [leading, words[-1]]))

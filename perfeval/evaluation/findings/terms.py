@@ -1,0 +1,115 @@
+"""What a finding may say of an object: one quantity, compared with one value."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.geometry import Mask
+from perfeval.core.tables import TAG_SEPARATOR
+from perfeval.evaluation.objects import COLUMNS
+
+Value = bool | float | str
+CLASS, TAG, USERS = "cls_name", "tag", "users"
+MOST_VALUES = 100  # of a text or of the tags: the commonest ones
+# How readily a reader can act on a quantity. One that weighs less has to explain more.
+PLAIN, TECHNICAL, OBSCURE = 1.0, 0.95, 0.88
+WEIGHTS = {
+    **dict.fromkeys([CLASS, "range_m", "x", "difficulty", "num_points"], PLAIN),
+    **dict.fromkeys(["camera", "location", "night", "rain", "cut_status", "in_path"], PLAIN),
+    **dict.fromkeys(["z", "bbox_diag_px", "class_group", "face_visibility"], TECHNICAL),
+    **dict.fromkeys(["length", "height", "critical", "ttc_s", "closing_speed_mps"], TECHNICAL),
+    **dict.fromkeys(["x1", "y1", "x2", "y2", "y", "width", "yaw"], OBSCURE),
+}
+IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_])(id|ids|idx|index|token|uuid|guid|hash|timestamp)$)|[a-z](Id|ID)$"
+)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    sql: str
+    key: str  # how sentences call it: one of ours, TAG or USERS
+    name: str  # of the column or the tag
+    weight: float
+    of: Callable[[pd.DataFrame], pd.Series] = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Term:
+    quantity: Quantity
+    relation: Literal["<", ">=", "=", "IN", "NOT IN"]
+    value: Value | tuple[str, ...]
+
+    @property
+    def is_class(self) -> bool:
+        return self.quantity.key == CLASS
+
+    @property
+    def sql(self) -> str:
+        if isinstance(self.value, bool):
+            return self.quantity.sql if self.value else f"NOT {self.quantity.sql}"
+        return f"{self.quantity.sql} {self.relation} {literal(self.value)}"
+
+    def holds(self, objects: pd.DataFrame) -> Mask:
+        """As DuckDB has it: not where the value is unknown."""
+        values = self.quantity.of(objects)
+        if isinstance(self.value, tuple):
+            holds = values.isin(self.value) == (self.relation == "IN")
+        else:
+            holds = {"<": values.lt, ">=": values.ge, "=": values.eq}[self.relation](self.value)
+        return holds.to_numpy(bool, na_value=False)
+
+
+def where(terms: tuple[Term, ...]) -> str:
+    return " AND ".join(term.sql for term in terms) or "true"
+
+
+def all_hold(terms: tuple[Term, ...], objects: pd.DataFrame) -> Mask:
+    holds = np.ones(len(objects), bool)
+    for term in terms:
+        holds &= term.holds(objects)
+    return holds
+
+
+def literal(value: Value | tuple[str, ...]) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(literal, value))})"
+    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else f"{value:.15g}"
+
+
+def column(name: str, key: str | None = None, weight: float = PLAIN) -> Quantity:
+    sql = '"' + name.replace('"', '""') + '"' if key == USERS else name
+    return Quantity(sql, key or name, name, weight, lambda objects: objects[name])
+
+
+def quantities(objects: pd.DataFrame, path_names: dict[str, str]) -> Iterator[Quantity]:
+    """All that says what an object is. Nothing says which one it is, or how the model did."""
+    for key, weight in WEIGHTS.items():
+        if (name := path_names.get(key, key)) in objects:
+            yield column(name, key, weight)
+    yield Quantity("abs(x)", "side_m", "x", PLAIN, lambda rows: rows["x"].abs())
+    yield Quantity("y2 - y1", "height_px", "y2", PLAIN, lambda rows: rows["y2"] - rows["y1"])
+    yield Quantity("x2 - x1", "width_px", "x2", TECHNICAL, lambda rows: rows["x2"] - rows["x1"])
+    lists = objects["tags"].value_counts().rename_axis("tag").reset_index()
+    tags = lists.assign(tag=[str(text).split(TAG_SEPARATOR) for text in lists["tag"]])
+    counts = tags.explode("tag").groupby("tag")["count"].sum().drop("", errors="ignore")
+    yield from map(_tag, counts.nlargest(MOST_VALUES).index)
+    # SQL's names have no letter case, so of two that differ only in it a condition reads the first.
+    taken = {name.lower() for name in (*COLUMNS, *path_names.values())}
+    for name in objects:
+        if isinstance(name, str) and name.lower() not in taken and not IDENTIFIER.search(name):
+            taken.add(name.lower())
+            yield column(name, USERS)
+
+
+def _tag(tag: str) -> Quantity:
+    def of(objects: pd.DataFrame) -> pd.Series:
+        lists = objects["tags"]
+        return lists.isin([text for text in lists.unique() if tag in text.split(TAG_SEPARATOR)])
+
+    sql = f"list_contains(string_split(tags, '{TAG_SEPARATOR}'), {literal(tag)})"
+    return Quantity(sql, TAG, tag, PLAIN, of)
