@@ -11,7 +11,7 @@ from perfeval.core.predictions import Predictions
 from perfeval.core.sequences import sequences
 from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import BOX_3D, DETECTIONS, conform, ints
-from perfeval.evaluation.checks import Check
+from perfeval.evaluation.checks import Check, class_space
 from perfeval.evaluation.conventions.check import Finding
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.measures import Measure
@@ -69,7 +69,20 @@ def track(inputs: Inputs, config: TrackConfig) -> Tracking:
     if config.tracker == "world":
         space = "world" if has_poses(frames) else "camera"
     checks = track_resets(result.tracks, frames), moving_classes(boxes, inputs.taxonomy.names)
-    return Tracking(inputs, boxes.labels, result, ceiling, space, [*inputs.checks, *checks])
+    return Tracking(inputs, boxes.labels, result, ceiling, space, [*_of_moving(inputs), *checks])
+
+
+def _of_moving(inputs: Inputs) -> list[Check]:
+    """The run's checks. A model that lacks a class which is not tracked loses nothing here."""
+    objects, taxonomy = inputs.dataset.objects, inputs.taxonomy
+    moving = [number for number, traits in enumerate(taxonomy.classes.values()) if traits.moving]
+    objects = objects[np.isin(taxonomy.class_ids(objects["cls_name"]), moving)]
+    given = inputs.predictions.origin.classes
+    labelled = objects["cls_name"][~objects["ignored_region"]].unique().tolist()
+    if not set(taxonomy.targets(given)) & set(taxonomy.targets(labelled)):
+        return inputs.checks
+    anew = class_space(given, replace(inputs.dataset, objects=objects), taxonomy)
+    return [anew if check.name == anew.name else check for check in inputs.checks]
 
 
 def tracking_benchmarks(tracking: Tracking, config: TrackConfig) -> BenchmarkScores:
