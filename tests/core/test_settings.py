@@ -37,7 +37,8 @@ def numeric_keys(settings, prefix=""):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_numeric_key_has_a_rule_that_refuses_nan_and_infinity(command):
-    config = configured(command, *(["a=x", "b=y"] if command == "compare" else []))
+    required = {"compare": ["a=x", "b=y"], "find": ["run=x", "where=z"]}
+    config = configured(command, *required.get(command, []))
     keys = list(numeric_keys(config))
     assert keys
     assert [name for name, entry, _ in keys if not entry.metadata.get("rule")] == []
