@@ -7,9 +7,11 @@ from urllib.parse import quote
 
 from perfeval.core.messages import CHINESE, ENGLISH, Language, Message
 from perfeval.evaluation.checks import Check
+from perfeval.evaluation.findings.finding import Findings
 from perfeval.pipeline.analysis import Analysis
 from perfeval.reporting.analysis_tables import ViewTables, by_space, why_no_3d
 from perfeval.reporting.benchmark_report import score_tables
+from perfeval.reporting.findings_report import findings_markdown
 from perfeval.reporting.page import Picture, Table, markdown_table, markdown_text
 from perfeval.reporting.path_report import path_section
 
@@ -45,6 +47,7 @@ class _Writer:
         views = [analysis.views[name] for name in self.files]
         groups = by_space(views, self.language)
         yield from self.opening()
+        yield self.section("findings", findings_markdown(self.findings(), self.language))
         yield self.section(
             "checks", "\n".join(map(self.check, analysis.checks)), say("checks.footer")
         )
@@ -86,6 +89,11 @@ class _Writer:
         )
         if inputs.dataset.generated:
             yield say("generated")
+
+    def findings(self) -> Findings:
+        """They are ranked over all views, so a single view's summary has none."""
+        is_whole = self.files.keys() == self.analysis.views.keys()
+        return self.analysis.findings if is_whole else Findings()
 
     def check(self, check: Check) -> str:
         words = self.language.words

@@ -26,6 +26,7 @@ from perfeval.reporting.analysis_report import Sections, write_analysis
 from perfeval.reporting.analysis_tables import by_space
 from perfeval.reporting.benchmark_report import figures_table, score_tables
 from perfeval.reporting.console import print_table
+from perfeval.reporting.findings_report import findings_table, tell_findings
 from perfeval.runs.artifacts import fetch_checkpoint
 from perfeval.runs.run import Run
 
@@ -129,6 +130,7 @@ def report(analysis: Analysis, run: Run, more: Sections | None = None) -> None:
         for view in group.views:
             _tell(analysis.notes_of(view), view.name)
     log_benchmarks(analysis.benchmarks, run)
+    tell_findings(analysis.findings)
     _tell([*analysis.notes, *analysis.path_notes])
     verify(analysis.benchmarks, analysis.inputs.config, run)
 
@@ -154,3 +156,5 @@ def _log_tables(analysis: Analysis, run: Run) -> None:
         if measure.level is Level.BUCKET
     )
     run.log_table("breakdowns", pd.DataFrame(buckets))
+    if analysis.findings.found:
+        run.log_table("findings", findings_table(analysis.findings))

@@ -2,21 +2,19 @@
 
 _Texts = dict[str, tuple[str, str]]
 
-_AGAINST = {
-    "misses": (", against {beside_b} of the other {others}.", "，其余{others}为 {beside_b}。")
-}
-_AGAINST_OTHERS = ", against {beside_b} for the other {others}.", "，其余{others}为 {beside_b}。"
+_AGAINST = {"misses": (", against {beside_b} of {others}.", "，{others}为 {beside_b}。")}
+_AGAINST_OTHERS = ", against {beside_b} for {others}.", "，{others}为 {beside_b}。"
 _AGAINST_A = ", against {inside_a} for a", "，而 a 为 {inside_a}"
 # Of each kind of error: of one run, and of b.
 _SENTENCES = {
     "misses": (
-        ("Finds {inside_b} of {objects}", "{objects}的检出率为 {inside_b}"),
+        ("Finds {inside_b} of {objects}", "{objects}，检出率为 {inside_b}"),
         ("b finds {inside_b} of {objects}", "{objects}，b 的检出率为 {inside_b}"),
     ),
     "false": (
         (
             "Is right in {inside_b} of its detections of {objects}",
-            "{objects}的检测精确率为 {inside_b}",
+            "{objects}，精确率为 {inside_b}",
         ),
         (
             "b is right in {inside_b} of its detections of {objects}",
@@ -27,11 +25,11 @@ _SENTENCES = {
         kind: (
             (
                 f"{english.capitalize()} for {{inside_b}} of found {{objects}}",
-                f"已检出的{{objects}}中，{chinese}的占 {{inside_b}}",
+                f"{{objects}}在检出后，{chinese}的占 {{inside_b}}",
             ),
             (
                 f"b's {english} for {{inside_b}} of {{objects}} that both find",
-                f"两者均检出的{{objects}}中，b {chinese}的占 {{inside_b}}",
+                f"{{objects}}（两者均检出）中，b {chinese}的占 {{inside_b}}",
             ),
         )
         for kind, english, chinese in (
@@ -80,11 +78,6 @@ _PLACES: _Texts = {
     "x.under.0": ("on the left", "位于左侧"),
     "x.from": ("at least {low} m to the right", "偏右至少 {low} m "),
     "x.under.negative": ("over {size} m to the left", "偏左超过 {size} m "),
-    "x.from.negative": (
-        "on the right or up to {size} m to the left",
-        "位于右侧或偏左至多 {size} m ",
-    ),
-    "x.under": ("on the left or under {high} m to the right", "位于左侧或偏右不足 {high} m "),
     "side_m.from": ("at least {low} m to either side", "横向偏移至少 {low} m "),
     "side_m.under": ("within {high} m of the camera's axis", "横向偏移小于 {high} m "),
     "side_m.between": ("{low} to {high} m to either side", "横向偏移 {low} 至 {high} m "),
@@ -107,14 +100,7 @@ _PLACES: _Texts = {
     "critical.true": ("in a critical position", "处于关键位置"),
     "critical.false": ("in no critical position", "不处于关键位置"),
     "cut_status.is.cut": ("cut by the image's border", "被图像边界截断"),
-    "cut_status.is.non_cut": ("(vehicles wholly in the image)", "属于未被截断的车辆"),
-    "cut_status.is.n/a": ("other than vehicles", "不属于车辆"),
-    "class_group.is.face_3d": ("in the group of vehicles", "属于车辆"),
-    "class_group.is.complete_3d": (
-        "in the group of people, cycles and barriers",
-        "属于人、两轮车或路障",
-    ),
-    "class_group.is.2d_only": ("in the group without 3D", "属于仅 2D 类别"),
+    "cut_status.is.non_cut": ("not cut by the image's border", "未被图像边界截断"),
     "face_visibility.is.front_rear_only": ("seen from the front or rear", "仅可见车头或车尾"),
     "face_visibility.is.side only": ("seen from the side", "仅可见侧面"),
     "face_visibility.is.two-face": ("seen at an angle", "可见两个面"),
@@ -140,6 +126,9 @@ _TRAITS: _Texts = {
 _WORDS: _Texts = {
     "heading": ("Findings", "主要发现"),
     "objects": ("objects", "目标"),
+    "other": ("the other {noun}", "其余{noun}"),
+    "others": ("the others", "其余同类目标"),
+    "other_objects": ("the other objects", "其余目标"),
     "predicted_objects": ("objects of the predicted classes", "已预测类别的目标"),
     "of_class": ("objects of the class {names}", "{names} 类目标"),
     "described": ("{noun} {places}", "{places}的{noun}"),
@@ -150,8 +139,8 @@ _WORDS: _Texts = {
     "space": (" ", ""),
     "full_stop": (".", "。"),
     "elsewhere": (
-        "; for the other {others} it is {beside_b} against {beside_a}.",
-        "；其余{others}分别为 {beside_b} 和 {beside_a}。",
+        "; for {others} it is {beside_b} against {beside_a}.",
+        "；{others}分别为 {beside_b} 和 {beside_a}。",
     ),
     "trait_from": ("{title} of {low}{unit} or more", "{title}不小于 {low}{unit} "),
     "trait_under": ("{title} under {high}{unit}", "{title}小于 {high}{unit} "),
@@ -159,11 +148,18 @@ _WORDS: _Texts = {
         "{title} from {low} to under {high}{unit}",
         "{title}在 {low} 至 {high}{unit} 之间",
     ),
-    "trait_is": ("{title} = {value}{unit}", "{title} 为 {value}{unit} "),
-    "trait_true": ("{title} true", "{title} 为真"),
-    "trait_false": ("{title} false", "{title} 为假"),
+    "trait_is": ("{title} of {value}{unit}", "{title} 为 {value}{unit} "),
+    "column_from": ("{name} ≥ {low}", "{name} ≥ {low} "),
+    "column_under": ("{name} < {high}", "{name} < {high} "),
+    "column_between": ("{low} ≤ {name} < {high}", "{low} ≤ {name} < {high} "),
+    "column_is": ("{name} = {value}", "{name} 为 {value} "),
+    "column_true": ("{name} = true", "{name} 为真"),
+    "column_false": ("{name} = false", "{name} 为假"),
 }
-_ALLOWING = "allowing for how many subsets were tried and for likeness within each of the {scenes:,} scenes."
+_ALLOWING = (
+    "allowing for how many subsets were tried and for likeness within each of the"
+    " {scenes:,} scenes."
+)
 _ALLOWING_ZH = "（已考虑尝试过的子集数量，以及 {scenes:,} 个场景各自内部的相似性）。"
 _NOTES: _Texts = {
     "found": (
@@ -216,17 +212,17 @@ _NOTES: _Texts = {
         "比按其余目标的比例多 {explained:,.0f} 个。",
     ),
     "support.paired": (
-        "In {view}: {objects:,} objects in {scenes:,} scenes. b has {errors:,} such errors there,"
-        " {explained:,.0f} more than if it did as well as a, or lost no more than elsewhere.",
-        "视图 {view}：{scenes:,} 个场景中的 {objects:,} 个目标，b 有 {errors:,} 个此类错误，"
-        "其中 {explained:,.0f} 个是该子集特有的新增错误。",
+        "In {view}: {objects:,} objects in {scenes:,} scenes, where b makes {explained:,.0f} more"
+        " such errors than a, beyond any rise among the others.",
+        "视图 {view}：{scenes:,} 个场景中的 {objects:,} 个目标；扣除其余目标上的上升后，"
+        "b 比 a 多 {explained:,.0f} 个此类错误。",
     ),
     "interval": ("The interval is {low} to {high}.", "区间为 {low} 至 {high}。"),
     "interval.paired": (
         "The change's interval is {low} to {high} points.",
         "变化的区间为 {low} 至 {high} 个百分点。",
     ),
-    "also_in": ("Much the same in {views}.", "{views} 中也大致如此。"),
+    "also_in": ("These objects stand out in {views} too.", "这些目标在 {views} 中同样突出。"),
 }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.evaluation.findings.questions import STATES, TALLIES, Question
-from perfeval.evaluation.findings.terms import CLASS
+from perfeval.evaluation.findings.terms import CLASS, GROUP
 
 MOST_TERMS = 3
 WIDTH = 4
@@ -30,7 +30,7 @@ class Beam:
         self.question, self.bins, self.allowed = question, question.population.bins, allowed
         self.least, self.most_others = least, MOST_TERMS - needs_class
         self.total = question.tally(pool)
-        is_class = np.array([quantity.key == CLASS for quantity in self.bins.quantities])
+        is_class = np.array([quantity.key in (CLASS, GROUP) for quantity in self.bins.quantities])
         self.is_class = is_class[self.bins.quantity]
         self._rows: dict[Numbers, Ints] = {(): pool}
         self._extensions: dict[Numbers, list[Candidate]] = {}
@@ -84,6 +84,8 @@ class Beam:
         gap = question.loss(inside) - np.maximum(question.loss(outside), 0)
         fits = self.allowed & (gap > 0) & (np.minimum(size, size_outside) >= self.least)
         fits &= counts.sum(axis=0) < len(rows)
+        if self.is_class[list(parent)].any():
+            fits &= ~self.is_class
         if np.count_nonzero(~self.is_class[list(parent)]) == self.most_others:
             fits &= self.is_class
         weight = self.bins.weight * self.bins.weight[list(parent)].prod()

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.tables import BOX_2D
 from perfeval.evaluation.findings.terms import MOST_VALUES, Quantity, Term, Value
 
 TAILS = np.array([0, 0.002, 0.005, 0.01])
@@ -15,6 +16,7 @@ QUANTILES = np.unique([*TAILS, *(np.arange(64) / 64), *(1 - TAILS)])
 QUANTILE_SAMPLE = 20_000
 STEPS = np.outer(0.1 ** np.arange(5), [5, 1]).ravel()  # times the spread's power of ten
 WEIGHT_PER_STEP = 0.985  # so 30 is preferred to 32 where it does almost as well
+EDGE_STEP_PX = 10
 FEW_NUMBERS = 12  # whole ones, which may be codes: each is then a term of its own too
 
 Span = tuple[str, Value, int, int, float]  # relation, value, first bin, end bin, weight
@@ -38,7 +40,7 @@ class Bins:
         kept: list[Quantity] = []
         codes, ends, comparisons, numbers = [], [0], [], []
         for quantity in quantities:
-            bins, spans = _binned(quantity.of(objects))
+            bins, spans = _binned(quantity.of(objects), quantity.key in BOX_2D)
             if not spans:
                 continue
             start, count = ends[-1], max(span[3] for span in spans)
@@ -72,13 +74,13 @@ class Bins:
         return np.mean(self.codes.take(rows, axis=0) == self.ends - 1, axis=0)
 
 
-def _binned(values: pd.Series) -> tuple[Ints, list[Span]]:
+def _binned(values: pd.Series, is_edge: bool) -> tuple[Ints, list[Span]]:
     """Each value's bin, or -1, and the terms. A quantity that tells no objects apart has none."""
     types = pd.api.types
     if types.is_numeric_dtype(values) and not types.is_bool_dtype(values):
         # DuckDB compares a float32 with a threshold that it rounds likewise.
         kind = np.float32 if str(values.dtype).lower() == "float32" else np.float64
-        return _binned_numbers(values.to_numpy(kind, na_value=np.nan))
+        return _binned_numbers(values.to_numpy(kind, na_value=np.nan), is_edge)
     if types.infer_dtype(values) not in ("string", "boolean", "categorical"):
         return np.zeros(0, np.int64), []
     codes, distinct = pd.factorize(values, sort=True)
@@ -92,7 +94,7 @@ def _binned(values: pd.Series) -> tuple[Ints, list[Span]]:
     return bins[codes], [("=", name, place, place + 1, 1) for place, name in enumerate(names)]
 
 
-def _binned_numbers(values: Floats) -> tuple[Ints, list[Span]]:
+def _binned_numbers(values: Floats, is_edge: bool) -> tuple[Ints, list[Span]]:
     finite = values[np.isfinite(values)]
     sample = np.sort(finite[:: len(finite) // QUANTILE_SAMPLE + 1]).astype(np.float64)
     if not len(sample) or sample[0] == sample[-1]:
@@ -100,6 +102,10 @@ def _binned_numbers(values: Floats) -> tuple[Ints, list[Span]]:
     marks = np.unique(sample[np.round(QUANTILES * (len(sample) - 1)).astype(int)])
     is_few = len(marks) <= FEW_NUMBERS and not (marks % 1).any() and np.isin(finite, marks).all()
     cuts, weights = (marks[1:], np.ones(len(marks) - 1)) if is_few else round_cuts(marks)
+    if is_edge:
+        # Labels and detections are often cut off at the image's border a pixel apart.
+        is_apart = (cuts % EDGE_STEP_PX == 0) & (cuts < marks[-1] - 1) & (cuts > marks[0] + 1)
+        cuts, weights = cuts[is_apart], weights[is_apart]
     spans: list[Span] = []
     for end, (cut, weight) in enumerate(zip(cuts.tolist(), weights, strict=True), 1):
         spans += [("<", cut, 0, end, weight), (">=", cut, end, len(cuts) + 1, weight)]

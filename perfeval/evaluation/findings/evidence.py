@@ -14,7 +14,7 @@ FEWEST_SCENES = 3  # that hold a subset, and its outside
 
 
 def across_scenes(question: Question, inside: Ints, outside: Ints | None = None) -> float:
-    """That the loss is higher inside than outside, or than 0: Student's t, by leaving scenes out."""
+    """That the loss is higher inside than outside, or than 0: Student's t on a jackknife."""
     sides = [inside] if outside is None else [inside, outside]
     tallies = [question.tally_by_scene(rows) for rows in sides]
     supports = [SceneSupport.of_sizes(tally[:, 0] + tally[:, 2]) for tally in tallies]

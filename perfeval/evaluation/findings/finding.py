@@ -5,17 +5,29 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.messages import ENGLISH, Language, Message
-from perfeval.evaluation.findings.questions import Question
+from perfeval.evaluation.findings.questions import WRONG, Question
 from perfeval.evaluation.findings.sentences import Rates, sentence
 from perfeval.evaluation.findings.terms import Term, all_hold, where
 from perfeval.evaluation.intervals import change_interval, figure_interval
 from perfeval.evaluation.metric import HIGHER
 from perfeval.evaluation.resampling import Draws, Resamples, observed, ratio
 from perfeval.evaluation.support import SceneSupport
+
+
+@dataclass(frozen=True)
+class Typical:
+    """One of a finding's errors, by its keys in the table of objects."""
+
+    sample_index: int
+    is_false: bool
+    number: int
+
+    @property
+    def column(self) -> str:
+        return "pred_index" if self.is_false else "gt_index"
 
 
 @dataclass(frozen=True)
@@ -40,12 +52,16 @@ class Finding:
     inside: Rates  # in each run
     beside: Rates  # of the baseline's objects
     limit: float | None
-    typical: pd.Series = field(compare=False, repr=False)  # one of its errors, as an object
+    typical: Typical
     also_in: tuple[str, ...] = ()  # views whose own finding repeats it
 
     @property
     def where(self) -> str:
         return where(self.terms)
+
+    @property
+    def is_paired(self) -> bool:
+        return len(self.inside) > 1
 
     def told_in(self, language: Language) -> str:
         return sentence(self.kind, self.terms, self.inside, self.beside, self.limit, language)
@@ -58,7 +74,7 @@ class Finding:
     def summary(self) -> dict[str, Any]:
         names = ["view", "metric", "where", "objects", "value", "rest", "low", "high", "text"]
         names += ["scenes", "errors", "explained", "among", "baseline", "error_where"]
-        runs = dict(zip("ab", self.inside, strict=True)) if len(self.inside) > 1 else {}
+        runs = dict(zip("ab", self.inside, strict=True)) if self.is_paired else {}
         return {name: getattr(self, name) for name in names} | runs | {"also_in": [*self.also_in]}
 
 
@@ -126,7 +142,7 @@ class Weakness:
             view=question.population.view,
             metric=question.metric.key,
             kind=question.kind,
-            terms=tuple(sorted(self.terms, key=lambda term: not term.is_class)),
+            terms=self.terms,
             objects=support.rows,
             scenes=support.scenes,
             errors=int(inside[3, 0]),
@@ -155,12 +171,18 @@ class Weakness:
         *before, last = self._rates(tallies)
         return last - before[0] if before else last
 
-    def _typical(self) -> pd.Series:
-        """The error whose size and place are nearest to the middle of all."""
+    def _typical(self) -> Typical:
+        """The error of the commonest class whose size and place are nearest to the middle."""
+        population, states = self.question.population, self.question.states
+        frames = population.objects["sample_index"]
         errors = self.inside & self.question.errors
-        if not errors.any():  # b's precision also falls if it only loses hits
-            errors = self.inside
-        rows = self.question.population.objects[errors]
+        # Where a errs too, b's error may well be the same one.
+        shared = frames.isin(frames[self.inside & (states // 3 == WRONG)]).to_numpy()
+        rows = population.objects[errors & ~shared if (errors & ~shared).any() else errors]
         rows = rows[rows["cls_name"] == rows["cls_name"].mode()[0]]
         ranks = rows[["bbox_diag_px", "range_m", "x"]].rank(pct=True).fillna(0.5)
-        return rows.iloc[int((ranks - 0.5).abs().sum(axis=1).to_numpy().argmin())]
+        row = int((ranks - 0.5).abs().sum(axis=1).idxmin())
+        if row < population.starts[0]:
+            return Typical(int(frames[row]), False, int(rows["gt_index"][row]))
+        number = population.false[-1]["pred_index"].iloc[row - population.starts[-2]]
+        return Typical(int(frames[row]), True, int(number))

@@ -69,7 +69,7 @@ class Population:
 
     @cached_property
     def tracks(self) -> Ints:
-        """A number for each track of each scene. The objects of a frame that have none share one."""
+        """A number for each track of each scene. A frame's objects without one share one."""
         names = pd.factorize(identities(self.objects))[0]
         of_frames = -1 - ints(self.objects, "sample_index")
         of_tracks = names * (self.scenes.max() + 1) + self.scenes

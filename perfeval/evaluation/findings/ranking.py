@@ -10,11 +10,12 @@ from perfeval.core.tables import ints
 from perfeval.evaluation.findings.finding import Findings, Weakness
 from perfeval.evaluation.findings.questions import Population, questions_of
 from perfeval.evaluation.findings.search import Search
-from perfeval.evaluation.findings.terms import CLASS, Term, column
+from perfeval.evaluation.findings.terms import CLASS, Term, column, of_classes
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.support import SceneSupport
 
+MOST_NAMED = 3  # classes in a sentence, if they can be told more briefly
 REPEATED_SHARE = 0.5  # of its errors in better findings, above which a subset repeats them
 
 
@@ -76,10 +77,8 @@ def _predicted_classes(outcomes: Outcomes) -> tuple[Term | None, list[Message]]:
         return None, []
     kept, left_out = tuple(names[predicted > 0].tolist()), names[lacking].tolist()
     note = Message("finding.never_predicted", {"classes": left_out})
-    if len(kept) == 1:
-        return Term(column(CLASS), "=", kept[0]), [note]
-    if 0 < len(kept) <= len(left_out):
-        return Term(column(CLASS), "IN", kept), [note]
+    if 0 < len(kept) <= max(len(left_out), MOST_NAMED):
+        return of_classes(kept), [note]
     return Term(column(CLASS), "NOT IN", tuple(left_out)), [note]
 
 

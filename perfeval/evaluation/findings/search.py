@@ -11,7 +11,7 @@ from perfeval.core.settings.findings import FindingSettings
 from perfeval.evaluation.findings.beam import MOST_TERMS, Beam, Numbers
 from perfeval.evaluation.findings.evidence import across_scenes, within_scenes
 from perfeval.evaluation.findings.questions import FALSE, RIGHT, WRONG, Question
-from perfeval.evaluation.findings.terms import Term
+from perfeval.evaluation.findings.terms import Term, of_classes
 
 FEWEST_ERRORS = 10
 ROUNDS = 4
@@ -55,14 +55,23 @@ class Search:
             numbers = next((each for each in proposed if self._holds_up(beam, each)), None)
             if numbers is None:
                 return
-            terms = tuple(map(population.bins.term, numbers))
-            is_classed = self.classes is None or any(term.is_class for term in terms)
-            yield terms if is_classed or self.classes is None else (self.classes, *terms)
+            yield self._terms(beam, numbers)
             pool = _without(pool, beam.rows(numbers))
 
     def is_worse_throughout(self) -> bool:
         rows = np.flatnonzero(self.question.states)
         return across_scenes(self.question, rows) >= self._needed_evidence
+
+    def _terms(self, beam: Beam, numbers: Numbers) -> tuple[Term, ...]:
+        """The classes come first, by their names. They are named too if not all were searched."""
+        population, classes, others = self.question.population, self.classes, []
+        for number in numbers:
+            if (term := population.bins.term(number)).is_class:
+                members = population.objects["cls_name"].take(beam.rows((number,)))
+                classes = of_classes(sorted(members.unique()))
+            else:
+                others.append(term)
+        return (classes, *others) if classes else tuple(others)
 
     @property
     def _needed_evidence(self) -> float:

@@ -20,9 +20,11 @@ def sentence(
     classes = next((term for term in terms if term.is_class), None)
     others = [term for term in terms if not term.is_class]
     noun = _noun(classes, language)
+    is_of_one_class = bool(others) and classes is not None and classes.relation == "="
+    rest = "finding.others" if others and classes else "finding.other_objects"
     values = {
         "objects": _described(noun, others, language),
-        "others": noun if others else say("finding.objects"),
+        "others": say("finding.other", noun=noun) if is_of_one_class else say(rest),
         "limit": limit,
         **{f"inside_{run}": percent(rate) for run, rate in zip("ba", inside[::-1], strict=False)},
         **{f"beside_{run}": percent(rate) for run, rate in zip("ba", beside[::-1], strict=False)},
@@ -91,9 +93,9 @@ def _phrases(terms: list[Term], language: Language) -> Iterator[tuple[str, bool]
 
 
 def _trait(key: str, relation: str, words: dict[str, object], language: Language) -> str:
-    title, unit = str(words["name"]), ""
-    if f"finding.trait.{key}" in language.messages:
-        title, _, unit = language.say(f"finding.trait.{key}").partition("|")
+    if f"finding.trait.{key}" not in language.messages:
+        return language.say(f"finding.column_{relation}", **words)
+    title, _, unit = language.say(f"finding.trait.{key}").partition("|")
     return language.say(f"finding.trait_{relation}", **words, title=title, unit=unit)
 
 

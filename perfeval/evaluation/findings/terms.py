@@ -1,31 +1,33 @@
 """What a finding may say of an object: one quantity, compared with one value."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Mask
-from perfeval.core.tables import TAG_SEPARATOR
+from perfeval.core.tables import BOX_2D, TAG_SEPARATOR
 from perfeval.evaluation.objects import COLUMNS
 
 Value = bool | float | str
-CLASS, TAG, USERS = "cls_name", "tag", "users"
+CLASS, GROUP, TAG, USERS = "cls_name", "class_group", "tag", "users"
 MOST_VALUES = 100  # of a text or of the tags: the commonest ones
 # How readily a reader can act on a quantity. One that weighs less has to explain more.
 PLAIN, TECHNICAL, OBSCURE = 1.0, 0.95, 0.88
 WEIGHTS = {
     **dict.fromkeys([CLASS, "range_m", "x", "difficulty", "num_points"], PLAIN),
     **dict.fromkeys(["camera", "location", "night", "rain", "cut_status", "in_path"], PLAIN),
-    **dict.fromkeys(["z", "bbox_diag_px", "class_group", "face_visibility"], TECHNICAL),
+    **dict.fromkeys(["z", "bbox_diag_px", GROUP, "face_visibility"], TECHNICAL),
     **dict.fromkeys(["length", "height", "critical", "ttc_s", "closing_speed_mps"], TECHNICAL),
-    **dict.fromkeys(["x1", "y1", "x2", "y2", "y", "width", "yaw"], OBSCURE),
+    **dict.fromkeys([*BOX_2D, "y", "width", "yaw"], OBSCURE),
 }
+# Users' columns that say which object or frame it is, or where in the world the car faces.
 IDENTIFIER = re.compile(
-    r"(?i:(^|[\W_])(id|ids|idx|index|token|uuid|guid|hash|timestamp)$)|[a-z](Id|ID)$"
+    r"(?i:(^|[\W_])(id|ids|idx|index|token|uuid|guid|hash|url|license|timestamp)$)"
+    r"|[a-z](Id|ID|Index)$|^(ego_q[wxyz]|file_name|date_captured)$"
 )
 
 
@@ -46,7 +48,7 @@ class Term:
 
     @property
     def is_class(self) -> bool:
-        return self.quantity.key == CLASS
+        return self.quantity.key in (CLASS, GROUP)
 
     @property
     def sql(self) -> str:
@@ -62,6 +64,12 @@ class Term:
         else:
             holds = {"<": values.lt, ">=": values.ge, "=": values.eq}[self.relation](self.value)
         return holds.to_numpy(bool, na_value=False)
+
+
+def of_classes(names: Sequence[str]) -> Term:
+    if len(names) == 1:
+        return Term(column(CLASS), "=", names[0])
+    return Term(column(CLASS), "IN", tuple(names))
 
 
 def where(terms: tuple[Term, ...]) -> str:
@@ -89,8 +97,10 @@ def column(name: str, key: str | None = None, weight: float = PLAIN) -> Quantity
 def quantities(objects: pd.DataFrame, path_names: dict[str, str]) -> Iterator[Quantity]:
     """All that says what an object is. Nothing says which one it is, or how the model did."""
     for key, weight in WEIGHTS.items():
-        if (name := path_names.get(key, key)) in objects:
-            yield column(name, key, weight)
+        quantity = column(path_names.get(key, key), key, weight)
+        if key == "cut_status":  # "n/a" would be a clumsy name for some classes
+            quantity = replace(quantity, of=lambda rows: rows["cut_status"].replace("n/a", None))
+        yield quantity
     yield Quantity("abs(x)", "side_m", "x", PLAIN, lambda rows: rows["x"].abs())
     yield Quantity("y2 - y1", "height_px", "y2", PLAIN, lambda rows: rows["y2"] - rows["y1"])
     yield Quantity("x2 - x1", "width_px", "x2", TECHNICAL, lambda rows: rows["x2"] - rows["x1"])
