@@ -1,18 +1,18 @@
 """The parts that every report is made of, and their HTML and Markdown."""
 
-import base64
-import mimetypes
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from perfeval.evaluation.checks import Check
+from perfeval.reporting.page_html import render
+from perfeval.reporting.picture_names import natural_order
 
-GALLERY_BYTES = 11_000_000  # base64 adds a third, and the page has to stay under 20 MB
+VERDICTS = {"better", "worse", "same", "unclear", "verdict"}  # marks
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Cell:
     note: str = ""  # an interval or a definition, in small print
     number: float | None = None
     mark: str = ""  # a CSS class
+    order: float | None = None  # what a text sorts by, such as a bucket's place
 
     @property
     def bounds(self) -> str:
@@ -34,13 +35,38 @@ class Table:
     rows: list[list[Cell]]
     title: str = ""
 
+    @property
+    def verdict_column(self) -> int | None:
+        """It stays on a narrow screen, as the first column does."""
+        places = (n for row in self.rows for n, cell in enumerate(row) if cell.mark in VERDICTS)
+        return max(places, default=None)
+
+
+@dataclass(frozen=True)
+class Heading:
+    """Within a section."""
+
+    text: str
+
 
 @dataclass(frozen=True)
 class Picture:
+    """A PNG or SVG is taken for a plot, whose lightness is reversed in dark mode."""
+
     path: Path
     caption: str = ""
     facets: Mapping[str, str] = field(default_factory=dict)  # what a gallery filters by
     cases: int = 1  # how many of its gallery's cases it shows
+    wide: bool = False  # it takes the page's width
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Frames to play, pause and step through."""
+
+    frames: Sequence[Path]
+    step_ms: float
+    caption: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,6 +98,18 @@ class Card:
 
 
 @dataclass(frozen=True)
+class Fill:
+    """What `{name}` stands for in a gallery's `rest`, while its filters have the values `when`.
+
+    Those of one name that apply are joined by AND.
+    """
+
+    name: str
+    when: Mapping[str, str]
+    text: str
+
+
+@dataclass(frozen=True)
 class Gallery:
     """Pictures of a sample of some cases."""
 
@@ -81,20 +119,42 @@ class Gallery:
     noun: str = "cases"
     rest: "Sequence[str | Code]" = ()  # how to see those without a picture
     title: str = ""
-
-    @property
-    def shown(self) -> list[Picture]:
-        """The first ones, as many as the page has room for."""
-        sizes = pd.Series([picture.path.stat().st_size for picture in self.pictures], dtype=int)
-        return self.pictures[: (sizes.cumsum() <= GALLERY_BYTES).sum()]
+    # Facets whose values must not be added up, such as views, each with the value to start at.
+    one_of: Mapping[str, str] = field(default_factory=dict)
+    fills: Sequence[Fill] = ()
 
     @property
     def choices(self) -> dict[str, list[str]]:
-        facets = pd.DataFrame([picture.facets for picture in self.shown])
-        return {str(name): sorted(values.dropna().unique()) for name, values in facets.items()}
+        """Every value that has cases, with or without a picture."""
+        facets = self.totals.drop(columns="count", errors="ignore")
+        if "count" in self.totals:
+            facets = facets[self.totals["count"] > 0]
+        else:
+            facets = pd.DataFrame([picture.facets for picture in self.pictures])
+        return {str(name): _in_order(values) for name, values in facets.items()}
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """For the script. Without totals it claims none."""
+        totals = [
+            [int(row.pop("count")), {key: str(row[key]) for key in row if pd.notna(row[key])}]
+            for row in self.totals.to_dict("records")
+        ]
+        return {
+            "totals": totals if "count" in self.totals else None,
+            "noun": self.noun,
+            "fills": [[fill.name, dict(fill.when), fill.text] for fill in self.fills],
+        }
 
 
-Block = str | Code | Table | Gallery | list[Picture]
+def _in_order(values: pd.Series) -> list[str]:
+    present = values.dropna().drop_duplicates()
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered:
+        return list(map(str, present.sort_values()))
+    return sorted(map(str, present), key=natural_order)
+
+
+Block = str | Heading | Code | Table | Gallery | Clip | list[Picture]
 
 
 @dataclass(frozen=True)
@@ -110,23 +170,15 @@ class Page:
     warnings: Sequence[str] = ()
     cards: Sequence[Card] = ()
     cards_note: str = ""  # what was searched, or that nothing stands out
+    cards_title: str = "Where it fails"
+    tiles_note: str = ""  # what the tiles are of, and what their intervals are
+    lead: Sequence[Block] = ()  # under the warnings, and never folded
+    # By a section's title: one line on what it holds, which shows while it is folded.
+    gists: Mapping[str, str] = field(default_factory=dict)
+    unfolded: Collection[str] | None = None  # titles; by default the first section
 
     def write(self, path: Path) -> None:
-        environment = Environment(
-            loader=PackageLoader("perfeval.reporting"),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        environment.filters |= {"embedded": _embedded, "kind": lambda block: type(block).__name__}
-        path.write_text(environment.get_template("report.html").render(page=self), encoding="utf-8")
-
-
-def _embedded(path: Path) -> str:
-    """MLflow shows the page in a sandbox, where relative links do not load."""
-    kind = mimetypes.guess_type(path)[0] or f"image/{path.suffix[1:]}"
-    return f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+        path.write_bytes(render(self))
 
 
 def markdown_text(text: object) -> str:

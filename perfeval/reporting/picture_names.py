@@ -1,5 +1,6 @@
 """What pictures are filed and filtered by."""
 
+import math
 import re
 
 from perfeval.core.settings.labels import BinSettings
@@ -17,3 +18,12 @@ def range_name(distance_m: float, bins: BinSettings) -> str:
         if low_m <= distance_m < high_m:
             return name
     return "unknown"
+
+
+def natural_order(name: str) -> list[tuple[float, str]]:
+    """`<20m` comes before `20-40m` and `>=100m`, and `epoch_2` before `epoch_10`."""
+    if bucket := re.match(r"(<=?|≤|>=?|≥)? ?(-?\d+(?:\.\d+)?)", name):
+        is_below = (bucket[1] or "").startswith(("<", "≤"))
+        return [(-math.inf, ""), (float(bucket[2]), "" if is_below else name)]
+    parts = re.findall(r"(\d+)|(\D+)", name)
+    return [(float(digits or 0), text.casefold()) for digits, text in parts]

@@ -1,0 +1,137 @@
+"""A page as one HTML file, with its pictures inside and within a limit of size."""
+
+import base64
+import mimetypes
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from perfeval.evaluation.checks import Check
+
+PAGE_BYTES = 19_500_000
+FIRST_TRY_BYTES = 13_000_000  # of pictures, to which base64 adds a third
+FONT = Path(__file__).parent / "templates/inter-latin.woff2"
+CHECK_TITLES = {
+    "all_input": "Input left out",
+    "box_sanity": "Boxes on the image",
+    "class_space": "Classes of the model",
+    "conventions": "Units and axes",
+    "coverage": "Frames covered",
+    "generated_data": "Real or generated data",
+    "moving_classes": "Tracked classes",
+    "sample_size": "Sample size",
+    "scene_leakage": "Training scenes kept out",
+    "track_resets": "Tracker restarts",
+}
+
+
+def render(page: Any) -> bytes:
+    """Of a `Page`. Where its text leaves too little room, it takes fewer pictures."""
+    sections = {title: _filled(blocks) for title, blocks in page.sections.items()}
+    sections = {title: blocks for title, blocks in sections.items() if blocks}
+    lead = _filled(page.lead)
+    blocks = [*lead, *(block for blocks in sections.values() for block in blocks)]
+    sizes = {id(block): [path.stat().st_size for path in _files(block)] for block in blocks}
+    budget = min(FIRST_TRY_BYTES, sum(map(sum, sizes.values())))
+    while True:
+        html = _template().render(
+            page=page,
+            lead=lead,
+            sections=sections,
+            unfolded=list(sections)[:1] if page.unfolded is None else page.unfolded,
+            alerts=list(_alerts(page.checks, page.banner)),
+            room=_Room.share(sizes, budget),
+            font=FONT,
+        )
+        excess = len(encoded := html.encode()) - PAGE_BYTES
+        if excess <= 0 or not budget:
+            return encoded
+        budget = max(budget - excess - PAGE_BYTES // 100, 0)
+
+
+@dataclass(frozen=True)
+class _Room:
+    """How many pictures each block may show."""
+
+    counts: dict[int, int] = field(default_factory=dict)
+
+    @classmethod
+    def share(cls, sizes: dict[int, list[int]], budget: int) -> "_Room":
+        """Small blocks are whole, and large ones get equal shares of what those leave."""
+        room, waiting = cls(), sorted(sizes, key=lambda block: sum(sizes[block]))
+        for place, block in enumerate(waiting):
+            fitting = np.cumsum(sizes[block]) <= budget // (len(waiting) - place)
+            room.counts[block] = int(fitting.sum())
+            budget -= sum(sizes[block][: room.counts[block]])
+        return room
+
+    def of(self, block: object) -> int:
+        return self.counts[id(block)]
+
+
+def _kind(block: object) -> str:
+    return type(block).__name__
+
+
+def _files(block: Any) -> Sequence[Path]:
+    if _kind(block) == "Clip":
+        return list(block.frames)
+    pictures = block if isinstance(block, list) else getattr(block, "pictures", [])
+    return [picture.path for picture in pictures]
+
+
+def _has_content(block: Any) -> bool:
+    match _kind(block):
+        case "Table":
+            return bool(block.rows)
+        case "Gallery":
+            return bool(block.pictures or np.any(block.totals.get("count", 0)))
+        case "Clip":
+            return bool(block.frames)
+    return bool(block)
+
+
+def _filled(blocks: Iterable[Any]) -> list[Any]:
+    """Without empty blocks, and without headings over nothing."""
+    kept = list(filter(_has_content, blocks))
+    following = [*map(_kind, kept[1:]), "Heading"]
+    return [
+        block
+        for block, next_kind in zip(kept, following, strict=False)
+        if not _kind(block) == next_kind == "Heading"
+    ]
+
+
+def _alerts(checks: Sequence[Check], banner: str) -> Iterator[Check]:
+    """What the first screen shows besides the banner."""
+    for status in ("fail", "warn"):
+        yield from (each for each in checks if each.status == status and each.detail not in banner)
+
+
+def _check_title(name: str) -> str:
+    return CHECK_TITLES.get(name, name.replace("_", " ").capitalize())
+
+
+def _embedded(path: Path) -> str:
+    """MLflow shows the page in a sandbox, where relative links do not load."""
+    kind = mimetypes.guess_type(path)[0] or f"image/{path.suffix[1:]}"
+    kind = "font/woff2" if path == FONT else kind
+    return f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("perfeval.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"embedded": _embedded, "kind": _kind, "check_title": _check_title}
+    return environment.get_template("report.html")
