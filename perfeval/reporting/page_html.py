@@ -22,6 +22,7 @@ CHECK_TITLES = {
     "class_space": "Classes of the model",
     "conventions": "Units and axes",
     "coverage": "Frames covered",
+    "thresholds": "Thresholds by class",
     "generated_data": "Real or generated data",
     "moving_classes": "Tracked classes",
     "sample_size": "Sample size",

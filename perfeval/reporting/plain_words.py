@@ -1,0 +1,82 @@
+"""Plain words for what files and metric keys spell as keys. A user's own names stay as they are."""
+
+from collections.abc import Mapping
+
+from perfeval.core.messages import ENGLISH, Language
+from perfeval.core.settings.scoring import Roi
+from perfeval.evaluation.fusion import FUSED
+
+KINDS = {
+    "class": "Class",
+    "class_group": "Class group",
+    "cut_status": "Cut by the image's edge",
+    "face_visibility": "Sides in sight",
+    "distance_bin": "Distance",
+    "range": "Distance",
+    "bbox_diag_bin": "Size in the image",
+    "condition": "Light and weather",
+    "camera": "Camera",
+    "location": "Location",
+    "tag": "Tag",
+    "slice": "Your slice",
+}
+VALUES = {
+    "class_group": {
+        "face_3d": "vehicles",
+        "complete_3d": "people, cycles and barriers",
+        "2d_only": "scored in 2D only",
+    },
+    "cut_status": {"cut": "cut vehicles", "non_cut": "whole vehicles", "n/a": "not vehicles"},
+    "face_visibility": {
+        "front_rear_only": "front or rear only",
+        "side only": "side only",
+        "two-face": "an end and a side",
+    },
+    "condition": {
+        "day_clear": "clear day",
+        "day_rain": "rainy day",
+        "night_clear": "clear night",
+        "night_rain": "rainy night",
+    },
+}
+# Each kind of error: its title, and what it means.
+ERROR_KINDS = {
+    "class": ("wrong class", "The detection is on an object of another class."),
+    "localisation": ("badly placed", "The class is right, but the box is not close enough."),
+    "both": ("wrong class and place", "The detection is only near an object of another class."),
+    "duplicate": ("duplicate", "A more confident detection had already found the object."),
+    "background": ("nothing there", "No label is near the detection."),
+    "missed": ("not detected", "No detection came near the object."),
+    "low_confidence": ("too little confidence", "It was detected, but below the threshold."),
+}
+
+
+def kind_title(kind: str, language: Language = ENGLISH) -> str:
+    """Of a breakdown or a kind of slice."""
+    return language.words.get(f"kind.{kind}", KINDS.get(kind, kind))
+
+
+def value_title(kind: str, value: str, language: Language = ENGLISH) -> str:
+    """Of a bucket or a slice."""
+    return language.words.get(f"{kind}.{value}", VALUES.get(kind, {}).get(value, value))
+
+
+def error_title(error_kind: str) -> str:
+    return ERROR_KINDS[error_kind][0]
+
+
+def view_title(name: str, rois: Mapping[str, Roi]) -> str:
+    """It keeps the name, which folders, metric keys and commands use."""
+    if name == "3d":
+        return "In 3D (3d)"
+    if name == FUSED:
+        return f"All windows fused ({name})"
+    if name not in rois:
+        return name
+    if rois[name].window is not None:
+        return f"Image window ({name})"
+    return f"{'Whole image' if rois[name].scale == 1 else 'Image centre'} ({name})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
