@@ -7,6 +7,7 @@ import pandas as pd
 from perfeval.evaluation.accounting import totals
 from perfeval.evaluation.inputs import Inputs
 from perfeval.reporting.page import Block, Cell, Table
+from perfeval.reporting.plain_words import view_title
 from perfeval.reporting.terms import Terms
 
 MEANINGS = {
@@ -26,7 +27,9 @@ def account_section(
         for unit, counts in units.items()
     }
     by_view = {
-        (view, side): counts for view, sides in views.items() for side, counts in sides.items()
+        (view_title(view, inputs.config.roi), side): counts
+        for view, sides in views.items()
+        for side, counts in sides.items()
     }
     return [
         _table(read, ["Input", "Counted in"], "All that was read"),

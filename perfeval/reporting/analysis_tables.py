@@ -1,12 +1,15 @@
 """The tables that the report and both summaries show. The registry says which figures they have."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
+from perfeval.core.geometry import Mask
 from perfeval.core.messages import ENGLISH, Language
 from perfeval.core.settings.scoring import BootstrapSettings
+from perfeval.core.tables import ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.error_costs import ALL, cost_column
 from perfeval.evaluation.error_kinds import ERROR_KINDS
@@ -16,6 +19,8 @@ from perfeval.evaluation.slices import NAMED
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
 from perfeval.reporting.page import Cell, Table
+from perfeval.reporting.plain_words import ERROR_KINDS as ERROR_WORDS
+from perfeval.reporting.plain_words import kind_title, value_title, view_title
 from perfeval.reporting.terms import Terms
 
 EDGE_KEYS = (
@@ -45,6 +50,10 @@ class ViewTables:
     views: list[ViewAnalysis]
     terms: Terms
     space: Space
+    spells_out: bool = False  # a view is "Whole image (roi0)", and not "roi0"
+
+    def _name(self, view: ViewAnalysis) -> str:
+        return title_of(view, self.terms.language) if self.spells_out else view.name
 
     def _shown(self, level: Level) -> list[str]:
         """The number of objects comes first."""
@@ -67,7 +76,8 @@ class ViewTables:
             ]
             if any(value is not None for value in values):
                 rows.append([self.terms.title(key), *cells])
-        return Table([self.terms.title("metric"), *(Cell(view.name) for view in self.views)], rows)
+        names = (Cell(self._name(view)) for view in self.views)
+        return Table([self.terms.title("metric"), *names], rows)
 
     def headline(self) -> Table:
         metrics = shown_at(self.space, Level.OVERALL)
@@ -77,51 +87,90 @@ class ViewTables:
     def breakdown(self, kind: str, title: str = "") -> Table:
         """Buckets with objects, each bucket's views next to each other."""
         rows = pd.DataFrame(
-            {"order": order, "roi": view.name, "bucket": name, **figures}
+            {
+                "order": order,
+                "roi": self._name(view),
+                "bucket": value_title(kind, name, self.terms.language),
+                **figures,
+            }
             for view in self.views
             for order, (name, figures) in enumerate(view.breakdowns[kind].items())
         )
         rows = rows[_has_objects(rows)].sort_values("order", kind="stable")
-        return self.terms.table(rows, ["bucket", "roi", *self._shown(Level.BUCKET)], title)
+        views = ["roi"] if len(self.views) > 1 or not self.spells_out else []
+        if not views:
+            title = ": ".join(filter(None, [self._name(self.views[0]), title]))
+        table = self.terms.table(rows, ["bucket", *views, *self._shown(Level.BUCKET)], title)
+        if not table.rows:
+            return table
+        cells = [
+            [replace(name, order=order), *figures]
+            for (name, *figures), order in zip(table.rows, rows["order"], strict=True)
+        ]
+        return Table([Cell(kind_title(kind, self.terms.language)), *table.header[1:]], cells, title)
 
     def classes(self) -> list[Table]:
-        columns = ["cls_name", *self._shown(Level.CLASS), "indicative"]
-        return [
-            self.terms.table(_rows(view, "class_metrics").loc[_has_objects], columns, view.name)
-            for view in self.views
-        ]
+        tables, columns = [], ["cls_name", *self._shown(Level.CLASS)]
+        for view in self.views:
+            rows = _rows(view, "class_metrics").loc[_has_objects]
+            least = view.outcomes.settings.indicative.class_objects
+            table = self._sized(view, rows, columns, f"Fewer than {least:,} objects")
+            is_predicted = predicted_classes(view)[rows["cls_id"]]
+            for row, predicted in zip(table.rows, is_predicted, strict=True):
+                row[0] = replace(row[0], note="" if predicted else "never predicted")
+            tables.append(table)
+        return tables
 
     def slices(self, only_the_users: bool = False) -> list[Table]:
-        columns, tables = ["kind", "slice", *self._shown(Level.SLICE), "indicative"], []
+        tables = []
         for view in self.views:
             rows = _rows(view, "slices")
             shown = _has_objects(rows) | (rows["kind"] == NAMED)
             if only_the_users:
                 shown &= rows["kind"].isin([NAMED, *view.outcomes.settings.slice_by])
-            tables.append(self.terms.table(self._worded(rows[shown]), columns, view.name))
+            tables.append(self._of_slices(view, rows[shown], self._shown(Level.SLICE)))
         return tables
 
     def weakest(self) -> list[Table]:
-        columns = ["kind", "slice", "gt_total", "recall", "recall_gap", "indicative"]
-        return [
-            self.terms.table(
-                self._worded(_rows(view, "weakest_slices").head(WEAKEST_SHOWN)), columns, view.name
-            )
-            for view in self.views
-        ]
+        """By recall. Of slices that are the same objects, the first stands for all."""
+        tables = []
+        for view in self.views:
+            rows = _rows(view, "weakest_slices")
+            rows = rows[~rows["slice"].isin(["n/a", "unknown"])]
+            rows = rows.drop_duplicates(["gt_total", "scenes", "recall"]).head(WEAKEST_SHOWN)
+            tables.append(self._of_slices(view, rows, ["gt_total", "recall", "recall_gap"]))
+        return tables
 
-    def _worded(self, slices: pd.DataFrame) -> pd.DataFrame:
-        words = self.terms.language.words
-        names = zip(slices["kind"], slices["slice"], strict=True)
-        return slices.assign(
-            slice=[
-                words.get(f"condition.{name}", name) if kind == "condition" else name
-                for kind, name in names
-            ]
+    def _of_slices(self, view: ViewAnalysis, rows: pd.DataFrame, keys: list[str]) -> Table:
+        language, least = self.terms.language, view.outcomes.settings.indicative
+        names = zip(rows["kind"], rows["slice"], strict=True)
+        rows = rows.assign(
+            slice=[value_title(kind, name, language) for kind, name in names],
+            kind=[kind_title(kind, language) for kind in rows["kind"]],
         )
+        small = f"Fewer than {least.slice_objects:,} objects or {least.slice_scenes:,} scenes"
+        return self._sized(view, rows, ["slice", "kind", *keys], small)
+
+    def _sized(self, view: ViewAnalysis, rows: pd.DataFrame, keys: list[str], small: str) -> Table:
+        """With a last column that marks the small samples, if there are any."""
+        if not rows["indicative"].any():
+            return self.terms.table(rows, keys, self._name(view))
+        table = self.terms.table(rows, [*keys, "indicative"], self._name(view))
+        table.header[-1] = replace(table.header[-1], note=f"{small}, so its figures are a hint.")
+        return table
 
     def error_costs(self) -> list[Table]:
-        return [self.terms.table(_costs_by_kind(view), title=view.name) for view in self.views]
+        tables = []
+        for view in self.views:
+            costs = _costs_by_kind(view).dropna(axis=1, how="all")
+            header = [
+                Cell(ERROR_WORDS[key][0].capitalize(), ERROR_WORDS[key][1])
+                if key in ERROR_WORDS
+                else self.terms.title(key)
+                for key in costs.columns
+            ]
+            tables.append(Table(header, self.terms.table(costs).rows, self._name(view)))
+        return tables
 
     @property
     def has_edges(self) -> bool:
@@ -135,7 +184,8 @@ class ViewTables:
         for view in self.views:
             large = view.summary["large_vehicle_compare"]
             by_class = [(say("all_classes"), large["overall"]), *large["per_class"].items()]
-            rows += [{"roi": view.name, "cls_name": name, **figures} for name, figures in by_class]
+            roi = self._name(view)
+            rows += [{"roi": roi, "cls_name": name, **figures} for name, figures in by_class]
         compared = pd.DataFrame(rows).query("yaw_compare_count > 0")
         return [
             self.side_by_side(EDGE_KEYS),
@@ -153,6 +203,16 @@ class ViewTables:
             rows = rows.assign(bucket=names)
             tables.append(self.terms.table(rows, ["bucket", *LATERAL_KEYS], view.name))
         return tables
+
+
+def title_of(view: ViewAnalysis, language: Language = ENGLISH) -> str:
+    return view_title(view.name, view.outcomes.settings.roi, language)
+
+
+def predicted_classes(view: ViewAnalysis) -> Mask:
+    """By class: whether the model gives it anywhere in the data, at any confidence."""
+    cls_ids = ints(view.outcomes.inputs.detections.rows, "cls_id")
+    return np.bincount(cls_ids[cls_ids >= 0], minlength=len(view.outcomes.taxonomy.names)) > 0
 
 
 def _has_objects(rows: pd.DataFrame) -> "pd.Series[bool]":
@@ -181,11 +241,16 @@ def interval_note(bootstrap: BootstrapSettings, count: int, unit: str = "scenes"
     )
 
 
-def by_space(views: Iterable[ViewAnalysis], language: Language = ENGLISH) -> list[ViewTables]:
+def by_space(
+    views: Iterable[ViewAnalysis], language: Language = ENGLISH, spells_out: bool = False
+) -> list[ViewTables]:
     groups: dict[Space, list[ViewAnalysis]] = {}
     for view in views:
         groups.setdefault(view.protocol.space, []).append(view)
-    return [ViewTables(group, Terms(space, language), space) for space, group in groups.items()]
+    return [
+        ViewTables(group, Terms(space, language), space, spells_out)
+        for space, group in groups.items()
+    ]
 
 
 def why_no_3d(views: list[ViewAnalysis]) -> str | None:

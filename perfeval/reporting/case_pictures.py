@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from perfeval.core.geometry import Floats
+from perfeval.core.geometry.boxes import Boxes3D
+from perfeval.core.geometry.windows import area_px, clip_to
 from perfeval.core.settings.outputs import PictureSettings
-from perfeval.core.tables import BOX_2D, boxes_3d, cameras_of, floats
+from perfeval.core.tables import BOX_2D, boxes_3d, cameras_of, floats, ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.spaces import Space
 from perfeval.reporting import drawing
@@ -18,23 +21,18 @@ from perfeval.reporting.case_samples import (
     FRAMES,
     KINDS,
     MISSED,
+    TITLES,
     Choice,
+    distance_column,
     sample_cases,
     stored_name,
     worst_frames,
 )
 from perfeval.reporting.page import Picture
 from perfeval.reporting.picture_names import file_safe, range_name
+from perfeval.reporting.plain_words import error_title
 from perfeval.reporting.surroundings import Surroundings, record_boxes
 
-TITLES = {
-    "yaw": "yaw",
-    "horizontal": "lateral",
-    "vertical": "depth",
-    MISSED: "missed",
-    FALSE: "false positive",
-    FRAMES: "worst frame",
-}
 KEY_3D = "solid green: label, dashed orange: prediction, cross: front"
 KEY_FRAME = "solid green: found, dashed red: missed, dotted yellow: false"
 PREDICTED_BOX = [f"pred_{name}" for name in BOX_2D]
@@ -72,14 +70,13 @@ def write_visuals(
             drawing.save_picture(path, panels, [caption, key])
             caption = f"{view.name} · {frame['frame_name']} · {caption}"
             picture = Picture(path, caption, _facets(view, choice))
-            # A case that two samples drew is shown once.
-            pictures.setdefault((choice.kind, *choice.cases.index), (choice.rank, picture))
+            # A picture stands for its first case, and one that two samples drew is shown once.
+            pictures.setdefault((choice.kind, choice.cases.index[0]), (choice.rank, picture))
     return list(pictures.values())
 
 
 def _distance_m(view: ViewAnalysis, case: pd.Series) -> float:
-    name = view.protocol.distance
-    return float(case[name] if name in case else case[f"gt_{name}_m"])
+    return float(case[distance_column(view, case.index)])
 
 
 def _facets(view: ViewAnalysis, choice: Choice) -> dict[str, str]:
@@ -90,6 +87,29 @@ def _facets(view: ViewAnalysis, choice: Choice) -> dict[str, str]:
     if "error_kind" in case:
         facets["kind"] = case["error_kind"]
     return facets
+
+
+@dataclass(frozen=True)
+class _Confused:
+    """The other side of a class error: a missed label's detection, or a false detection's label."""
+
+    cls_name: str
+    boxes: Floats
+    solid: Boxes3D
+    pen: drawing.Pen
+
+
+def _overlaps(boxes: Floats, box: Floats) -> Floats:
+    shared_px = area_px(clip_to(boxes, box.repeat(len(boxes), axis=0))[0])
+    return shared_px / (area_px(boxes) + area_px(box) - shared_px)
+
+
+def _name_both(canvas: drawing.Canvas, box: Floats, *names: tuple[str, drawing.Pen]) -> None:
+    """One above the other, over the box, or in it if the picture ends there."""
+    line = drawing.CAPTION_LINE_PX / canvas.scale[1]
+    bottom = max(box[1], canvas.view[1] + len(names) * line)
+    for place, (text, pen) in enumerate(reversed(names)):
+        canvas.text(np.array([box[0], bottom - place * line]), text, pen.colour)
 
 
 @dataclass(frozen=True)
@@ -153,27 +173,78 @@ class _Painter:
         if not solid.known[0]:
             width_px += drawing.BIRDS_EYE_PX[0]
         canvas = drawing.close_up(self.image, self.frame, box, (width_px, height_px))
-        panels = [canvas.image]
+        panels, layers = [canvas.image], [(solid, pen)]
+        other = self.confused_with(choice)
+        if other and other.solid.known.any():
+            layers.append((other.solid, other.pen))
         if self.around:
-            layers = self.around.layers(self.sample_index)
-            self.solids(canvas, layers, width=1)
-            self.solids(canvas, [(solid, pen)], width=3)
-            panels.append(drawing.birds_eye([(solid, pen)], others=layers, margin_m=AROUND_M))
+            around = self.around.layers(self.sample_index)
+            self.solids(canvas, around, width=1)
+            self.solids(canvas, layers[1:])
+            self.solids(canvas, layers[:1], width=3)
+            panels.append(drawing.birds_eye(layers, others=around, margin_m=AROUND_M))
         else:
             for found in floats(self.on_frame(self.view.records), PREDICTED_BOX):
                 canvas.box(found, drawing.FOUND, width=1)
             canvas.box(box[0], pen, width=3)
+            if other and len(other.boxes):
+                canvas.box(other.boxes[0], other.pen)
             if solid.known[0]:
-                panels.append(drawing.birds_eye([(solid, pen)]))
+                panels.append(drawing.birds_eye(layers))
+        if other:
+            sides = ("label", "model") if choice.kind == MISSED else ("model", "label")
+            _name_both(
+                canvas,
+                box[0],
+                (f"{sides[0]}: {case['cls_name']}", pen),
+                (f"{sides[1]}: {other.cls_name}", other.pen),
+            )
+        return panels, self.unmatched_caption(choice, other), KEY_FRAME
+
+    def unmatched_caption(self, choice: Choice, other: _Confused | None) -> str:
+        case = choice.cases.iloc[0]
         caption = case["cls_name"]
-        if solid.known[0]:
+        if boxes_3d(choice.cases).known[0]:
             caption += f" at {_distance_m(self.view, case):.0f} m"
         caption += f": {TITLES[choice.kind]}"
         if choice.kind == FALSE:
             caption += f" at confidence {case['confidence']:.2f}"
+        if other and choice.kind == MISSED:
+            return f"{caption}, taken for {other.cls_name}"
+        if other:
+            place = "on" if case["error_kind"] == "class" else "near"
+            return f"{caption}, {place} an object labelled {other.cls_name}"
         if case["error_kind"] != "missed":
-            caption += f" ({case['error_kind'].replace('_', ' ')})"
-        return panels, caption, KEY_FRAME
+            caption += f" ({error_title(case['error_kind'])})"
+        return caption
+
+    def confused_with(self, choice: Choice) -> _Confused | None:
+        """The match tables name its class, so it is the closest box of that class."""
+        outcomes, is_label = self.view.outcomes, choice.kind == MISSED
+        source = outcomes.labels if is_label else outcomes.unmatched
+        cls_id = source.at[choice.cases.index[0], "confused_cls_id"]
+        if cls_id < 0:
+            return None
+        rows = self.view.false_positives if is_label else outcomes.labels
+        rows = rows[rows["cls_id"] == cls_id]
+        frames = ints(rows, "sample_index")
+        if self.around:
+            instant_of = self.around.instants.of_frame
+            rows = rows[instant_of[frames] == instant_of[self.sample_index]]
+            here = np.full(len(rows), self.sample_index)
+            solids = self.around.moved(boxes_3d(rows), ints(rows, "sample_index"), here)
+            offsets_m = solids.center_m - boxes_3d(choice.cases).center_m
+            apart = np.hypot(offsets_m[:, 0], offsets_m[:, 2])
+        else:
+            rows = rows[frames == self.sample_index]
+            solids = boxes_3d(rows)
+            apart = -_overlaps(floats(rows, BOX_2D), floats(choice.cases, BOX_2D))
+        closest = np.argsort(apart, kind="stable")[:1]
+        pen = drawing.FALSE
+        if not is_label:
+            pen = drawing.FOUND if rows["found_at_conf"].iloc[closest].any() else drawing.MISSED
+        boxes = floats(rows, BOX_2D)[closest]
+        return _Confused(outcomes.taxonomy.names[cls_id], boxes, solids[closest], pen)
 
     def whole_frame(self) -> Drawn:
         canvas, counts = drawing.whole_frame(self.image, self.frame), []

@@ -16,6 +16,14 @@ from perfeval.reporting.picture_names import file_safe
 
 MISSED, FALSE, FRAMES = "false_negative", "false_positive", "frames"
 KINDS = ("yaw", "horizontal", "vertical", MISSED, FALSE)
+TITLES = {
+    MISSED: "missed",
+    FALSE: "false positive",
+    "vertical": "depth",
+    "horizontal": "lateral",
+    "yaw": "yaw",
+    FRAMES: "worst frame",
+}
 
 
 @dataclass(frozen=True)
@@ -37,8 +45,17 @@ def stored_name(view: ViewAnalysis, kind: str) -> str:
     return view.protocol.prefix + kind if kind in (MISSED, FALSE) else kind
 
 
+def cases_of(view: ViewAnalysis, kind: str) -> pd.DataFrame:
+    return view.tables[f"bad_cases_{stored_name(view, kind)}"]
+
+
+def distance_column(view: ViewAnalysis, columns: pd.Index) -> str:
+    name = view.protocol.distance
+    return name if name in columns else f"gt_{name}_m"
+
+
 def sample_cases(view: ViewAnalysis, kind: str, settings: PictureSettings) -> Iterator[Choice]:
-    cases, visuals = view.tables[f"bad_cases_{stored_name(view, kind)}"], settings.visuals
+    cases, visuals = cases_of(view, kind), settings.visuals
     rng = np.random.default_rng([settings.seed, KINDS.index(kind)])
 
     def drawn(rows: Any, count: int) -> np.ndarray:

@@ -9,29 +9,32 @@ import pandas as pd
 from perfeval.core.settings.operating import F1, PRECISION, Target
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.operating_points import Reliability
+from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.page import Block, Cell, Picture, Table
-from perfeval.reporting.plotting import GREY, LEGEND_PT, Margins, plot
+from perfeval.reporting.plotting import GREY, Margins, plot
 from perfeval.reporting.terms import BLANK, Terms
 
 MAX_PLOTTED_CLASSES, MIN_BIN_DETECTIONS, PANELS_PER_ROW = 4, 10, 3
+MEANINGS = {F1: "The harmonic mean of precision and recall, at the confidence where it peaks."}
 
 
 def operating_section(views: Sequence[ViewAnalysis], out: Path) -> list[Block]:
     blocks: list[Block] = [
-        "The highest recall that keeps each target, and under it the threshold that gives it. These"
-        " are tuned on the very frames that they are scored on, so expect less on others."
-        " operating_point=precision:0.9 writes such thresholds to a file, and thresholds=FILE"
-        " applies them.",
+        "The highest recall that keeps each target, and under it the confidence that gives it."
+        " These are tuned on the very frames that they are scored on, so expect less on others."
+        " Adding operating_point=precision:0.9 to the command writes such thresholds to a file,"
+        " and thresholds=FILE applies them.",
         *(_table(view) for view in views),
     ]
     if not (calibrated := [view for view in views if view.operating_points.reliability]):
         return [*blocks, "There is no calibration error, since that takes scores from 0 to 1."]
     _draw_reliability(calibrated, out / "reliability.png")
     caption = (
-        "A calibrated model lies on the diagonal. The classes are those with the most labels, and a"
+        "How often detections of each confidence are right. A calibrated model lies on the"
+        " diagonal. The classes are those with the most labels, and a"
         f" point takes {MIN_BIN_DETECTIONS} detections."
     )
-    return [*blocks, [Picture(out / "reliability.png", caption)]]
+    return [*blocks, [Picture(out / "reliability.png", caption, wide=True)]]
 
 
 def _title(target: Target) -> str:
@@ -39,7 +42,7 @@ def _title(target: Target) -> str:
         return "Best F1"
     if target.kind == PRECISION:
         return f"Recall at precision {target.limit:g}"
-    return f"Recall at {target.limit:g} false a frame"
+    return f"Recall at {target.limit:g} false per frame"
 
 
 def _table(view: ViewAnalysis) -> Table:
@@ -52,7 +55,7 @@ def _table(view: ViewAnalysis) -> Table:
         yield from (Cell(row["cls_name"]), terms.figure("gt_total", row["gt_total"]))
         if protocol.class_conf:
             conf = protocol.class_conf.get(row["cls_name"], protocol.conf)
-            note = "" if row["cls_name"] in protocol.class_conf else "conf"
+            note = "" if row["cls_name"] in protocol.class_conf else "the default"
             yield Cell(f"{conf:.4g}", note, conf, "number")
         for target in targets:
             value = row[target.name if target.kind == F1 else f"recall_at_{target.name}"]
@@ -68,16 +71,17 @@ def _table(view: ViewAnalysis) -> Table:
     header = [terms.title("cls_name"), Cell("Objects")]
     if protocol.class_conf:
         header.append(Cell("Threshold in use"))
-    header += (Cell(_title(target)) for target in targets)
+    header += (Cell(_title(target), MEANINGS.get(target.kind, "")) for target in targets)
     if has_errors:
         header.append(Cell("Calibration error", "The mean gap between confidence and precision."))
-    return Table(header, [list(cells(row)) for _, row in points.iterrows()], view.name)
+    return Table(header, [list(cells(row)) for _, row in points.iterrows()], title_of(view))
 
 
 def _draw_reliability(views: Sequence[ViewAnalysis], path: Path) -> None:
     columns = min(len(views), PANELS_PER_ROW)
     rows = -(-len(views) // columns)
-    with plot(path, columns, rows, (3.4 * columns, 3.3 * rows), Margins()) as axes:
+    size = max(3.7 * columns, 5.4), 3.9 * rows
+    with plot(path, columns, rows, size, Margins()) as axes:
         panels = np.ravel(axes)
         for panel, view in zip(panels, views, strict=False):
             points = view.operating_points
@@ -88,8 +92,8 @@ def _draw_reliability(views: Sequence[ViewAnalysis], path: Path) -> None:
             lines = [
                 panel.plot(*_points(points.reliability[name]), "o-", ms=3)[0] for name in names
             ]
-            panel.legend(lines, names, fontsize=LEGEND_PT, loc="upper left")
-            panel.set(xlabel="confidence", ylabel="precision", title=view.name)
+            panel.legend(lines, names, loc="upper left")
+            panel.set(xlabel="confidence", ylabel="precision", title=title_of(view))
             panel.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
         for panel in panels[len(views) :]:
             panel.set_visible(False)

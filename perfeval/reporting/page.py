@@ -122,6 +122,7 @@ class Gallery:
     # Facets whose values must not be added up, such as views, each with the value to start at.
     one_of: Mapping[str, str] = field(default_factory=dict)
     fills: Sequence[Fill] = ()
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by facet and value
 
     @property
     def choices(self) -> dict[str, list[str]]:

@@ -12,8 +12,10 @@ from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.critical_events import MISS
 from perfeval.evaluation.metrics.path import METRICS
 from perfeval.pipeline.analysis import Analysis
+from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.page import Block, Cell, Picture, Table
 from perfeval.reporting.path_pictures import write_event_pictures
+from perfeval.reporting.plain_words import error_title
 from perfeval.reporting.terms import Terms
 
 TABLE = "critical_events"
@@ -54,7 +56,7 @@ def path_section(
     for view in views:
         events, shown = view.tables[TABLE], shown_events(view)
         yield _total(view, events, len(shown), language)
-        yield _event_table(shown, view.name, language)
+        yield _event_table(shown, language)
         if pictures[view.name]:
             yield pictures[view.name]
 
@@ -69,7 +71,8 @@ def _figures(views: list[ViewAnalysis], terms: Terms) -> Table:
         for metric in METRICS
         if any(view.summary["overall"][metric.key] is not None for view in views)
     ]
-    return Table([terms.title("metric"), *(Cell(view.name) for view in views)], rows)
+    names = (Cell(title_of(view, terms.language)) for view in views)
+    return Table([terms.title("metric"), *names], rows)
 
 
 def _total(view: ViewAnalysis, events: pd.DataFrame, shown: int, language: Language) -> str:
@@ -80,7 +83,7 @@ def _total(view: ViewAnalysis, events: pd.DataFrame, shown: int, language: Langu
     of_phantoms = "phantoms" if outcomes.model_has_3d else "phantoms_unknown"
     total = language.say(
         "path.events",
-        view=view.name,
+        view=title_of(view, language),
         misses=language.say(f"path.{of_misses}", count=misses),
         phantoms=language.say(f"path.{of_phantoms}", count=len(events) - misses),
     )
@@ -89,11 +92,11 @@ def _total(view: ViewAnalysis, events: pd.DataFrame, shown: int, language: Langu
     return total + language.say("path.shown", view=view.name, shown=shown, total=len(events))
 
 
-def _event_table(events: pd.DataFrame, title: str, language: Language) -> Table:
+def _event_table(events: pd.DataFrame, language: Language) -> Table:
     terms, words = Terms(language=language), language.words
     events = events.assign(
         kind=[words.get(f"event.{kind}", kind) for kind in events["kind"]],
-        error_kind=events["error_kind"].str.replace("_", " "),
+        error_kind=events["error_kind"].map(error_title, na_action="ignore"),
     )
     names = [name for name in (*SHOWN, *SHOWN_OF_WHOLE) if events[name].notna().any()]
 
@@ -109,4 +112,4 @@ def _event_table(events: pd.DataFrame, title: str, language: Language) -> Table:
         [terms.figure("count", row + 1), *(cell(name, record[name]) for name in names)]
         for row, record in zip(events.index.tolist(), records, strict=True)
     ]
-    return Table([Cell("#"), *(terms.title(name) for name in names)], rows, title)
+    return Table([Cell("#"), *(terms.title(name) for name in names)], rows)

@@ -6,6 +6,13 @@ from perfeval.core.messages import ENGLISH, Language
 from perfeval.core.settings.scoring import Roi
 from perfeval.evaluation.fusion import FUSED
 
+VIEWS = {
+    "3d": "In 3D",
+    "whole": "Whole image",
+    "centre": "Image centre",
+    "window": "Image window",
+    FUSED: "All windows fused",
+}
 KINDS = {
     "class": "Class",
     "class_group": "Class group",
@@ -65,17 +72,17 @@ def error_title(error_kind: str) -> str:
     return ERROR_KINDS[error_kind][0]
 
 
-def view_title(name: str, rois: Mapping[str, Roi]) -> str:
+def view_title(name: str, rois: Mapping[str, Roi], language: Language = ENGLISH) -> str:
     """It keeps the name, which folders, metric keys and commands use."""
-    if name == "3d":
-        return "In 3D (3d)"
-    if name == FUSED:
-        return f"All windows fused ({name})"
-    if name not in rois:
+    if name in rois:
+        kind = "window" if rois[name].window else "whole" if rois[name].scale == 1 else "centre"
+    elif name in ("3d", FUSED):
+        kind = name
+    else:
         return name
-    if rois[name].window is not None:
-        return f"Image window ({name})"
-    return f"{'Whole image' if rois[name].scale == 1 else 'Image centre'} ({name})"
+    return language.say(
+        "with_unit", title=language.words.get(f"view.{kind}", VIEWS[kind]), unit=name
+    )
 
 
 def counted(count: int, noun: str) -> str:

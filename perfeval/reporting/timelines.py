@@ -12,8 +12,8 @@ from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.metric import OVER_TIME, Level
 from perfeval.evaluation.registry import metrics_at
 from perfeval.evaluation.track_table import track_notes
-from perfeval.reporting.analysis_tables import ViewTables
-from perfeval.reporting.page import Block, Gallery, Picture
+from perfeval.reporting.analysis_tables import ViewTables, title_of
+from perfeval.reporting.page import Block, Fill, Gallery, Picture
 from perfeval.reporting.terms import Terms
 from perfeval.reporting.timeline_drawing import LEGEND, write_timeline
 
@@ -42,9 +42,8 @@ def over_time_section(
     ]
     blocks: list[Block] = [
         "Each labelled object is followed by its id, so this takes no tracker. A median is over"
-        " the tracks that have the figure, so read it beside the share that is never found."
-        " Each view's tracks.csv has every track.",
-        ViewTables(views, Terms(space), space).side_by_side(keys),
+        " the tracks that have the figure, so read it beside the share that is never found.",
+        ViewTables(views, Terms(space), space, spells_out=True).side_by_side(keys),
         *notes,
     ]
     drawn = {view.name: list(_timelines(view, out / view.name, per_kind)) for view in views}
@@ -56,9 +55,25 @@ def over_time_section(
         blocks += [
             f"Shown are {shares}: up to {per_kind} each of those that are found latest, lost"
             f" longest, flicker most, and are there longest without being found. {LEGEND}",
-            Gallery(pictures),
+            _gallery(views, pictures),
         ]
     return blocks
+
+
+def _gallery(views: list[ViewAnalysis], pictures: list[Picture]) -> Gallery:
+    tracks = pd.concat(
+        pd.DataFrame({"view": view.name, "class": view.tables["tracks"]["cls_name"].astype("str")})
+        for view in views
+    )
+    return Gallery(
+        pictures,
+        tracks.value_counts(sort=False).reset_index(),
+        "tracks",
+        ["{view}/tracks.csv has them all."],
+        one_of={"view": views[0].name},
+        fills=[Fill("view", {"view": view.name}, view.name) for view in views],
+        labels={"view": {view.name: title_of(view) for view in views}},
+    )
 
 
 def _notes(views: list[ViewAnalysis]) -> list[str]:
@@ -94,7 +109,7 @@ def _timelines(view: ViewAnalysis, folder: Path, per_kind: int) -> Iterator[Pict
         path = folder / "timelines" / f"{kind.replace(' ', '_')}_{rank:03d}.svg"
         write_timeline(path, {"": view.tracks.steps_of(track)})
         caption = f"{view.name} · {kind} · {track_name(row)}: {track_story(row)}"
-        yield Picture(path, caption, {"view": view.name, "kind": kind, "class": row["cls_name"]})
+        yield Picture(path, caption, {"view": view.name, "class": row["cls_name"]})
 
 
 def track_name(row: Mapping[Any, Any]) -> str:

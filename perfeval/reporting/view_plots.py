@@ -10,6 +10,8 @@ from perfeval.core.tables import CENTER, boxes_3d, floats, ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.precision import RECALL_LEVELS
 from perfeval.evaluation.spaces import Space
+from perfeval.reporting.analysis_tables import predicted_classes, title_of
+from perfeval.reporting.plain_words import value_title
 from perfeval.reporting.plotting import (
     BLUE,
     GREY,
@@ -58,9 +60,9 @@ def write_plots(view: ViewAnalysis, folder: Path) -> dict[str, Path]:
     for prefix, title in (("", "all objects"), ("focused_", "easy objects")):
         if summary := view.summary.get(f"{prefix}classification_summary{protocol.suffix}"):
             paths[f"{prefix}confusion"] = path = folder / f"{prefix}confusion_matrix_normalized.png"
-            _confusion(summary, f"{view.name}: {title}", path)
+            _confusion(summary, f"{title_of(view)}: {title}", path)
     drawn: list[tuple[str, Any, pd.DataFrame]]
-    drawn = [("birds_eye_errors", _birds_eye, view.outcomes.labels.dropna(subset="z"))]
+    drawn = [("birds_eye_errors", _birds_eye, _mapped_labels(view))]
     if protocol.space is Space.IMAGE:
         records = records[records["is_3d"]]
         compared = records[records["yaw_compare_eligible"] & records["edge_confident"]]
@@ -72,11 +74,28 @@ def write_plots(view: ViewAnalysis, folder: Path) -> dict[str, Path]:
     return paths
 
 
+def _mapped_labels(view: ViewAnalysis) -> pd.DataFrame:
+    """A class that is never predicted is missed everywhere, and would hide where the rest are."""
+    labels = view.outcomes.labels.dropna(subset="z")
+    is_predicted = predicted_classes(view)[ints(labels, "cls_id")]
+    return labels[is_predicted] if is_predicted.any() else labels
+
+
+def map_caption(view: ViewAnalysis) -> str:
+    placed, mapped = view.outcomes.labels["z"].notna().sum(), len(_mapped_labels(view))
+    text = f"{title_of(view)}, from above in cells of {CELL_M} m. The triangle is the camera."
+    if mapped < placed:
+        text += (
+            f" The {placed - mapped:,} objects of classes that are never predicted are left out."
+        )
+    return text
+
+
 def _curves(view: ViewAnalysis, folder: Path) -> dict[str, Path]:
     curves, names = view.outcomes.curves, view.outcomes.taxonomy.names
     counts = np.bincount(view.outcomes.labels["cls_id"], minlength=len(names))[curves.cls_ids]
     shown = np.sort(np.argsort(-counts, kind="stable")[:MAX_PLOTTED_CLASSES])
-    labels = [*(names[curves.cls_ids[row]] for row in shown), "mean"]
+    labels = [*(names[curves.cls_ids[row]] for row in shown), "mean of all"]
     drawn = {
         "PR_curve": ("recall", RECALL_LEVELS, "precision", curves.precision_by_recall),
         "F1_curve": ("confidence", curves.confidence, "F1", curves.f1),
@@ -110,7 +129,7 @@ def _curves(view: ViewAnalysis, folder: Path) -> dict[str, Path]:
             axes.set(
                 xlabel=x_name, xlim=(x[0] - slack, x[-1] + slack), ylabel=y_name, ylim=(0, 1.02)
             )
-            axes.set_title(f"{view.name}: {y_name} against {x_name}")
+            axes.set_title(f"{title_of(view)}: {y_name} against {x_name}")
             figure.canvas.restore_region(with_legend)
             figure.draw_artist(axes)
             save_drawn(figure, paths[name])
@@ -171,10 +190,11 @@ def _by_position(view: ViewAnalysis, records: pd.DataFrame, path: Path) -> None:
             rows = records[records["is_3d" if error == "yaw_abs_deg" else "position_eligible"]]
             for group, colour in (("face_3d", BLUE), ("complete_3d", ORANGE)):
                 of_group = rows[rows["class_group"] == group]
-                _band(axes, of_group[by], of_group[error], CELL_M, colour, group)
+                name = value_title("class_group", group)
+                _band(axes, of_group[by], of_group[error], CELL_M, colour, name)
             axes.set(xlabel=AXIS_TITLES[by], ylabel=terms.title(key).text, ylim=(0, None))
         grid[0].legend()
-        title = f"{view.name}: median error and its middle half"
+        title = f"{title_of(view)}: median error and its middle half"
         grid[0].figure.suptitle(title, x=0.02, ha="left")
 
 
@@ -194,11 +214,12 @@ def _birds_eye(view: ViewAnalysis, labels: pd.DataFrame, path: Path) -> None:
     ]
     placed = view.records[view.records["position_eligible"]]
     maps: list[tuple[str, pd.Series, float | None]] = [
-        ("missed share", ~labels["found_at_conf"], 1)
+        ("share that is missed", ~labels["found_at_conf"], 1)
     ]
     if len(placed):
         maps.append(("mean depth error (m)", placed["z_abs_m"].reindex(labels.index), None))
-    margins, height_in = Margins(right_in=0.65), MAP_WIDTH_IN * np.ptp(edges[0]) / np.ptp(edges[1])
+    margins = Margins(right_in=0.65, top_in=0.65)
+    height_in = MAP_WIDTH_IN * np.ptp(edges[0]) / np.ptp(edges[1])
     size = (
         len(maps) * (margins.left_in + MAP_WIDTH_IN + margins.right_in),
         margins.bottom_in + min(height_in, 6) + margins.top_in,
@@ -217,10 +238,11 @@ def _birds_eye(view: ViewAnalysis, labels: pd.DataFrame, path: Path) -> None:
                 xlabel="lateral offset (m)",
                 ylabel=ahead,
                 aspect="equal",
-                title=f"{view.name}: {title}",
+                title=title,
                 facecolor="#f1f3f6",
             )
             axes.figure.colorbar(mesh, cax=axes.inset_axes((1.04, 0.15, 0.05, 0.7)))
+        axes.figure.suptitle(title_of(view), x=0.02, ha="left")
 
 
 def _direct_against_edge(view: ViewAnalysis, compared: pd.DataFrame, path: Path) -> None:
@@ -235,7 +257,7 @@ def _direct_against_edge(view: ViewAnalysis, compared: pd.DataFrame, path: Path)
             xlabel="lateral offset (m)",
             ylabel="median yaw error (°)",
             ylim=(0, None),
-            title=f"{view.name}: direct against edge",
+            title=f"{title_of(view)}: direct against edge",
         )
         by_offset.legend()
         widest_deg = compared[["yaw_abs_deg", "edge_visible_yaw_abs_deg"]].quantile(0.97).max()

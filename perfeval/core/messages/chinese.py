@@ -27,6 +27,7 @@ MESSAGES = {
     "column.kind": "类型",
     "column.slice": "切片",
     "column.indicative": "样本偏少",
+    "column.errors_of": "范围",
     "column.track_id": "轨迹",
     "column.ttc_s": "碰撞时间（s）",
     "column.gap_m": "间距（m）",
@@ -201,6 +202,30 @@ _CONDITIONS = {
     "night_clear": "夜间无雨",
     "night_rain": "夜间有雨",
 }
+_VIEWS = {
+    "3d": "三维空间",
+    "whole": "整幅图像",
+    "centre": "图像中央",
+    "window": "图像窗口",
+    "fused": "各窗口融合",
+}
+_KINDS = {
+    "class": "类别",
+    "class_group": "类别组",
+    "cut_status": "是否被图像边缘截断",
+    "face_visibility": "可见的面",
+    "distance_bin": "距离",
+    "range": "距离",
+    "bbox_diag_bin": "图像中的大小",
+    "condition": "光照和天气",
+    "camera": "相机",
+    "location": "地点",
+    "tag": "标签",
+    "slice": "自定义切片",
+}
+_GROUPS = {"face_3d": "车辆", "complete_3d": "行人、两轮车和路障", "2d_only": "仅按 2D 评估"}
+_CUTS = {"cut": "被截断的车辆", "non_cut": "完整的车辆", "n/a": "非车辆"}
+_FACES = {"front_rear_only": "仅车头或车尾", "side only": "仅侧面", "two-face": "端面和侧面"}
 _STATUSES = {"pass": "通过", "warn": "警告", "fail": "未通过", "not_applicable": "不适用"}
 _CHECKS = {
     "class_space": "模型能否输出全部标注类别",
@@ -218,6 +243,11 @@ WORDS = {
     for kind, words in (
         ("metric", _METRICS),
         ("condition", _CONDITIONS),
+        ("view", _VIEWS),
+        ("kind", _KINDS),
+        ("class_group", _GROUPS),
+        ("cut_status", _CUTS),
+        ("face_visibility", _FACES),
         ("event", {"miss": "漏检", "phantom": "误检"}),
         ("status", _STATUSES),
         ("check", _CHECKS),

@@ -126,7 +126,19 @@ function setUpGallery(gallery) {
   const filters = all("select", gallery);
   const texts = all(".rest p, .rest pre", gallery).map((element) => [element, element.textContent]);
   const more = gallery.querySelector(".more");
-  const fits = (facets) => filters.every(({ name, value }) => !value || String(facets[name]) === value);
+  const labels = new Map(all("option", gallery).map((option) => [option, option.text]));
+  const fits = (facets, chosen = filters) => chosen.every(({ name, value }) => !value || String(facets[name]) === value);
+  // Each option says how many cases it would give, with the other filters as they are.
+  const countOptions = (filter) => {
+    const others = filters.filter((other) => other !== filter);
+    const counts = new Map();
+    for (const [count, facets] of totals.filter(([, facets]) => fits(facets, others))) {
+      counts.set(facets[filter.name], (counts.get(facets[filter.name]) ?? 0) + count);
+    }
+    for (const option of [...filter.options].filter(({ value }) => value)) {
+      option.text = `${labels.get(option)} \u00b7 ${grouped(counts.get(option.value) ?? 0)}`;
+    }
+  };
   const isChosen = ([facet, wanted]) => filters.some(({ name, value }) => name === facet && value === wanted);
   const filled = (placeholder, name) => {
     const named = fills.filter((fill) => fill[0] === name);
@@ -148,6 +160,7 @@ function setUpGallery(gallery) {
     for (const [figure] of figures) figure.hidden = true;
     for (const figure of shown) figure.hidden = false;
     gallery.querySelector("output").value = tally(shown, drawn);
+    if (totals) filters.forEach(countOptions);
     more.textContent = `Show ${grouped(drawn.length - shown.length)} more`;
     more.hidden = shown.length === drawn.length;
     for (const [element, text] of texts) element.textContent = text.replace(/\{(\w+)\}/g, filled);

@@ -1,0 +1,167 @@
+"""The galleries of an analysis: how many errors each filter holds, and how to list them all."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.tables import floats, ints
+from perfeval.evaluation.analysis import ViewAnalysis
+from perfeval.evaluation.bad_cases import bad_case_kinds
+from perfeval.evaluation.selections import range_slices
+from perfeval.evaluation.spaces import Space
+from perfeval.reporting.analysis_tables import title_of
+from perfeval.reporting.case_samples import (
+    FALSE,
+    FRAMES,
+    KINDS,
+    MISSED,
+    TITLES,
+    cases_of,
+    distance_column,
+    stored_name,
+)
+from perfeval.reporting.page import Block, Code, Fill, Gallery, Picture
+from perfeval.reporting.plain_words import ERROR_KINDS
+from perfeval.reporting.surroundings import Surroundings
+
+UNKNOWN = "unknown"
+SPECIAL_IN_DOUBLE_QUOTES = set('"$`\\!')
+
+
+def case_galleries(
+    views: Sequence[ViewAnalysis], pictures: Sequence[Picture], run: str
+) -> list[Block]:
+    """`run` is what `find` and `explore` take: the run's id, or its folder."""
+    is_frame = [picture.facets["error"] == TITLES[FRAMES] for picture in pictures]
+    cases, frames = (
+        [picture for picture, found in zip(pictures, is_frame, strict=True) if found == wanted]
+        for wanted in (False, True)
+    )
+    return [*_cases(views, cases, run), *_frames(views, frames)]
+
+
+def _cases(views: Sequence[ViewAnalysis], pictures: list[Picture], run: str) -> Iterator[Block]:
+    totals = pd.concat(_totals(view, kind) for view in views for kind in KINDS)
+    if totals.empty:
+        return
+    order = pd.CategoricalDtype(list(TITLES.values()), ordered=True)
+    totals = totals.astype({"error": order})
+    first = totals[totals["view"] == totals["view"].iloc[0]]
+    terms = list(_terms(views, totals))
+    # The condition is put together in the browser, so each term is quoted for its place.
+    is_plain = not any(SPECIAL_IN_DOUBLE_QUOTES & set(text) for _, text in terms)
+    where = 'where="{where}"' if is_plain else "'where={where}'"
+    fills = [
+        *(
+            Fill("where", when, text if is_plain else text.replace("'", "'\\''"))
+            for when, text in terms
+        ),
+        *(Fill("view", {"view": view.name}, view.name) for view in views),
+        *(
+            Fill("csv", {"view": view.name, "error": TITLES[kind]}, stored_name(view, kind))
+            for view in views
+            for kind in KINDS
+        ),
+    ]
+    yield "The pictures are a sample: the worst few, some of each class, and some at random."
+    yield Gallery(
+        pictures,
+        totals,
+        "cases",
+        [
+            "{view}/bad_cases_{csv}.csv in the run's folder has every case of this error."
+            " This command lists and draws those that fit the filters:",
+            Code(f"perfeval find {shlex.quote(f'run={run}')} view={{view}} {where}"),
+            "This one opens a page on which any object can be filtered and drawn:",
+            Code(f"perfeval explore {shlex.quote(run)}"),
+        ],
+        one_of={"view": first["view"].iloc[0], "error": first["error"].min()},
+        fills=fills,
+        labels={
+            "view": {view.name: title_of(view) for view in views},
+            "error": _error_labels(views[0]),
+            "kind": {kind: title for kind, (title, _) in ERROR_KINDS.items()},
+        },
+    )
+
+
+def _totals(view: ViewAnalysis, kind: str) -> pd.DataFrame:
+    cases, ranges = cases_of(view, kind), range_slices(view.outcomes.settings.bins)
+    distance_m = floats(cases, distance_column(view, cases.columns))
+    inside = [(low_m <= distance_m) & (distance_m < high_m) for low_m, high_m in ranges.values()]
+    names = [*ranges, UNKNOWN]
+    facets = {
+        "class": cases["cls_name"].array,
+        "range": pd.Categorical.from_codes(
+            np.select(inside, list(range(len(ranges))), len(ranges)), pd.Index(names)
+        ),
+    }
+    if "error_kind" in cases:
+        facets["kind"] = cases["error_kind"].array
+    counts = pd.DataFrame(facets).groupby(list(facets), observed=True).size()
+    totals = counts.rename("count").reset_index().astype(dict.fromkeys(facets, "str"))
+    return totals.assign(view=view.name, error=TITLES[kind])[["view", "error", *facets, "count"]]
+
+
+def _terms(
+    views: Sequence[ViewAnalysis], totals: pd.DataFrame
+) -> Iterator[tuple[dict[str, str], str]]:
+    """For each value of a filter, the condition on the table of objects that says the same."""
+    settings = views[0].outcomes.settings
+    yield {"error": TITLES[MISSED]}, "outcome = 'missed'"
+    yield {"error": TITLES[FALSE]}, "outcome = 'false'"
+    for name, bad in bad_case_kinds(settings).items():
+        if name == "yaw":
+            yield {"error": TITLES[name]}, f"{bad.column} >= {bad.threshold!r}"
+        elif name in KINDS:
+            yield {"error": TITLES[name]}, f"position_eligible AND {bad.column} > {bad.threshold!r}"
+    for name in totals["class"].unique():
+        yield {"class": name}, "cls_name = '{}'".format(name.replace("'", "''"))
+    for view in views:
+        column = view.protocol.distance
+        yield {"view": view.name, "range": UNKNOWN}, f"{column} IS NULL"
+        for name, (low_m, high_m) in range_slices(settings.bins).items():
+            for sign, edge_m in ((">=", low_m), ("<", high_m)):
+                if np.isfinite(edge_m):
+                    yield {"view": view.name, "range": name}, f"{column} {sign} {edge_m:.15g}"
+    for kind in ERROR_KINDS:
+        yield {"kind": kind}, f"error_kind = '{kind}'"
+
+
+def _error_labels(view: ViewAnalysis) -> dict[str, str]:
+    limits = {name: bad.threshold for name, bad in bad_case_kinds(view.outcomes.settings).items()}
+    return {
+        TITLES[MISSED]: "missed objects",
+        TITLES[FALSE]: "false detections",
+        TITLES["vertical"]: f"depth off by over {limits['vertical']:g} m",
+        TITLES["horizontal"]: f"sideways off by over {limits['horizontal']:g} m",
+        TITLES["yaw"]: f"yaw off by {limits['yaw']:g}° or more",
+    }
+
+
+def _frames(views: Sequence[ViewAnalysis], pictures: list[Picture]) -> Iterator[Block]:
+    if not pictures:
+        return
+    totals = pd.DataFrame({"view": view.name, "count": _wrong_frames(view)} for view in views)
+    yield Gallery(
+        pictures,
+        totals,
+        "frames that have a miss or a false detection",
+        ["In 3D, the cameras' frames of one instant count as one."]
+        if views[0].outcomes.frames["camera"].nunique() > 1
+        else [],
+        "The frames with the most errors",
+        one_of={"view": totals["view"][totals["count"] > 0].iloc[0]},
+        labels={"view": {view.name: title_of(view) for view in views}},
+    )
+
+
+def _wrong_frames(view: ViewAnalysis) -> int:
+    frames = np.union1d(
+        *(ints(rows, "sample_index") for rows in (view.misses, view.false_positives))
+    )
+    if view.protocol.space is Space.GROUND:
+        frames = np.unique(Surroundings.of(view).instants.of_frame[frames])
+    return len(frames)
