@@ -27,10 +27,6 @@ from perfeval.store.matches import write_matches
 from perfeval.store.scored_run import store_inputs
 
 Sections = dict[str, list[Block]]
-GISTS = {
-    "Training": "The losses and scores of each epoch.",
-    "Data portrait": "What the labels hold, whatever the model does.",
-}
 
 
 def write_analysis(
@@ -71,8 +67,7 @@ def write_analysis(
     for name in views:
         write_summaries(analysis, {name: files[name]}, out / name)
     details = Details(analysis, files, operating, over_time, run_id or str(out))
-    parts = list(details.sections())
-    sections = {title: blocks for title, _, blocks in parts} | (more or {})
+    sections = details.sections() | (more or {})
     if inputs.config.portrait:
         portrait = make_portrait(inputs.dataset, inputs.taxonomy, inputs.config)
         sections["Data portrait"] = write_portrait(portrait, out)
@@ -86,7 +81,7 @@ def write_analysis(
         tiles=first_screen.tiles(analysis),
         tiles_note=first_screen.tiles_note(analysis),
         warnings=details.warnings(),
-        gists={title: gist for title, gist, _ in parts} | GISTS,
+        gists=details.gists(),
         unfolded=(),
     ).write(out / "report.html")
     write_exports(analysis.benchmarks.entry, inputs.config, out, tracks=False)

@@ -28,7 +28,21 @@ from perfeval.reporting.summaries import Files
 from perfeval.reporting.terms import Terms
 from perfeval.reporting.view_plots import map_caption
 
-Section = tuple[str, str, list[Block]]  # its title, its gist and its blocks
+CASES, BENCHMARKS = "Errors, case by case", "Benchmarks"
+GISTS = {
+    "All figures": "Every overall figure in each view, and what it means.",
+    "Classes": "Each class's figures, and what it is mistaken for.",
+    "In the car's path": "Misses and phantoms that lie where the car went on to drive.",
+    "Distance and size": "How it does near and far, and on small objects.",
+    "3D errors": "How far off the boxes are, by kind of object.",
+    "Slices": "The figures on parts of the data, such as night or one camera.",
+    "What errors cost": "Which kind of error takes the most average precision.",
+    "Over time": "How soon objects are found, and how steadily.",
+    "Choosing a confidence": "What each threshold gives in recall and precision.",
+    "Input": "Where every frame, label and detection went.",
+    "Training": "The losses and scores of each epoch.",
+    "Data portrait": "What the labels hold, whatever the model does.",
+}
 WAIVED = {
     "difficulty": "the labels give no difficulty",
     "label_position": "the labels give no 3D position",
@@ -68,81 +82,28 @@ class Details:
         events = {name: drawn.events for name, drawn in self.files.items()}
         return list(path_section(self.analysis, events))
 
-    def sections(self) -> Iterator[Section]:
-        analysis, groups = self.analysis, self.groups
-        yield (
-            "All figures",
-            "Every overall figure, in each view, and what it means.",
-            [
-                *self._figures(),
-                Heading("What could not be measured"),
-                *self._unmeasured(),
-            ],
-        )
-        scores = "; ".join(score.title for score in analysis.benchmarks.scores)
-        yield "Benchmarks", f"{scores}.", benchmark_section(analysis.benchmarks)
-        yield (
-            "Classes",
-            "Each class's figures, and what it is mistaken for.",
-            [
-                *_joined(group.classes() for group in groups),
-                Heading("What is taken for what"),
-                "A row is a labelled class, and a column what the model said. “Background” is no"
-                f" object: as a column a miss, and as a row a false detection. {self._easy_note()}",
-                self._plots("confusion", "focused_confusion"),
-            ],
-        )
-        yield "Errors, case by case", self._errors_gist(), self._galleries()
-        if _has_figures(self.path):
-            gist = "Misses and phantoms that lie where the car went on to drive."
-            yield ENGLISH.say("heading.path"), gist, self.path
-        yield (
-            "Distance and size",
-            "How it does near and far, and on small objects.",
-            [
-                *(
-                    group.breakdown("distance_bin", DISTANCES[group.views[0].protocol.distance])
-                    for group in groups
-                ),
-                self._plots("birds_eye_errors"),
-                *self._breakdowns("bbox_diag_bin", "By the diagonal of the 2D box"),
-            ],
-        )
-        if not why_no_3d(self.views):
-            yield "3D errors", "How far off the boxes are, by kind of object.", self._errors_3d()
-        conditions = analysis.inputs.config.slices.items()
-        if any(table.rows for table in (slices := [*_joined(each.slices() for each in groups)])):
-            yield (
-                "Slices",
-                "The figures on parts of the data, such as night or one camera.",
-                [
-                    *(f"The slice {name} is where {condition}" for name, condition in conditions),
-                    *slices,
-                ],
-            )
-        if any(table.rows for table in (costs := [*_joined(g.error_costs() for g in groups)])):
-            yield (
-                "What errors cost",
-                "Which kind of error takes the most average precision.",
-                [
-                    "The average precision that correcting one kind of error alone would gain, as TIDE"
-                    " defines it: among all objects, within a range, and per class.",
-                    *costs,
-                ],
-            )
-        if _has_figures(self.over_time):
-            yield "Over time", "How soon objects are found, and how steadily.", self.over_time
-        yield (
-            "Choosing a confidence",
-            "What each threshold gives in recall and precision.",
-            [
-                *self.operating,
-                Heading("Curves"),
-                self._plots("PR_curve", "F1_curve", "P_curve", "R_curve"),
-            ],
-        )
-        account = account_section(analysis.inputs, analysis.view_accounts)
-        yield "Input", "Where every frame, label and detection went.", account
+    def sections(self) -> dict[str, list[Block]]:
+        analysis = self.analysis
+        curves = self._plots("PR_curve", "F1_curve", "P_curve", "R_curve")
+        unmeasured = Heading("What could not be measured"), *self._unmeasured()
+        return {
+            "All figures": [*self._figures(), *unmeasured],
+            BENCHMARKS: benchmark_section(analysis.benchmarks),
+            "Classes": self._classes(),
+            CASES: self._galleries(),
+            "In the car's path": self.path if _has_figures(self.path) else [],
+            "Distance and size": self._distances(),
+            "3D errors": [] if why_no_3d(self.views) else self._errors_3d(),
+            "Slices": self._slices(),
+            "What errors cost": self._costs(),
+            "Over time": self.over_time if _has_figures(self.over_time) else [],
+            "Choosing a confidence": [*self.operating, Heading("Curves"), curves],
+            "Input": account_section(analysis.inputs, analysis.view_accounts),
+        }
+
+    def gists(self) -> dict[str, str]:
+        scores = "; ".join(score.title for score in self.analysis.benchmarks.scores)
+        return GISTS | {BENCHMARKS: f"{scores}.", CASES: self._errors_gist()}
 
     def warnings(self) -> list[str]:
         of_views = (
@@ -179,6 +140,42 @@ class Details:
         if not _has_figures(self.path):
             yield from self.path
 
+    def _classes(self) -> list[Block]:
+        return [
+            *_joined(group.classes() for group in self.groups),
+            Heading("What is taken for what"),
+            "A row is a labelled class, and a column is what the model said. The last column is"
+            f" the misses, and the last row the false detections. {self._easy_note()}",
+            self._plots("confusion", "focused_confusion"),
+        ]
+
+    def _distances(self) -> list[Block]:
+        return [
+            *(
+                group.breakdown("distance_bin", DISTANCES[group.views[0].protocol.distance])
+                for group in self.groups
+            ),
+            self._plots("birds_eye_errors"),
+            *self._breakdowns("bbox_diag_bin", "By the diagonal of the 2D box"),
+        ]
+
+    def _slices(self) -> list[Block]:
+        conditions = self.analysis.inputs.config.slices.items()
+        return [
+            *(f"The slice {name} is where {condition}" for name, condition in conditions),
+            *_joined(group.slices() for group in self.groups),
+        ]
+
+    def _costs(self) -> list[Block]:
+        tables = [*_joined(group.error_costs() for group in self.groups)]
+        if not any(len(table.header) > 1 for table in tables):
+            return []
+        return [
+            "The average precision that correcting one kind of error alone would gain, as TIDE"
+            " defines it: among all objects, within a range, and per class.",
+            *tables,
+        ]
+
     def _errors_3d(self) -> list[Block]:
         blocks: list[Block] = [
             "A model that misses hard objects gets smaller 3D errors, so read them beside recall.",
@@ -211,9 +208,7 @@ class Details:
 
     def _plots(self, *names: str) -> list[Picture]:
         return [
-            Picture(
-                path, f"{title_of(view)}: {PLOTS[name]}." if name in PLOTS else map_caption(view)
-            )
+            Picture(path, _caption(name, view))
             for name in names
             for view in self.views
             if (path := self.files[view.name].plots.get(name))
@@ -247,6 +242,10 @@ class Details:
         )
         if changes:
             yield f"At {after['slice']}, adding the other ROIs to {first.name} takes {changes}."
+
+
+def _caption(plot: str, view: ViewAnalysis) -> str:
+    return f"{title_of(view)}: {PLOTS[plot]}." if plot in PLOTS else map_caption(view)
 
 
 def _joined(tables: Iterable[list[Table]]) -> Iterator[Table]:
