@@ -15,6 +15,7 @@ from perfeval.reporting.analysis_sections import Details
 from perfeval.reporting.benchmark_report import write_benchmarks
 from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.csv_files import write_csvs
+from perfeval.reporting.findings_report import analysis_cards, cards_note
 from perfeval.reporting.operating_report import operating_section
 from perfeval.reporting.page import Block, Page
 from perfeval.reporting.path_report import write_path_visuals
@@ -81,6 +82,8 @@ def write_analysis(
         tiles=first_screen.tiles(analysis),
         tiles_note=first_screen.tiles_note(analysis),
         warnings=details.warnings(),
+        cards=analysis_cards(analysis, out, run_id),
+        cards_note=cards_note(analysis.findings),
         gists=details.gists(),
         unfolded=(),
     ).write(out / "report.html")
