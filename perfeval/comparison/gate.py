@@ -24,6 +24,8 @@ from perfeval.evaluation.slices import refuse_results, selected_by
 from perfeval.evaluation.subsets import Resampled, Selection, Subset
 from perfeval.io.textfiles import read_yaml
 
+LEVEL_LIMITS = {"min", "max"}  # on b's own figure; the others are on the change
+
 
 class Where(msgspec.Struct, forbid_unknown_fields=True):
     classes: str | list[str] | None = msgspec.field(name="class", default=None)
@@ -67,6 +69,7 @@ class Ruling:
     passed: bool
     detail: str
     change: Change | None
+    b_alone: float | None = None  # on all of its matches, which is what LEVEL_LIMITS judge
 
 
 def read_rules(path: Path) -> list[Rule]:
@@ -112,7 +115,7 @@ def judge(rule: Rule, evidence: Evidence) -> Ruling:
     breaches = [text for key in rule.limits if (text := _breach(rule, key, change, b))]
     kept = ", ".join(f"{key} {limit:g}" for key, limit in rule.limits.items())
     detail = "; ".join(breaches) or f"within {kept}"
-    return Ruling(name, rule.metric, rule.limits, not breaches, detail, change)
+    return Ruling(name, rule.metric, rule.limits, not breaches, detail, change, b)
 
 
 def _breach(rule: Rule, key: str, change: Change, b: float | None) -> str | None:
@@ -124,7 +127,7 @@ def _breach(rule: Rule, key: str, change: Change, b: float | None) -> str | None
             hint = "; a false detection has no speed unless the model gives one, so go by gap_m"
             return f"{rule.metric} is absent from b{hint}"
         return f"{rule.metric} is absent from b"
-    if key in ("min", "max"):
+    if key in LEVEL_LIMITS:
         excess = limit - b if key == "min" else b - limit
         return f"b is {b:.4g}, and {key} is {limit:g}" if excess > ROUNDING else None
     kindest = change.high if key == "max_drop" else change.low

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from perfeval.comparison.track_changes import CHANGES, TrackChanges
+from perfeval.reporting.gallery_totals import totals_of
 from perfeval.reporting.page import Block, Cell, Gallery, Picture, Table
 from perfeval.reporting.terms import Terms
 from perfeval.reporting.timeline_drawing import LEGEND, write_timeline
@@ -12,7 +15,7 @@ from perfeval.reporting.timelines import track_name, track_story
 
 MAX_LISTED, MAX_DRAWN = 10, 4  # of each view
 COUNTS = {
-    "total": Cell("Tracks"),
+    "total": Cell("Tracks", "Labelled objects, each followed by its id."),
     "worse": Cell("Worse in b", "In any of the next three ways."),
     "never_found": Cell("Never found", "But a finds it."),
     "found_later": Cell("Found later"),
@@ -31,13 +34,26 @@ def track_blocks(views: Mapping[str, TrackChanges], pictures: int, out: Path) ->
         for view, changes in views.items()
     ]
     yield Table([Cell("View"), *COUNTS.values()], rows)
-    yield from (_listed(view, changes) for view, changes in views.items())
+    yield from (_listed(view, changes) for view, changes in views.items() if len(changes.worse))
     count = min(pictures, MAX_DRAWN)
     if drawn := [
         picture for view, changes in views.items() for picture in _drawn(view, changes, count, out)
     ]:
-        yield f"The first {count} of each view, with the marks of b and a bar for each. {LEGEND}"
-        yield Gallery(drawn)
+        yield f"Each picture has the marks of b, and a bar for each run. {LEGEND}"
+        facets = [
+            _facets(view, row)
+            for view, changes in views.items()
+            for row in changes.worse[["cls_name", *CHANGES]].to_dict("records")
+        ]
+        rest = (
+            "Those that lose the most frames are drawn. In the comparison's folder, each view's"
+            " tracks_worse.csv has all."
+        )
+        yield Gallery(drawn, totals_of(pd.DataFrame(facets)), "tracks that are worse in b", [rest])
+
+
+def _facets(view: str, row: Mapping[Any, Any]) -> dict[str, str]:
+    return {"view": view, "change": _what_changed(row), "class": row["cls_name"]}
 
 
 def _what_changed(row: Mapping[Any, Any]) -> str:
@@ -75,5 +91,4 @@ def _drawn(view: str, changes: TrackChanges, count: int, out: Path) -> Iterator[
         path = out / view / "timelines" / f"{rank:03d}.svg"
         write_timeline(path, runs)
         stories = "; ".join(f"{name}: {track_story(row, f'{name}_')}" for name in runs)
-        facets = {"view": view, "change": _what_changed(row), "class": row["cls_name"]}
-        yield Picture(path, f"{view} · {track_name(row)}. {stories}", facets)
+        yield Picture(path, f"{view} · {track_name(row)}. {stories}", _facets(view, row))

@@ -11,7 +11,7 @@ from perfeval.comparison.comparing import compare
 from perfeval.comparison.gate import Rule, read_rules
 from perfeval.core.settings.commands import CompareConfig
 from perfeval.core.settings.scoring import BootstrapSettings
-from perfeval.reporting.comparison_report import conclusion
+from perfeval.reporting.comparison_answer import conclusion
 from perfeval.store.folder import write_summary
 from perfeval.store.matches import write_matches
 from perfeval.store.scored_run import store_inputs

@@ -1,0 +1,175 @@
+"""What `compare` says first: what differs, the gate's result, a sentence and a few figures."""
+
+from collections.abc import Iterator, Sequence
+
+from perfeval.comparison.comparing import Comparison
+from perfeval.comparison.deltas import BENCHMARK, Delta
+from perfeval.comparison.differences import NOT_SET, WEIGHTS, Difference
+from perfeval.core.errors import listing
+from perfeval.core.settings.commands import CompareConfig
+from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
+from perfeval.reporting.change_tables import details, worse_details
+from perfeval.reporting.page import Cell, Table, Tile
+from perfeval.reporting.subset_names import subset_name
+from perfeval.reporting.terms import Terms
+
+TERMS = Terms()
+MODEL_KEYS = ("ckpt", "predictions", "detector._target_")
+MAX_NAMED = 4
+TILE_KEYS = (
+    *("map", "map50_2d", "recall_at_conf", "recall_2d_at_conf"),
+    *("precision_at_conf", "precision_2d_at_conf", "hota", "idf1", "mota", "num_switches"),
+)
+
+
+def names(comparison: Comparison, differences: Sequence[Difference] | None) -> tuple[str, str]:
+    """Of a and b. Two runs of one model are told apart by a setting."""
+    a, b = (side.predictions.origin.name for side in (comparison.a, comparison.b))
+    if a != b or not differences:
+        return a, b
+    first = differences[0]
+    return f"{a} ({first.key}={first.a})", f"{b} ({first.key}={first.b})"
+
+
+def what_differs(differences: Sequence[Difference]) -> str:
+    keys = {difference.key for difference in differences}
+    settings = [
+        f"{each.key} ({each.a} in a, {each.b} in b)"
+        for each in differences
+        if each.key not in (*MODEL_KEYS, WEIGHTS)
+    ]
+    if keys & {*MODEL_KEYS, WEIGHTS}:
+        files = [each for each in differences if each.key == "predictions"]
+        are_files = any(NOT_SET not in (each.a, each.b) for each in files)
+        model = "the file of predictions" if are_files else "the model"
+        return listing([model, *settings], MAX_NAMED) if settings else f"{model}, and no setting"
+    return listing(settings, MAX_NAMED) if settings else "no setting, and not the model's name"
+
+
+def differences_table(differences: Sequence[Difference]) -> Table:
+    rows = [
+        [Cell("the weights' hash" if each.key == WEIGHTS else each.key), Cell(each.a), Cell(each.b)]
+        for each in differences
+    ]
+    return Table([Cell("Setting"), Cell("a"), Cell("b")], rows)
+
+
+def gate_result(comparison: Comparison) -> str:
+    rulings = comparison.rulings
+    if broken := [ruling.name for ruling in rulings if not ruling.passed]:
+        count = f"{len(broken)} of {len(rulings)} rules" if len(rulings) > 1 else "its rule"
+        return f"The gate failed. b breaks {count}: {listing(broken, MAX_NAMED)}."
+    return "The gate passed." if rulings else ""
+
+
+def conclusion(comparison: Comparison, config: CompareConfig) -> str:
+    headline = [
+        delta for delta in comparison.deltas if not delta.exploratory and not delta.metric.part_of
+    ]
+    judged = [delta for delta in headline if delta.change.verdict]
+    if not judged:
+        return f"No verdict: {_why_none(comparison, config)}."
+    better, worse = (
+        [delta for delta in judged if delta.change.verdict == verdict]
+        for verdict in ("better", "worse")
+    )
+    figures = f"the {len(judged)} headline figures that have a verdict"
+    if all(delta.change.verdict == "same" for delta in judged):
+        sentences = [f"b equals a in {figures}."]
+    elif not better and not worse:
+        sentences = [f"b is neither clearly better nor clearly worse in any of {figures}."]
+    else:
+        which = f": {_named(worse)}" if worse else ""
+        sentences = [
+            f"Of {figures}, b is better in {len(better) or 'none'} and worse in"
+            f" {len(worse) or 'none'}{which}."
+        ]
+    if unjudged := sum(bool(delta.change.no_verdict) for delta in headline):
+        sentences.append(f"Too few scenes support a verdict on {unjudged} more.")
+    return " ".join(sentences)
+
+
+def _named(deltas: list[Delta]) -> str:
+    views: dict[str, list[str]] = {}
+    for delta in deltas:
+        views.setdefault(delta.metric.title, []).extend(filter(None, [delta.view]))
+    told = (f"{title} ({', '.join(where)})" if where else title for title, where in views.items())
+    return listing(told, MAX_NAMED)
+
+
+def _why_none(comparison: Comparison, config: CompareConfig) -> str:
+    needed = max(config.bootstrap.min_scenes, MIN_SCENES)
+    scenes = max((delta.scenes for delta in comparison.deltas), default=0)
+    if not any(delta.change.no_verdict for delta in comparison.deltas):
+        return "the runs have no figure in common that can be better or worse"
+    if not config.bootstrap.resamples:
+        return "that takes resamples, and bootstrap.resamples is 0"
+    if scenes < needed:
+        return f"that takes {needed} scenes with labels, and the data has {scenes}"
+    return f"of the {scenes} scenes, too few hold most of the objects behind each figure"
+
+
+def largest_local_loss(comparison: Comparison) -> str:
+    """A gain overall can hide it. Only scores from 0 to 1 can be set against each other."""
+    losses = [
+        delta
+        for delta in worse_details(details(comparison))
+        if delta.metric.unit.full_marks == 1 and delta.kind != BENCHMARK
+    ]
+    if not losses:
+        return ""
+    # A slice of a few objects can swing far, so a loss that has a verdict goes first.
+    worst = max(losses, key=lambda each: (bool(each.change.verdict), abs(each.change.delta or 0)))
+    a, b = (TERMS.number(worst.metric, value) for value in (worst.change.a, worst.change.b))
+    where = ", ".join(filter(None, [subset_name(worst.kind, worst.name), worst.view]))
+    doubt = "" if worst.change.verdict else ", on too few scenes for a verdict"
+    return f"Its largest loss in a part of the data is {worst.metric.title} ({where}), from {a} to {b}{doubt}."
+
+
+def tiles(comparison: Comparison) -> Iterator[Tile]:
+    """The gate, the first view that both runs have, and one score of a benchmark."""
+    if rulings := comparison.rulings:
+        kept = sum(ruling.passed for ruling in rulings)
+        result, mark = ("passed", "better") if kept == len(rulings) else ("failed", "worse")
+        yield Tile("Gate", result, f"{kept} of {len(rulings)} rules kept", mark=mark)
+    headline = [
+        delta
+        for delta in comparison.deltas
+        if not delta.exploratory and delta.change.delta is not None
+    ]
+    of_views = [
+        each for each in headline if each.kind != BENCHMARK and each.metric.key in TILE_KEYS
+    ]
+    of_first = [delta for delta in of_views if delta.view == of_views[0].view]
+    yield from map(_tile, sorted(of_first, key=lambda delta: TILE_KEYS.index(delta.metric.key)))
+    yield from map(_tile, [delta for delta in headline if delta.kind == BENCHMARK][:1])
+
+
+def _tile(delta: Delta) -> Tile:
+    change, metric = delta.change, delta.metric
+    moved = TERMS.figure(metric, change.delta, change.low, change.high, signed=True)
+    return Tile(
+        ", ".join(filter(None, [TERMS.title(metric).text, delta.view])),
+        f"{TERMS.number(metric, change.a)} → {TERMS.number(metric, change.b)}",
+        f"{change.verdict or 'no verdict'}: {moved.text}{moved.bounds}",
+        metric.meaning,
+        change.verdict if change.verdict in ("better", "worse") else "",
+    )
+
+
+def method(comparison: Comparison, config: CompareConfig) -> str:
+    dataset, bootstrap = comparison.a.dataset, config.bootstrap
+    unit = "generated scenes" if dataset.generated else "scenes"
+    if not dataset.has_scenes:
+        unit = "frames (there are no scenes, so they may be too narrow)"
+    told = "There are no intervals, because bootstrap.resamples is 0."
+    if bootstrap.resamples:
+        told = (
+            f"{bootstrap.level:.0%} intervals come from {bootstrap.resamples:,} paired resamples of"
+            f" {dataset.frames['scene'].nunique():,} {unit}. A change has no interval and no"
+            f" verdict if fewer than {MIN_SCENES} hold its objects, or if those are so uneven that"
+            f" they are worth fewer than {MIN_EFFECTIVE_SCENES} of equal size."
+        )
+    if comparison.pairs:
+        told += " Where both runs give 3D, errors are compared on the objects that both found."
+    return told
