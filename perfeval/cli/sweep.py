@@ -16,7 +16,7 @@ from perfeval.cli.sweep_plan import SweepPlan, values_of
 from perfeval.core.errors import InputError, StorageError
 from perfeval.io.console import show_log
 from perfeval.io.paths import written_atomically
-from perfeval.reporting.sweep_report import shortened
+from perfeval.reporting.sweep_axes import shortened
 from perfeval.runs.journal import SWEPT_TAG
 from perfeval.runs.store import Store
 

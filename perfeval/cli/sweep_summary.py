@@ -4,19 +4,21 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfeval.cli.objective import Objective
+from perfeval.cli.objective import DIRECTIONS, Objective
 from perfeval.cli.search import RESULTS_FILE
 from perfeval.cli.sweep import HYDRA_FOLDER, REFUSAL_FILE, Outcome, outage_in, outcomes_in
 from perfeval.cli.sweep_plan import SweepPlan
 from perfeval.core.errors import InputError, listing
-from perfeval.evaluation.registry import all_metrics, benchmark_headlines
+from perfeval.evaluation.registry import all_metrics, benchmark_headlines, find_metric
 from perfeval.reporting.page import markdown_text
 from perfeval.reporting.sweep_choice import BestJob, Choice
-from perfeval.reporting.sweep_report import write_sweep
+from perfeval.reporting.sweep_report import SweepResult, write_sweep
 from perfeval.runs.run import Run
 from perfeval.store.folder import write_summary
 
 DESCRIPTION_TAG = "mlflow.note.content"  # MLflow shows it at the top of a run's page
+# Without an objective, the first of these that differs between the jobs names the page's best.
+LEADING_KEYS = ("map", "map50_2d", "hota", "f1_at_conf", "f1_2d_at_conf")
 
 
 def summarise_sweep(parent: Run, plan: SweepPlan) -> None:
@@ -43,7 +45,14 @@ def summarise_sweep(parent: Run, plan: SweepPlan) -> None:
 
     content = {"swept": swept, **(choice.summary if choice else {})}
     write_summary(parent.out, "sweep", parent.id, content | {"jobs": jobs.to_dict("records")})
-    write_sweep(jobs, swept, keys, parent.out, parent.id, choice, plan.is_search)
+    shown = choice
+    if not choice and (leading := _leading_figure(jobs, keys)):
+        shown = _choose(outcomes, leading, plan.measures, 0)
+    best = (
+        job.metrics for job in outcomes if shown and shown.best and job.number == shown.best.job
+    )
+    result = SweepResult(jobs, swept, keys, shown, bool(choice), plan.is_search, next(best, {}))
+    write_sweep(result, parent.out, parent.id)
     parent.log_table("sweep", jobs)
     parent.log_metrics({"jobs": len(jobs), "failed_jobs": sum(bool(job.error) for job in outcomes)})
     if failed_gates := sum(bool(job.metrics.get("gate/failed_rules")) for job in outcomes):
@@ -63,6 +72,18 @@ def _shown_keys(logged: set[str]) -> list[str]:
         metric.key for metric in all_metrics() if metric.is_headline or metric.swept
     )
     return [key for name in shown for key in overall if key.rpartition("/")[2] == name] + headlines
+
+
+def _leading_figure(jobs: pd.DataFrame, keys: list[str]) -> Objective | None:
+    """One that all jobs have, so that a 2D model does not lose for lacking the view 3d."""
+    finished = jobs[jobs["status"] == "FINISHED"]
+    moving = [key for key in keys if finished[key].nunique() > 1 and finished[key].notna().all()]
+    leading = [key for name in LEADING_KEYS for key in moving if key.rpartition("/")[2] == name]
+    for key in (*leading, *moving):
+        metric = benchmark_headlines().get(key) or find_metric(key.rpartition("/")[2])
+        if metric and metric.direction:
+            return Objective(key, DIRECTIONS[metric.direction])
+    return None
 
 
 def _choose(

@@ -48,7 +48,7 @@ def _figure_cells(key: str | Metric, change: Change) -> list[Cell]:
 
 def verdict_cell(change: Change) -> Cell:
     if change.no_verdict:
-        return Cell(f"none ({change.no_verdict})")
+        return Cell(f"none ({change.no_verdict})", mark="verdict")
     return Cell(change.verdict or "", mark=change.verdict or "")
 
 
@@ -105,7 +105,7 @@ def detail_table(deltas: list[Delta], title: str = "", *, merge_equal: bool = Fa
         names = dict.fromkeys(subset_name(delta.kind, delta.name) for delta in (first, *others))
         rows.append(
             [
-                Cell("; ".join(names)),
+                Cell("; ".join(names), order=None if merge_equal else len(rows)),
                 Cell(TERMS.title(first.metric).text),
                 verdict_cell(first.change),
                 *_figure_cells(first.metric, first.change),
@@ -115,7 +115,7 @@ def detail_table(deltas: list[Delta], title: str = "", *, merge_equal: bool = Fa
 
 
 def detail_tables(deltas: Iterable[Delta], *, merge_equal: bool = False) -> list[Table]:
-    """One for each view. Its rows sort as they are given, which for buckets is by size."""
+    """One for each view. Objects sort as they are given, which for buckets is by size."""
     by_view: dict[str, list[Delta]] = {}
     for delta in deltas:
         by_view.setdefault(delta.view, []).append(delta)

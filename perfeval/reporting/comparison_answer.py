@@ -123,7 +123,8 @@ def largest_local_loss(comparison: Comparison) -> str:
     a, b = (TERMS.number(worst.metric, value) for value in (worst.change.a, worst.change.b))
     where = ", ".join(filter(None, [subset_name(worst.kind, worst.name), worst.view]))
     doubt = "" if worst.change.verdict else ", on too few scenes for a verdict"
-    return f"Its largest loss in a part of the data is {worst.metric.title} ({where}), from {a} to {b}{doubt}."
+    figure = f"{worst.metric.title} ({where})"
+    return f"b's largest loss in a part of the data is in {figure}, from {a} to {b}{doubt}."
 
 
 def tiles(comparison: Comparison) -> Iterator[Tile]:

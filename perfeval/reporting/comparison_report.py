@@ -8,7 +8,6 @@ from perfeval.comparison.comparing import Comparison
 from perfeval.comparison.deltas import BENCHMARK, Delta
 from perfeval.comparison.differences import Difference
 from perfeval.core.settings.commands import CompareConfig
-from perfeval.evaluation.checks import Check
 from perfeval.evaluation.metric import OVER_TIME, Level
 from perfeval.reporting import change_tables as tables
 from perfeval.reporting import comparison_answer as answer
@@ -18,6 +17,7 @@ from perfeval.reporting.csv_files import write_csv, write_csvs
 from perfeval.reporting.page import Block, Page
 from perfeval.reporting.pull_request_text import write_markdown
 from perfeval.reporting.regression_pictures import regression_blocks
+from perfeval.reporting.stored_checks import of_each, told_once
 from perfeval.reporting.track_changes_report import track_blocks
 from perfeval.store.folder import write_summary
 
@@ -33,13 +33,7 @@ def write_comparison(
     differences: Differences = None,
 ) -> None:
     a, b, rulings = comparison.a, comparison.b, comparison.rulings
-    checks = [
-        Check(check.name, check.status, f"In {side}: {check.detail}")
-        for side, inputs in (("a", a), ("b", b))
-        for check in inputs.checks
-        if check.status == "fail"
-        or (check.status == "warn" and check.name not in ("sample_size", "class_space"))
-    ]
+    checks = of_each({"a": a.checks, "b": b.checks})
     passed = all(ruling.passed for ruling in rulings)
     content = {
         "a": config.a,
@@ -61,7 +55,7 @@ def write_comparison(
         write_csvs(out / view, cases)
     for view, changes in comparison.tracks.items():
         write_csvs(out / view, {"tracks_worse": changes.worse, "tracks_better": changes.better})
-    page = _page(comparison, config, differences, checks, out, run_id)
+    page = _page(comparison, config, differences, out, run_id)
     write_markdown(out / "summary.md", page.title, _summary(comparison, config, page))
     page.write(out / "report.html")
 
@@ -70,7 +64,6 @@ def _page(
     comparison: Comparison,
     config: CompareConfig,
     differences: Differences,
-    checks: list[Check],
     out: Path,
     run_id: str,
 ) -> Page:
@@ -85,9 +78,10 @@ def _page(
         "Scenes": f"{dataset.frames['scene'].nunique():,}" if dataset.has_scenes else "none",
         "Run": run_id,
     }
+    has_failed = not all(ruling.passed for ruling in comparison.rulings)
     of_views = [delta for delta in details if delta.kind != BENCHMARK]
     sections: dict[str, list[Block]] = {
-        "Gate": [tables.gate_table(comparison)] if comparison.rulings else [],
+        "Gate": [tables.gate_table(comparison)] if not has_failed else [],
         "Headline figures": [
             *comparison.notes,
             *(tables.headline_table(comparison, view) for view in comparison.views),
@@ -107,24 +101,51 @@ def _page(
         ],
     }
     sentences = answer.conclusion(comparison, config), answer.largest_local_loss(comparison)
-    has_failed = not all(ruling.passed for ruling in comparison.rulings)
     return Page(
         f"{name_b} against {name_a}",
         facts,
         sections,
-        checks,
+        told_once({"a": comparison.a.checks, "b": comparison.b.checks}),
         banner=answer.gate_result(comparison) if has_failed else "",
         answer=" ".join(filter(None, sentences)),
         tiles=list(answer.tiles(comparison)),
-        warnings=[check.detail for check in checks],
+        tiles_note="Each figure goes from a to b. Under it are the verdict on b, and the change with"
+        " its interval.",
+        lead=[tables.gate_table(comparison)] if has_failed else [],
+        gists=_gists(comparison, details),
+        unfolded=["Headline figures"],
     )
+
+
+def _gists(comparison: Comparison, details: list[Delta]) -> dict[str, str]:
+    worse = sum(delta.looks_worse for delta in details)
+    gists = {
+        "Gate": "All rules are kept.",
+        "Headline figures": "Each view's overall figures, with a verdict on b.",
+        "Where b is worse": f"In {worse or 'none'} of {len(details):,} figures of classes, ranges"
+        " and conditions.",
+        "Over time": "Objects that b finds later, or loses for longer.",
+        "Benchmarks": "The benchmarks' figures in detail.",
+        "Classes": "The change in each class.",
+        "Ranges, sizes and conditions": "The change in each part of the data.",
+        "The two runs": "Where they are stored, and each setting that differs.",
+    }
+    for view, counts in list(comparison.object_counts.items())[:1]:
+        gists["Object by object"] = (
+            f"In {view}, only a finds {counts['lost']:,} objects, and only b {counts['gained']:,}."
+        )
+    return gists
 
 
 def _summary(comparison: Comparison, config: CompareConfig, page: Page) -> Iterator[Block]:
     yield from (answer.gate_result(comparison), page.answer)
     if differs := page.facts["What differs"]:
         yield f"What differs: {differs}."
-    yield from (*comparison.notes, *page.warnings, tables.gate_table(comparison))
+    yield from (
+        *comparison.notes,
+        *(check.detail for check in page.checks),
+        tables.gate_table(comparison),
+    )
     yield from (tables.headline_table(comparison, view) for view in comparison.views)
     worse = tables.worse_details(tables.details(comparison))
     for table in tables.detail_tables(worse, merge_equal=True):

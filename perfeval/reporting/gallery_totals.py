@@ -19,5 +19,4 @@ def range_names(distances_m: pd.Series, bins: BinSettings) -> pd.Categorical:
 
 def totals_of(facets: pd.DataFrame) -> pd.DataFrame:
     """`facets` has a row for each case."""
-    counts = facets.groupby(list(facets.columns), observed=True).size().reset_index(name="count")
-    return counts.astype(dict.fromkeys(facets.columns, "str"))
+    return facets.groupby(list(facets.columns), observed=True).size().reset_index(name="count")

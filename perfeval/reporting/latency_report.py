@@ -1,21 +1,47 @@
 """The output folder of `latency`."""
 
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pandas as pd
 
+from perfeval.core.errors import listing
 from perfeval.core.settings.commands import LatencyConfig
 from perfeval.evaluation.spaces import Space
 from perfeval.inference.ultralytics.engines import STAGES
-from perfeval.pipeline.latency import AGREEING_CONFIDENCE, AGREEING_IOU, Latency
+from perfeval.pipeline.latency import AGREEING_CONFIDENCE, AGREEING_IOU, REFERENCE, Latency
+from perfeval.reporting.analysis_report import data_fact
 from perfeval.reporting.csv_files import write_csvs
-from perfeval.reporting.page import Block, Page, Picture, Table
+from perfeval.reporting.page import Block, Cell, Page, Picture, Table, Tile
 from perfeval.reporting.plotting import RED, plot
 from perfeval.reporting.terms import Terms
 from perfeval.store.folder import write_config, write_summary
 
 TERMS = Terms(Space.LATENCY)
+MIN_RUNS_FOR_P99 = 100
+ENGINE_NAMES = {
+    "pytorch_fp32": "PyTorch FP32",
+    "pytorch_fp16": "PyTorch FP16",
+    "onnx": "ONNX",
+    "openvino": "OpenVINO",
+    "tensorrt_fp16": "TensorRT FP16",
+}
+STAGE_NAMES = dict(zip(STAGES, ("Preparing", "Network", "Decoding"), strict=True))
+TIMES = {
+    "mean_ms": Cell("Mean (ms)"),
+    "p50_ms": Cell("Median (ms)"),
+    "p99_ms": Cell("p99 (ms)", "99 of 100 take no longer."),
+}
+ACCURACY = {
+    "map50_2d": Cell("mAP50", "Average precision at IoU 0.5, as the mean over classes and ROIs."),
+    "map50_lost": Cell("mAP50 lost", "Against PyTorch FP32."),
+    "agreement": Cell(
+        "Agreement",
+        f"The share of PyTorch FP32's detections that come back with IoU {AGREEING_IOU} and a"
+        f" confidence within {AGREEING_CONFIDENCE}.",
+    ),
+}
 
 
 def engines_table(latency: Latency) -> pd.DataFrame:
@@ -23,25 +49,24 @@ def engines_table(latency: Latency) -> pd.DataFrame:
 
 
 def headline_table(latency: Latency) -> Table:
-    columns = [
-        "engine",
-        "device",
-        "mean_ms",
-        "p50_ms",
-        "p99_ms",
-        "fps",
-        "map50_2d",
-        "map50_lost",
-        "agreement",
+    columns = {"device": Cell("Device"), **TIMES, "fps": Cell("Crops a second"), **ACCURACY}
+    return _table(latency, columns)
+
+
+def _table(latency: Latency, columns: dict[str, Cell], title: str = "") -> Table:
+    rows = [
+        [Cell(ENGINE_NAMES[name]), *(TERMS.figure(key, figures[key]) for key in columns)]
+        for name, figures in latency.engines.items()
     ]
-    return TERMS.table(engines_table(latency), columns)
+    return Table([Cell("Engine"), *columns.values()], rows, title)
+
+
+def _times(prefix: str) -> dict[str, Cell]:
+    return {f"{prefix}_{key}": title for key, title in TIMES.items()}
 
 
 def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: str) -> None:
-    inputs = latency.inputs
-    imgsz = latency.imgsz
-    table = engines_table(latency)
-    hardware = latency.hardware
+    inputs, hardware = latency.inputs, latency.hardware
     content = {
         "checks": [asdict(check) for check in inputs.checks],
         "engines": latency.engines,
@@ -50,60 +75,119 @@ def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: st
     }
     write_summary(out, "latency", run_id, content)
     write_config(out, inputs.config)
-    write_csvs(out, {"latency": table, "timings": latency.timings})
-    with plot(out / "latency.png", size=(6.4, 1.8 + 0.4 * len(table))) as axes:
-        stages = table[[f"{stage}_mean_ms" for stage in STAGES]] * len(config.roi)
-        for stage, (column, times_ms) in zip(STAGES, stages.items(), strict=True):
-            axes.barh(
-                table["engine"],
-                times_ms,
-                left=stages.cumsum(axis=1)[column] - times_ms,
-                label=stage,
-                height=0.6,
-            )
-        axes.plot(table["all_rois_p99_ms"], table["engine"], "k|", markersize=14, label="p99")
+    write_csvs(out, {"latency": engines_table(latency), "timings": latency.timings})
+    sections: dict[str, list[Block]] = {
+        "One frame against the budget": [
+            _budget_table(latency, config),
+            [_plot(latency, config, out / "latency.png")],
+        ],
+        "One crop, and its accuracy": [
+            f"A crop is one ROI of a frame, scaled to {latency.imgsz} x {latency.imgsz} pixels."
+            f" {config.runs} were timed one at a time, after {config.warmup} warm-ups and without"
+            f" reading the image. Accuracy is on {len(inputs.dataset.frames):,} frames.",
+            headline_table(latency),
+        ],
+        "Stages of one crop": [
+            "Preparing scales the crop and moves it to the device. Decoding turns the network's"
+            " output into boxes.",
+            *(_table(latency, _times(stage), name) for stage, name in STAGE_NAMES.items()),
+        ],
+        "Skipped engines": [
+            f"{ENGINE_NAMES[name]} was skipped: {why}." for name, why in latency.skipped.items()
+        ],
+    }
+    facts = {
+        "CPU": f"{hardware['cpu']}, {hardware['cores']} cores",
+        "GPU": hardware["gpu"],
+        "Versions": ", ".join(f"{name} {number}" for name, number in hardware["versions"].items()),
+        "Data": data_fact(inputs),
+        "Run": run_id,
+    }
+    Page(
+        f"Latency of {inputs.predictions.origin.name}",
+        facts,
+        sections,
+        inputs.checks,
+        answer=answer(latency, config),
+        tiles=list(_tiles(latency)),
+        tiles_note=f"The mean time of one frame, through {_rois(config)}. Under it are the median"
+        " and the time that 99 of 100 frames keep.",
+        warnings=list(_warnings(latency, config)),
+    ).write(out / "report.html")
+
+
+def _rois(config: LatencyConfig) -> str:
+    return "its one ROI" if len(config.roi) == 1 else f"all {len(config.roi)} ROIs"
+
+
+def _share(figures: dict[str, float], rate_hz: float) -> float:
+    return figures[f"budget_share_{rate_hz:g}hz"]
+
+
+def answer(latency: Latency, config: LatencyConfig) -> str:
+    name, figures = min(latency.engines.items(), key=lambda item: item[1]["all_rois_mean_ms"])
+    role = " is the fastest, and" if len(latency.engines) > 1 else ""
+    told = [f"{ENGINE_NAMES[name]}{role} takes {figures['all_rois_mean_ms']:,.1f} ms for a frame."]
+    for verb, is_kept in (("keeps up with", True), ("is too slow for", False)):
+        if rates := [hz for hz in config.budgets_hz if (_share(figures, hz) <= 1) == is_kept]:
+            told.append(f"It {verb} {' and '.join(f'{hz:g}' for hz in rates)} Hz.")
+    if name != REFERENCE and pd.notna(lost := figures["map50_lost"]):
+        change = TERMS.number("map50_lost", -lost, signed=True)
+        told.append(f"Its mAP50 differs from PyTorch FP32's by {change}.")
+    return " ".join(told)
+
+
+def _tiles(latency: Latency) -> Iterator[Tile]:
+    for name, figures in latency.engines.items():
+        mean, median, tail = (figures[f"all_rois_{key}"] for key in TIMES)
+        yield Tile(
+            ENGINE_NAMES[name],
+            f"{mean:,.1f} ms",
+            f"median {median:,.1f}, p99 {tail:,.1f}",
+            f"{figures['all_rois_fps']:,.1f} frames a second on {figures['device']}.",
+        )
+
+
+def _warnings(latency: Latency, config: LatencyConfig) -> Iterator[str]:
+    if config.runs < MIN_RUNS_FOR_P99:
+        yield (
+            f"With runs={config.runs}, a p99 is little more than the slowest run, and so is each"
+            f" verdict on a budget. Time {MIN_RUNS_FOR_P99} or more."
+        )
+    if latency.skipped:
+        yield f"Not timed: {listing(map(ENGINE_NAMES.get, latency.skipped))}. See Skipped engines."
+
+
+def _budget_table(latency: Latency, config: LatencyConfig) -> Table:
+    times = _table(latency, _times("all_rois"))
+    meaning = "In time if the p99 is within the {:,.0f} ms between two frames."
+    budgets = [Cell(f"At {hz:g} Hz", meaning.format(1000 / hz)) for hz in config.budgets_hz]
+
+    def verdict(share: float) -> Cell:
+        text, mark = ("in time", "better") if share <= 1 else ("late", "worse")
+        return Cell(text, f"takes {share:.0%}", mark=mark, order=share)
+
+    rows = [
+        [row[0], *(verdict(_share(figures, hz)) for hz in config.budgets_hz), *row[1:]]
+        for row, figures in zip(times.rows, latency.engines.values(), strict=True)
+    ]
+    return replace(times, header=[times.header[0], *budgets, *times.header[1:]], rows=rows)
+
+
+def _plot(latency: Latency, config: LatencyConfig, path: Path) -> Picture:
+    table, names = engines_table(latency), [ENGINE_NAMES[name] for name in latency.engines]
+    stages = table[[f"{stage}_mean_ms" for stage in STAGES]] * len(config.roi)
+    with plot(path, size=(6.4, 1.8 + 0.4 * len(table))) as axes:
+        for label, (column, times_ms) in zip(STAGE_NAMES.values(), stages.items(), strict=True):
+            start_ms = stages.cumsum(axis=1)[column] - times_ms
+            axes.barh(names, times_ms, left=start_ms, label=label, height=0.6)
+        axes.plot(table["all_rois_p99_ms"], names, "k|", markersize=14, label="p99")
         for rate in config.budgets_hz:
             axes.axvline(1000 / rate, color=RED, linestyle="--", linewidth=1)
             axes.annotate(
                 f" {rate:g} Hz", (1000 / rate, 0.01), xycoords=("data", "axes fraction"), color=RED
             )
-        axes.set(xlabel="ms", title=f"One frame, {len(config.roi)} ROIs")
+        axes.set(xlabel="ms", title=f"One frame, through {_rois(config)}")
         axes.set_ylim(len(table) - 0.2, -0.5)  # first engine on top, and room for the rates below
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-
-    budgets = [column for column in table.columns if column.startswith(("all_rois", "budget"))]
-    sections: dict[str, list[Block]] = {
-        "One crop": [
-            headline_table(latency),
-            f"{config.runs} timed runs after {config.warmup} warm-ups, one crop at a time at"
-            f" {imgsz} x {imgsz}, without decoding the image."
-            f" mAP50 is the mean over the ROIs on {len(inputs.dataset.frames)} frames, and is lost"
-            " against PyTorch FP32."
-            " Agreement is the share of its detections at conf that come back with IoU"
-            f" {AGREEING_IOU} and a confidence within {AGREEING_CONFIDENCE}.",
-            *(f"{name} was skipped: {reason}." for name, reason in latency.skipped.items()),
-        ],
-        "One frame against the budget": [
-            TERMS.table(table, ["engine", *budgets]),
-            "A budget share is the p99 of all ROIs over the time between frames. Above 1, frames"
-            " are late.",
-            [Picture(out / "latency.png")],
-        ],
-        "Stages": [
-            TERMS.table(
-                table,
-                ["engine", *(column for column in table.columns if column.startswith(STAGES))],
-            )
-        ],
-    }
-    versions = ", ".join(f"{name} {number}" for name, number in hardware["versions"].items())
-    facts = {
-        "CPU": f"{hardware['cpu']}, {hardware['cores']} cores",
-        "GPU": hardware["gpu"],
-        "Versions": versions,
-        "Data": inputs.dataset.name,
-        "Run": run_id,
-    }
-    Page(f"Latency of {inputs.predictions.origin.name}", facts, sections, inputs.checks).write(
-        out / "report.html"
-    )
+    return Picture(path, "A bar is the mean. A dashed line is the time between two frames.")

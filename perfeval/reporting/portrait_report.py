@@ -1,5 +1,6 @@
 """The folder `<split>_portrait`, and sample pictures of a converted data set."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,41 @@ from perfeval.core.tables import BOX_2D, floats
 from perfeval.evaluation.portrait import ATTRIBUTES, QUANTITIES, Portrait
 from perfeval.reporting import drawing
 from perfeval.reporting.csv_files import write_csvs
-from perfeval.reporting.page import Block, Picture
+from perfeval.reporting.page import Block, Cell, Gallery, Picture, Table
 from perfeval.reporting.plotting import BLUE, GREY, plot
+from perfeval.reporting.subset_names import subset_name
 from perfeval.reporting.terms import Terms
 from perfeval.reporting.view_plots import MAX_PLOTTED_CLASSES
 from perfeval.store.folder import FORMAT_VERSION, write_json
 
 SAMPLE_PICTURES = 6
+QUANTITY_TITLES = {
+    "depth_m": Cell("Depth (m)", "Along the camera's axis. This and the next columns are medians."),
+    "lateral_m": Cell("To the side (m)", "Right of the camera's axis."),
+    "bbox_diag_px": Cell("Box diagonal (px)", "The median, in the image."),
+    "length_m": Cell("Length (m)"),
+    "width_m": Cell("Width (m)"),
+    "height_m": Cell("Height (m)"),
+    "yaw_deg": Cell("Yaw (°)"),
+}
+ATTRIBUTE_TITLES = {
+    "cut_status": "Whether the image's edge cuts a vehicle",
+    "face_visibility": "Which faces of a vehicle are seen",
+    "difficulty": "Difficulty, where 0 is easiest",
+}
+VALUE_NAMES = {"non_cut": "whole", "n/a": "no vehicle"}
+CLASS_COLUMNS = {
+    "cls_name": Cell("Class"),
+    "count": Cell("Objects"),
+    "frames": Cell("Frames"),
+    "scenes": Cell("Scenes"),
+    "too_rare": Cell("Too rare", "It has too few objects to be learnt or scored well."),
+    **{f"median_{name}": QUANTITY_TITLES[name] for name in QUANTITIES[:-1]},
+}
+CONDITION_COLUMNS = {
+    "slice": Cell("Frames of"),
+    **{name: Cell(name.title()) for name in ("scenes", "frames", "objects")},
+}
 
 
 def write_portrait(portrait: Portrait, out: Path) -> list[Block]:
@@ -25,12 +54,19 @@ def write_portrait(portrait: Portrait, out: Path) -> list[Block]:
     write_csvs(folder, tables)
     write_json(folder / "summary.json", {"format_version": FORMAT_VERSION, **summary})
     classes, conditions = tables["classes"], tables["conditions"]
+    conditions = conditions[conditions["frames"] > 0]
+    names = map(subset_name, conditions["kind"], conditions["slice"])
     return [
         _overview(summary),
-        Terms().table(classes[classes["count"] > 0]),
-        Terms().table(conditions[conditions["frames"] > 0]),
-        [Picture(path) for path in _plots(portrait, folder)] if summary["objects"] else [],
+        _table(classes[classes["count"] > 0], CLASS_COLUMNS, "Classes"),
+        _table(conditions.assign(slice=list(names)), CONDITION_COLUMNS, "Conditions"),
+        _plots(portrait, folder) if summary["objects"] else [],
     ]
+
+
+def _table(rows: pd.DataFrame, columns: dict[str, Cell], title: str) -> Table:
+    keys = [key for key in columns if rows[key].notna().any()]
+    return replace(Terms().table(rows, keys, title), header=[columns[key] for key in keys])
 
 
 def _overview(summary: dict[str, Any]) -> str:
@@ -50,12 +86,13 @@ def _overview(summary: dict[str, Any]) -> str:
     return " ".join(sentences)
 
 
-def _plots(portrait: Portrait, folder: Path) -> list[Path]:
+def _plots(portrait: Portrait, folder: Path) -> list[Picture]:
     objects = portrait.objects
     classes = portrait.tables["classes"]
     largest = classes[classes["count"] > 0].nlargest(MAX_PLOTTED_CLASSES, "count").iloc[::-1]
     names = list(largest["cls_name"])
     paths = [folder / "class_counts.png", folder / "objects_per_frame.png"]
+    captions: dict[Path, str] = {}
     size = 6.4, max(3.2, 1 + 0.24 * len(names))
     with plot(paths[0], size=size) as axes:
         bars = axes.barh(
@@ -73,7 +110,8 @@ def _plots(portrait: Portrait, folder: Path) -> list[Path]:
             axes.boxplot(
                 values, tick_labels=names, orientation="horizontal", showfliers=False, whis=(5, 95)
             )
-            axes.set(title=f"{quantity}: 5, 25, 50, 75 and 95 %")
+            axes.set(title=QUANTITY_TITLES[quantity].text)
+        captions[paths[-1]] = "The median, the middle half, and whiskers from 5 to 95 %."
     for attribute in (name for name in ATTRIBUTES if objects[name].notna().any()):
         paths.append(folder / f"{attribute}.png")
         shares = (
@@ -87,14 +125,19 @@ def _plots(portrait: Portrait, folder: Path) -> list[Path]:
                     list(shares.index),
                     share,
                     left=shares.cumsum(axis=1)[value] - share,
-                    label=str(value),
+                    label=VALUE_NAMES.get(str(value), str(value).replace("_", " ")),
                 )
             axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-            axes.set(title=f"{attribute}, as shares of each class")
-    return paths
+            axes.set(title=ATTRIBUTE_TITLES[attribute], xlabel="share of the class")
+    labelled = (classes["count"] > 0).sum()
+    part = f"The {len(names)} largest of {labelled} classes." if len(names) < labelled else ""
+    return [
+        Picture(path, f"{captions.get(path, '')} {'' if path == paths[1] else part}".strip())
+        for path in paths
+    ]
 
 
-def write_samples(portrait: Portrait, frames: pd.DataFrame, out: Path) -> list[Picture]:
+def write_samples(portrait: Portrait, frames: pd.DataFrame, out: Path) -> Gallery:
     pictures = []
     objects = portrait.objects
     for number in np.unique(np.linspace(0, len(frames) - 1, SAMPLE_PICTURES).astype(int)):
@@ -106,4 +149,5 @@ def write_samples(portrait: Portrait, frames: pd.DataFrame, out: Path) -> list[P
         path = out / "visuals" / f"{portrait.summary['split']}_{number:06d}.jpg"
         drawing.save_picture(path, [canvas.image], [f"{len(labels)} labels"])
         pictures.append(Picture(path, frame["frame_name"]))
-    return pictures
+    rest = "They are evenly spread. The folders images and labels have all."
+    return Gallery(pictures, pd.DataFrame({"count": [len(frames)]}), "frames", [rest], "As written")

@@ -1,5 +1,6 @@
 """The output folder of `rank`."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from math import comb
 from pathlib import Path
@@ -16,13 +17,21 @@ from perfeval.reporting import ranking_tables as tables
 from perfeval.reporting.analysis_report import data_fact
 from perfeval.reporting.csv_files import write_csv
 from perfeval.reporting.latex import latex_table
-from perfeval.reporting.page import Block, Page, Picture, Table, markdown_table, markdown_text
+from perfeval.reporting.page import Block, Page, Picture, Table, Tile
 from perfeval.reporting.plotting import BLUE, GREY, RED, plot
+from perfeval.reporting.pull_request_text import write_markdown
+from perfeval.reporting.stored_checks import of_each, told_once
 from perfeval.reporting.terms import Terms
 from perfeval.store.folder import write_summary
 
 GROUPS = ("benchmark", "class", "range")
-MAX_PLOTTED, MAX_NAME_CHARS = 40, 36
+MAX_PLOTTED, MAX_NAME_CHARS, MAX_TILES = 40, 36, 4
+STANDINGS = {
+    LEADER: "The leader.",
+    "same": "Equal to the leader.",
+    "worse": "Clearly behind the leader.",
+    "unclear": "Not clearly behind the leader.",
+}
 COLOURS = {LEADER: BLUE, "same": BLUE, "worse": RED}
 
 
@@ -51,13 +60,8 @@ def answer(ranking: Ranking) -> str:
 
 
 def write_ranking(ranking: Ranking, config: RankConfig, out: Path, run_id: str) -> None:
-    checks = [
-        Check(check.name, check.status, f"In {name}: {check.detail}")
-        for name, member in ranking.members.items()
-        for check in member.checks
-        if check.status == "fail"
-        or (check.status == "warn" and check.name not in ("sample_size", "class_space"))
-    ]
+    by_run = {name: member.checks for name, member in ranking.members.items()}
+    checks = of_each(by_run)
     write_summary(out, "rank", run_id, _summary(ranking, config.bootstrap, checks))
     write_csv(out / "ranking.csv", tables.ranking_rows(ranking))
     write_csv(out / "winners.csv", tables.detail_rows(ranking))
@@ -74,14 +78,14 @@ def write_ranking(ranking: Ranking, config: RankConfig, out: Path, run_id: str) 
     details: list[Block] = [*winners, exploratory] if winners else []
     blocks: list[Block] = [*lead, standings, *ranking.notes, left_out]
     blocks += [check.detail for check in checks]
-    _write_markdown(out / "summary.md", title, [*blocks, *details, method])
+    write_markdown(out / "summary.md", title, [*blocks, *details, method])
 
     pictures = [
         _plot(ranking.overall, out / "ranking.png", against_leader=False),
         _plot(ranking.overall, out / "differences.png", against_leader=True),
     ]
     sections: dict[str, list[Block]] = {
-        "Ranking": [*lead, pictures, standings, *ranking.notes, method],
+        "Ranking": [standings, pictures, *ranking.notes, method],
         "Left out": [left_out] if left_out.rows else [],
         "Who wins where": details,
         "Runs": [tables.runs_table(ranking)],
@@ -91,16 +95,30 @@ def write_ranking(ranking: Ranking, config: RankConfig, out: Path, run_id: str) 
         "Data": data_fact(ranking.inputs),
         "Frames": f"{len(dataset.frames):,}",
         "Scenes": f"{dataset.frames['scene'].nunique():,}" if dataset.has_scenes else "none",
+        "Ranked by": ranking.overall.key,
         "Left out": f"{len(left_out.rows)} of the given runs" if left_out.rows else "",
         "Run": run_id,
     }
-    # Below the answer, as many runs have many of them.
-    sections["Checks"] = [
-        f"{check.status.title()} ({check.name}). {check.detail}" for check in checks
-    ]
     failed = [name for name, member in ranking.members.items() if _has_failed(member.checks)]
-    banner = f"A check failed in {listing(failed)}. See Checks." if failed else ""
-    Page(title, facts, sections, banner=banner).write(out / "report.html")
+    overall, shown = ranking.overall, min(len(ranking.overall.standings), MAX_TILES)
+    Page(
+        title,
+        facts,
+        sections,
+        told_once(by_run),
+        f"A check failed in {listing(failed)}. See Checks." if failed else "",
+        answer=answer(ranking),
+        tiles=list(_tiles(overall)),
+        tiles_note=f"{standings.title}. {overall.metric.meaning}"
+        + (f" These are the first {shown} runs." if shown < len(overall.standings) else ""),
+        warnings=ranking.caveats,
+        gists={
+            "Left out": "Given runs that are not ranked, and why.",
+            "Who wins where": "The best run in each class and range.",
+            "Runs": "Where each run is stored.",
+        },
+        unfolded=["Ranking", "Left out"],
+    ).write(out / "report.html")
 
 
 def _has_failed(checks: list[Check]) -> bool:
@@ -159,19 +177,22 @@ def _method(ranking: Ranking, bootstrap: BootstrapSettings) -> str:
 
 def _latex(standings: Table, caveats: list[str]) -> str:
     """Without the differences, for which a paper's column has no room."""
-    rows = [[*row[:4], row[5]] for row in (standings.header, *standings.rows)]
+    rows = [[*row[:2], *row[3:5], row[2]] for row in (standings.header, *standings.rows)]
     caption = " ".join([f"{standings.title}.", *caveats])
     return latex_table(replace(standings, header=rows[0], rows=rows[1:], title=caption)) + "\n"
 
 
-def _write_markdown(path: Path, title: str, blocks: list[Block]) -> None:
-    parts = [f"## {markdown_text(title)}"]
-    for block in blocks:
-        if not isinstance(block, Table):
-            parts.append(markdown_text(block))
-        elif block.rows:
-            parts += [markdown_text(block.title), markdown_table(block)]
-    path.write_text("\n\n".join(filter(None, parts)) + "\n", encoding="utf-8")
+def _tiles(contest: Contest) -> Iterator[Tile]:
+    for standing in contest.standings[:MAX_TILES]:
+        figure = Terms().figure(contest.metric, standing.value, standing.low, standing.high)
+        verdict = standing.change.verdict
+        yield Tile(
+            f"{standing.rank}. {standing.name}",
+            f"{figure.text} {contest.metric.unit.symbol}".strip(),
+            figure.note,
+            STANDINGS.get(verdict or "", "No verdict against the leader."),
+            {LEADER: "better", "worse": "worse"}.get(verdict or "", ""),
+        )
 
 
 def _plot(contest: Contest, path: Path, *, against_leader: bool) -> Picture:
@@ -193,7 +214,9 @@ def _plot(contest: Contest, path: Path, *, against_leader: bool) -> Picture:
         axes.set(xlabel=title, ylim=(len(shown) - 0.5, -0.5))
         if len(shown) < len(contest.standings):
             axes.set_title(f"The first {len(shown)} of {len(contest.standings)}")
-    return Picture(path)
+    if against_leader:
+        return Picture(path, "Each run minus the leader, with the interval behind its verdict.")
+    return Picture(path, "Each run's figure, with its own interval.")
 
 
 def _shortened(name: str) -> str:

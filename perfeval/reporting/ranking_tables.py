@@ -9,9 +9,13 @@ from perfeval.comparison.ranking_details import Contest
 from perfeval.comparison.ranking_order import LEADER, Standing
 from perfeval.evaluation.metric import HIGHER
 from perfeval.reporting.page import Cell, Table
+from perfeval.reporting.subset_names import key_name, subset_name
 from perfeval.reporting.terms import BLANK, Terms
 
 TERMS = Terms()
+VERDICT = Cell(
+    "Verdict", "Worse than the leader if the interval of the difference excludes 0, else unclear."
+)
 CLEAR = Cell("Clearly", "Yes if every other run is worse by its verdict.")
 
 
@@ -57,7 +61,7 @@ def detail_rows(ranking: Ranking) -> pd.DataFrame:
 
 
 def figure_name(contest: Contest) -> str:
-    return f"{contest.metric.title} ({contest.key})"
+    return key_name(contest.key, contest.metric)
 
 
 def _whole(number: int) -> Cell:
@@ -90,6 +94,7 @@ def standings_table(ranking: Ranking) -> Table:
     header = [
         Cell("Rank"),
         Cell("Model"),
+        VERDICT,
         TERMS.title(metric),
         Cell(
             "Best in",
@@ -100,16 +105,15 @@ def standings_table(ranking: Ranking) -> Table:
             "Against the leader",
             "The paired difference, with an interval that allows for all pairs.",
         ),
-        Cell("Verdict"),
     ]
     rows = [
         [
             _whole(standing.rank),
             Cell(standing.name),
+            _verdict(standing),
             TERMS.figure(metric, standing.value, standing.low, standing.high),
             _share(standing.share_best),
             _gap(contest, standing),
-            _verdict(standing),
         ]
         for standing in contest.standings
     ]
@@ -140,23 +144,30 @@ def winners_table(ranking: Ranking, group: str) -> Table:
     elif contests:
         view = contests[0].key.split("/")[:-3]
         title = " in the view ".join([f"{TERMS.title(contests[0].metric).text} by {group}", *view])
-    header = [first, *map(Cell, ("Winner", "Its figure", "Next", "Against the winner")), CLEAR]
-    return Table(header, [_winner(contest, len(ranking.members)) for contest in contests], title)
+    header = [
+        first,
+        Cell("Winner"),
+        CLEAR,
+        *map(Cell, ("Its figure", "Next", "Against the winner")),
+    ]
+    rows = [_winner(contest, place, len(ranking.members)) for place, contest in enumerate(contests)]
+    return Table(header, rows, title)
 
 
-def _winner(contest: Contest, run_count: int) -> list[Cell]:
+def _winner(contest: Contest, place: int, run_count: int) -> list[Cell]:
     best, leaders = contest.standings[0], contest.leaders
     behind = contest.standings[len(leaders) :]
     is_all = len(leaders) == run_count
     winner = "all are equal" if is_all else " = ".join(standing.name for standing in leaders)
+    name = subset_name(contest.group, contest.name).removeprefix("range ")
     lacking = run_count - len(contest.standings)
     return [
-        Cell(contest.name),
+        Cell(name, order=place if contest.group == "range" else None),
         Cell(winner, f"{lacking} of {run_count} runs have no value" if lacking else ""),
+        _clearness(contest),
         TERMS.figure(contest.metric, best.value, best.low, best.high),
         Cell(behind[0].name if behind else BLANK),
         _gap(contest, behind[0]) if behind else Cell(BLANK, mark="number"),
-        _clearness(contest),
     ]
 
 

@@ -62,12 +62,11 @@ def regression_blocks(comparison: Comparison, config: CompareConfig, out: Path) 
     if pictures:
         totals = pd.concat(map(totals_of, facets.values()), ignore_index=True)
         rest: list[str | Code] = [
-            "The nearest of each view and change are drawn, and an object counts in each view that"
-            " has it. In the comparison's folder, each view's lost.csv, gained.csv and"
-            " error_grew_3d.csv have all. To look at any of them:",
+            "The nearest of each view and change are drawn. In the comparison's folder, each"
+            " view's lost.csv, gained.csv and error_grew_3d.csv have all. To look at any of them:",
             Code(shlex.join(["perfeval", "explore", config.a, config.b])),
         ]
-        yield Gallery(pictures, totals, "changes", rest)
+        yield Gallery(pictures, totals, "changes", rest, one_of={"view": totals["view"].iloc[0]})
 
 
 def _facets(pair: Pair, kind: str, cases: pd.DataFrame) -> pd.DataFrame:

@@ -2,6 +2,10 @@
 
 import re
 
+from perfeval.evaluation.metric import Metric
+from perfeval.evaluation.registry import benchmark_headlines
+from perfeval.reporting.terms import Terms
+
 KINDS = {
     "class": "{}",
     "condition": "{}",
@@ -40,3 +44,16 @@ def subset_name(kind: str, name: str) -> str:
     if kind in KINDS:
         return NAMED.get((kind, name)) or KINDS[kind].format(name)
     return NAMED.get((kind, name)) or f"{kind} {name}"
+
+
+def key_name(key: str, metric: Metric | None = None) -> str:
+    """Such as `AP (Car, 3d)` for 3d/class/Car/ap. A key that names no metric stays as it is."""
+    *place, last = key.split("/")
+    if headline := benchmark_headlines().get(key):
+        return f"{headline.title} ({place[0]})"
+    if not (metric := metric or Terms().metric(last)):
+        return key
+    if len(place) in (2, 3) and place[-2] in KINDS:
+        name = re.sub(r"^lt(?=\d)", "<", re.sub(r"^ge(?=\d)", ">=", place[-1]))
+        place = [subset_name(place[-2], name), *place[:-2]]
+    return f"{metric.title} ({', '.join(place)})" if place else metric.title

@@ -1,6 +1,8 @@
-"""The parent run of a sweep: its jobs' headline figures against the swept values."""
+"""The parent run of a sweep: its best job, and all jobs' figures against the swept values."""
 
-import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -8,89 +10,78 @@ import pandas as pd
 from perfeval.core.settings.outputs import MINIMIZE
 from perfeval.evaluation.registry import benchmark_headlines, space_of
 from perfeval.reporting.csv_files import write_csv
-from perfeval.reporting.page import Block, Cell, Page, Picture, Table
-from perfeval.reporting.plotting import plot
-from perfeval.reporting.sweep_choice import Choice, axis_of, plot_objective
+from perfeval.reporting.page import Block, Cell, Code, Page, Table, Tile
+from perfeval.reporting.subset_names import key_name
+from perfeval.reporting.sweep_axes import SweptAxis, shortened, without_common_folders
+from perfeval.reporting.sweep_choice import Choice
+from perfeval.reporting.sweep_plots import plot_figures, plot_objective, view_of
 from perfeval.reporting.terms import Terms
 
-MAX_PANELS, MAX_RANKED = 6, 5
+MAX_RANKED, MAX_TILES = 5, 4
+JOB = Cell("Job")
 
 
-def write_sweep(
-    jobs: pd.DataFrame,
-    swept: list[str],
-    keys: list[str],
-    out: Path,
-    run_id: str,
-    choice: Choice | None = None,
-    is_search: bool = False,
-) -> None:
-    """`jobs` has a row per job: job, run_id, status, error, the swept keys and the metric keys."""
-    write_csv(out / "sweep.csv", jobs)
-    jobs = jobs.assign(**{key: jobs[key].map(shortened) for key in swept})
-    finished = jobs[jobs["status"] == "FINISHED"]
-    blocks: list[Block] = []
-    titles: dict[str, str] = {}
-    for view in sorted(set(map(_view, keys))):
-        names = {key: _name(key) for key in keys if _view(key) == view}
-        terms = Terms(space_of(names.values()))
-        shown = finished[[*swept, *names]].astype(dict.fromkeys(swept, "str"))
-        blocks.append(terms.table(shown.rename(columns=names), title=view))
-        titles |= {key: terms.title(name).text for key, name in names.items()}
-    moving = [key for key in keys if finished[key].nunique() > 1] or keys
-    titles = {key: titles[key] for key in moving}
-    paths = [
-        _plot(finished, swept, along, titles, out, is_search)
-        for along in swept
-        if len(finished) and keys
-    ]
-    failed = jobs[jobs["status"] != "FINISHED"].astype(dict.fromkeys(swept, "str"))
-    sections: dict[str, list[Block]] = {
-        "Best job": _best_job(finished, swept, choice, is_search, out) if choice else [],
-        "Jobs": blocks,
-        "Plots": [[Picture(path) for path in paths]] if paths else [],
-        "Failed jobs": [Terms().table(failed, [*swept, "error"])] if len(failed) else [],
-    }
-    banner = f"{len(failed)} of {len(jobs)} jobs failed." if len(failed) else ""
-    title = f"{'Search' if is_search else 'Sweep'} over {', '.join(swept) or 'one job'}"
-    repeated = choice.repeated_trials if choice else 0
-    facts = {"Jobs": len(jobs), "Trials that repeated a job": repeated, "Run": run_id}
-    Page(title, facts, sections, banner=banner).write(out / "report.html")
+@dataclass(frozen=True)
+class SweepResult:
+    jobs: pd.DataFrame  # a row each: job, run_id, status, error, the swept keys, the metric keys
+    swept: list[str]
+    keys: list[str]  # of the metrics to show
+    choice: Choice | None = None
+    has_objective: bool = False  # else the choice goes by a headline figure
+    is_search: bool = False
+    best_metrics: dict[str, float] = field(default_factory=dict)  # all that the best job logged
 
 
-def shortened(value: str) -> str:
-    """A search draws numbers of 17 digits. sweep.csv has them whole."""
-    return f"{float(value):.5g}" if re.fullmatch(r"-?\d+\.\d{10,}(e-\d+)?", value) else value
-
-
-def _best_job(
-    jobs: pd.DataFrame, swept: list[str], choice: Choice, is_search: bool, out: Path
-) -> list[Block]:
-    if not (choice.best and swept):
-        return [*choice.sentences]
-    ranked = jobs.dropna(subset=choice.objective).sort_values(
-        choice.objective, ascending=choice.direction == MINIMIZE, kind="stable"
+def write_sweep(sweep: SweepResult, out: Path, run_id: str) -> None:
+    write_csv(out / "sweep.csv", sweep.jobs)
+    swept, choice = sweep.swept, sweep.choice
+    jobs = _in_order(
+        sweep.jobs.assign(**{key: sweep.jobs[key].map(shortened) for key in swept}), swept
     )
-    rows = [
-        [
-            Cell(str(job["job"]), number=job["job"], mark="number"),
-            *(Cell(job[key]) for key in swept),
-            Cell(f"{job[choice.objective]:.6g}", number=job[choice.objective], mark="number"),
-            Cell(job["run_id"]),
-        ]
-        for job in ranked.head(MAX_RANKED).to_dict("records")
+    finished, failed = (jobs[(jobs["status"] == "FINISHED") == wanted] for wanted in (True, False))
+    moving = [key for key in sweep.keys if finished[key].nunique() > 1] or sweep.keys
+    titles = {key: Terms().title(_name(key)).text for key in moving}
+    plots = [
+        plot_figures(finished, swept, along, titles, out, sweep.is_search)
+        for along in swept
+        if len(finished) and moving
     ]
-    header = [Cell(text) for text in ("Job", *swept, choice.objective, "Run")]
-    table = Table(header, rows, f"The best {len(rows)} of {len(ranked)} jobs with a figure")
-    return [
-        *choice.sentences,
-        table,
-        [Picture(plot_objective(jobs, swept, choice, is_search, out))],
-    ]
+    sections: dict[str, list[Block]] = {
+        "Failed jobs": [_table(failed, sweep, "error", Cell("Why"))] if len(failed) else [],
+        "Best job": list(_best_job(finished, sweep, out)),
+        "Plots": [plots] if plots else [],
+        "Figures": list(_figure_tables(finished, sweep)),
+        "Runs": [
+            "Each job is a run under this one in MLflow, with a report of its own. Its folder is"
+            " job0, job1 and so on, beside this page.",
+            _table(jobs, sweep, "run_id", Cell("Run")),
+        ],
+    }
+    facts = {
+        "Jobs": len(jobs),
+        "Trials that repeated a job": choice.repeated_trials if choice else 0,
+        "Objective": choice and sweep.has_objective and choice.objective,
+        "Run": run_id,
+    }
+    Page(
+        f"{'Search' if sweep.is_search else 'Sweep'} over {', '.join(swept) or 'one job'}",
+        facts,
+        sections,
+        banner=f"{len(failed)} of {len(jobs)} jobs failed." if len(failed) else "",
+        answer=_answer(jobs, sweep),
+        tiles=list(_tiles(sweep)),
+        tiles_note="Of the best job. Under a figure is its own interval, if it has one."
+        if choice and choice.best
+        else "",
+        warnings=choice.caveats if choice else [],
+        unfolded=["Failed jobs", "Best job", "Plots", "Figures"],
+    ).write(out / "report.html")
 
 
-def _view(key: str) -> str:
-    return key.partition("/")[0] if "/" in key else ""
+def _in_order(jobs: pd.DataFrame, swept: list[str]) -> pd.DataFrame:
+    """A shell lists epoch_10 before epoch_2."""
+    places = pd.DataFrame({key: SweptAxis.of(key, jobs[key]).places for key in swept}, jobs.index)
+    return jobs.loc[places.sort_values(swept, kind="stable").index]
 
 
 def _name(key: str) -> str:
@@ -98,31 +89,89 @@ def _name(key: str) -> str:
     return key if key in benchmark_headlines() else key.rpartition("/")[2]
 
 
-def _plot(
-    jobs: pd.DataFrame,
-    swept: list[str],
-    along: str,
-    titles: dict[str, str],
-    out: Path,
-    is_search: bool,
-) -> Path:
-    """A panel per title, and a line per view and value of the other swept keys.
+def _answer(jobs: pd.DataFrame, sweep: SweepResult) -> str:
+    choice, count = sweep.choice, int((jobs["status"] == "FINISHED").sum())
+    if not choice:
+        same = " No headline figure that all have differs." if count > 1 and sweep.keys else ""
+        return f"{count} of {len(jobs)} jobs finished.{same}"
+    if not (best := choice.best):
+        return choice.sentences[0]
+    row = jobs["job"] == best.job
+    words = ", ".join(
+        f"{key}={without_common_folders(jobs[key])[row].item()}" for key in sweep.swept
+    )
+    told = (
+        f"Job {best.job}{f' ({words})' if words else ''} is the best of {count}: it has the"
+        f" {choice.extreme} {key_name(choice.objective)},"
+        f" {Terms().number(_name(choice.objective), best.figure)}."
+    )
+    return told if sweep.has_objective else f"{told} To go by another figure, give objective=."
 
-    A search seldom repeats those values, so it gets dots, and no lines, if there are any.
-    """
-    path, others = out / f"sweep_{swept.index(along)}.png", [key for key in swept if key != along]
-    others, style = ([], {"linestyle": ""}) if is_search and others else (others, {})
-    shown = list(dict.fromkeys(titles.values()))[:MAX_PANELS]
-    jobs = jobs.assign(x=axis_of(jobs[along])).sort_values("x")
-    lines = jobs[others].agg(" ".join, axis=1) if others else pd.Series("", jobs.index)
-    rows = (len(shown) + 1) // 2
-    with plot(path, 2, rows, (7.5, 2.6 * rows)) as panels:
-        for axes, title in zip(panels, shown, strict=False):
-            for key in (key for key in titles if titles[key] == title):
-                for name, line in jobs.groupby(lines):
-                    label = f"{_view(key)} {name}"
-                    axes.plot(line["x"], line[key], marker="o", label=label, **style)
-            axes.set(xlabel=along, title=title)
-            axes.legend(fontsize=7)  # the views differ between panels
-        panels[-1].set_visible(len(shown) % 2 == 0)
-    return path
+
+def _tiles(sweep: SweepResult) -> Iterator[Tile]:
+    if not (sweep.choice and sweep.choice.best):
+        return
+    logged, first = sweep.best_metrics, sweep.choice.objective
+    beside = (key for key in sweep.keys if view_of(key) == view_of(first) and key in logged)
+    for key in list(dict.fromkeys([first, *beside]))[:MAX_TILES]:
+        view, _, rest = key.partition("/")
+        low, high = (logged.get(f"{view}/interval/{rest}/{end}") for end in ("low", "high"))
+        figure = Terms().figure(_name(key), logged[key], low, high)
+        yield Tile(key_name(key), figure.text, figure.note, Terms().title(_name(key)).note)
+
+
+def _job_cells(jobs: pd.DataFrame, sweep: SweepResult) -> list[list[Cell]]:
+    """Each job's number and values. They sort as the plots' axes do."""
+    best = sweep.choice and sweep.choice.best
+    columns = [
+        [
+            Cell(f"{job}, the best", mark="better", order=job)
+            if best and job == best.job
+            else Cell(str(job), order=job)
+            for job in jobs["job"]
+        ]
+    ]
+    for key in sweep.swept:
+        values = sweep.jobs[key].map(shortened)
+        texts, places = without_common_folders(values), SweptAxis.of(key, values).places
+        columns.append([Cell(texts[row], order=places[row]) for row in jobs.index])
+    return list(map(list, zip(*columns, strict=True)))
+
+
+def _table(jobs: pd.DataFrame, sweep: SweepResult, column: str, title: Cell) -> Table:
+    texts = jobs[column].fillna("")
+    rows = [
+        [*cells, Cell(text)] for cells, text in zip(_job_cells(jobs, sweep), texts, strict=True)
+    ]
+    return Table([JOB, *map(Cell, sweep.swept), title], rows)
+
+
+def _figure_tables(jobs: pd.DataFrame, sweep: SweepResult) -> Iterator[Table]:
+    for view in sorted(set(map(view_of, sweep.keys))):
+        names = {key: _name(key) for key in sweep.keys if view_of(key) == view}
+        figures = Terms(space_of(names.values())).table(jobs[list(names)].rename(columns=names))
+        rows = [[*a, *b] for a, b in zip(_job_cells(jobs, sweep), figures.rows, strict=True)]
+        yield Table([JOB, *map(Cell, sweep.swept), *figures.header], rows, view)
+
+
+def _best_job(jobs: pd.DataFrame, sweep: SweepResult, out: Path) -> Iterator[Block]:
+    if not ((choice := sweep.choice) and choice.best and sweep.swept):
+        return
+    title = key_name(choice.objective)
+    ranked = jobs.dropna(subset=choice.objective).sort_values("job")
+    ranked = ranked.sort_values(
+        choice.objective, ascending=choice.direction == MINIMIZE, kind="stable"
+    )
+    best = ranked.head(MAX_RANKED)
+    table = _table(best, sweep, "run_id", Cell("Run"))
+    figures = [
+        Cell(f"{value:.6g}", number=value, mark="number") for value in best[choice.objective]
+    ]
+    rows = [[*row[:-1], cell, row[-1]] for row, cell in zip(table.rows, figures, strict=True)]
+    header = [*table.header[:-1], Cell(title), table.header[-1]]
+    caption = f"The best {len(rows)} of {len(ranked)} jobs with a figure"
+    yield replace(table, header=header, rows=rows, title=caption)
+    yield "To use its values:"
+    yield Code(shlex.join(f"{key}={value}" for key, value in choice.best.values.items()))
+    if sweep.has_objective:
+        yield [plot_objective(jobs, sweep.swept, choice, title, sweep.is_search, out)]

@@ -49,7 +49,8 @@ def track_blocks(views: Mapping[str, TrackChanges], pictures: int, out: Path) ->
             "Those that lose the most frames are drawn. In the comparison's folder, each view's"
             " tracks_worse.csv has all."
         )
-        yield Gallery(drawn, totals_of(pd.DataFrame(facets)), "tracks that are worse in b", [rest])
+        totals, first = totals_of(pd.DataFrame(facets)), {"view": facets[0]["view"]}
+        yield Gallery(drawn, totals, "tracks that are worse in b", [rest], one_of=first)
 
 
 def _facets(view: str, row: Mapping[Any, Any]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Identity switches before and after, and a clip of one scene."""
 
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -8,8 +9,9 @@ import pandas as pd
 from perfeval.core.tables import BOX_2D, floats
 from perfeval.pipeline.tracking import Tracking, sequences
 from perfeval.reporting import drawing
-from perfeval.reporting.page import Picture
-from perfeval.reporting.picture_names import file_safe, range_name
+from perfeval.reporting.gallery_totals import range_names, totals_of
+from perfeval.reporting.page import Clip, Gallery, Picture
+from perfeval.reporting.picture_names import file_safe
 from perfeval.reporting.regression_pictures import PANEL_PX
 
 TRACK_COLOURS = [
@@ -22,7 +24,8 @@ TRACK_COLOURS = [
     "#c78bff",
     "#ff85d0",
 ]
-CLIP_WIDTH_PX, MIN_CLIP_FRAME_MS = 800, 100
+CLIP_WIDTH_PX, MIN_CLIP_FRAME_MS, CLIP_QUALITY = 800, 100, 60
+FACETS = ["class", "range"]
 
 
 def _draw_tracks(canvas: drawing.Canvas, tracks: pd.DataFrame) -> None:
@@ -31,12 +34,27 @@ def _draw_tracks(canvas: drawing.Canvas, tracks: pd.DataFrame) -> None:
         canvas.box(box, drawing.Pen(colour), track_id[:8])
 
 
-def write_switches(
+def switch_gallery(
     tracking: Tracking, events: pd.DataFrame, count: int, folder: Path
+) -> Iterator[Gallery]:
+    switches = events[events["event"] == "switch"]
+    if switches.empty:
+        return
+    ranges = range_names(switches["z"], tracking.inputs.config.bins)
+    switches = switches.assign(range=ranges, **{"class": switches["cls_name"]})
+    rest = (
+        "The nearest are drawn, and first those that have an image. identity_events.csv has all,"
+        " and switch_pictures= draws more."
+    )
+    pictures = _write_switches(tracking, switches, count, folder)
+    yield Gallery(pictures, totals_of(switches[FACETS]), "switches", [rest])
+
+
+def _write_switches(
+    tracking: Tracking, switches: pd.DataFrame, count: int, folder: Path
 ) -> list[Picture]:
     """The nearest first, of those that have an image if any have."""
     frames, labels, tracks = tracking.inputs.dataset.frames, tracking.labels, tracking.scored.tracks
-    switches = events[events["event"] == "switch"]
     paths = frames["image_path"].fillna("")
     blank = [not Path(paths.iloc[index]).is_file() for index in switches["sample_index"]]
     pictures = []
@@ -69,28 +87,24 @@ def write_switches(
         drawing.save_picture(
             path, panels, [caption, "left: before, right: after. dashed white: label, solid: track"]
         )
-        facets = {
-            "class": event["cls_name"],
-            "range": range_name(event["z"], tracking.inputs.config.bins),
-        }
+        facets = {name: event[name] for name in FACETS}
         pictures.append(Picture(path, f"{event['frame_name']} · {caption}", facets))
     return pictures
 
 
-def write_clip(tracking: Tracking, scene: str, count: int, folder: Path) -> Picture:
+def write_clip(tracking: Tracking, scene: str, count: int, folder: Path) -> Clip:
     """The scene's first frames, in the camera that has the most labels."""
     frames, tracks = tracking.inputs.dataset.frames, tracking.scored.tracks
     cameras = (sequence for *_, sequence in sequences(frames[frames["scene"] == scene]))
-    shown = max(
-        cameras, key=lambda rows: tracking.labels["sample_index"].isin(rows.index).sum()
-    ).head(count)
+    whole = max(cameras, key=lambda rows: tracking.labels["sample_index"].isin(rows.index).sum())
+    shown = whole.head(count)
     stills = []
     for index, frame in shown.iterrows():
         canvas = drawing.whole_frame(drawing.frame_image(frame), frame, CLIP_WIDTH_PX)
         _draw_tracks(canvas, tracks[tracks["sample_index"] == index])
         stills.append(drawing.captioned([canvas.image], [frame["frame_name"]]))
     step_ms = max(MIN_CLIP_FRAME_MS, shown["time_s"].diff().fillna(0).max() * 1000)
-    folder.mkdir(exist_ok=True)
+    (folder / "worst_scene").mkdir(parents=True, exist_ok=True)
     stills = [still.resize(stills[0].size) for still in stills]
     stills[0].save(
         folder / "worst_scene.webp",
@@ -101,7 +115,14 @@ def write_clip(tracking: Tracking, scene: str, count: int, folder: Path) -> Pict
         quality=60,
         method=0,
     )
-    return Picture(
-        folder / "worst_scene.webp",
-        f"{scene}, which has the lowest IDF1. A box's colour and number are its track's.",
+    # A browser cannot pause that file, so the page plays single frames.
+    paths = [folder / "worst_scene" / f"{number:03d}.jpg" for number in range(len(stills))]
+    for still, path in zip(stills, paths, strict=True):
+        still.save(path, quality=CLIP_QUALITY)
+    part = "All" if len(shown) == len(whole) else f"The first {len(shown)} of the"
+    return Clip(
+        paths,
+        step_ms,
+        f"{part} {len(whole):,} frames of {scene}, the scene with the lowest IDF1. A box's colour"
+        " and number are its track's.",
     )

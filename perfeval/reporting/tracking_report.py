@@ -7,70 +7,24 @@ import pandas as pd
 
 from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import ints
-from perfeval.evaluation.checks import banner
 from perfeval.evaluation.measures import Measure
-from perfeval.evaluation.metric import Level
-from perfeval.evaluation.registry import metric_of, shown_at
-from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE
 from perfeval.pipeline.analysis import describe
 from perfeval.pipeline.benchmarks import BenchmarkScores
 from perfeval.pipeline.exports import write_exports
 from perfeval.pipeline.tracking import Tracking, sequences
-from perfeval.reporting.account_report import account_section
-from perfeval.reporting.analysis_report import facts
-from perfeval.reporting.analysis_tables import interval_note
-from perfeval.reporting.benchmark_report import benchmark_section, write_benchmarks
+from perfeval.reporting.benchmark_report import write_benchmarks
 from perfeval.reporting.csv_files import write_csvs
-from perfeval.reporting.page import (
-    Block,
-    Cell,
-    Gallery,
-    Page,
-    Table,
-)
 from perfeval.reporting.picture_names import file_safe
-from perfeval.reporting.terms import Terms
-from perfeval.reporting.tracking_pictures import write_clip, write_switches
+from perfeval.reporting.tracking_page import tracking_page
 from perfeval.store.folder import write_summary
 from perfeval.store.scored_run import store_inputs
-
-TERMS = Terms(Space.TRACKS)
-SPACES = {
-    "world": "The tracker worked in the world frame, with the car's own motion taken out.",
-    "camera": "There are no ego poses, so the tracker worked in the camera frame.",
-    "image": "The tracks were made in the image.",
-}
 
 
 def measures_table(measures: list[Measure]) -> pd.DataFrame:
     return pd.DataFrame(
         {"kind": measure.kind, "name": measure.name, **measure.figures} for measure in measures
     )
-
-
-def headline_table(tracking: Tracking, level: float) -> Table:
-    columns = {"Predictions": tracking.scored, "Ceiling: the labels' own boxes": tracking.ceiling}
-    overall = {name: scored.measures[0] for name, scored in columns.items() if scored}
-
-    def cell(measure: Measure, key: str) -> Cell:
-        if not metric_of(key, Space.TRACKS).has_interval:
-            return TERMS.figure(key, measure.figures[key])
-        support, (low, high) = measure.support[key], measure.interval(key, level)
-        return TERMS.figure(
-            key,
-            measure.figures[key],
-            low,
-            high,
-            scenes=support.scenes,
-            effective_scenes=support.effective_scenes,
-        )
-
-    rows = [
-        [TERMS.title(key), *(cell(measure, key) for measure in overall.values())]
-        for key in tracking.scored.measures[0].draws
-    ]
-    return Table([Cell("Metric"), *map(Cell, overall)], rows)
 
 
 def write_tracking(
@@ -100,39 +54,9 @@ def write_tracking(
     write_csvs(out, {"tracking_metrics": table, "identity_events": events})
     _write_motchallenge(tracking, out / "tracks")
 
-    scenes = table[(table["kind"] == "scene") & (table["num_objects"] > 0)].sort_values("idf1")
-    switches, clip = [], None
-    if config.visuals.enabled:
-        switches = write_switches(tracking, events, config.switch_pictures, out / "visuals")
-        if config.clip_frames > 0:
-            clip = write_clip(tracking, scenes["name"].iloc[0], config.clip_frames, out / "visuals")
-
-    def by(kind: str) -> Table:
-        rows = scenes if kind == "scene" else table[table["kind"] == kind]
-        shown = [metric.key for metric in shown_at(Space.TRACKS, Level.CLASS)]
-        return TERMS.table(rows.rename(columns={"name": kind}), [kind, *shown])
-
-    method = SPACES[tracking.space]
-    if tracking.ceiling:
-        method += (
-            " What the ceiling loses is the tracker's fault; the gap below it is the detector's."
-        )
-    intervals = interval_note(config.bootstrap, inputs.dataset.frames["scene"].nunique())
-    kinds = ["condition", "camera"] if len(by_kind["camera"]) > 1 else ["condition"]
-    sections: dict[str, list[Block]] = {
-        "Headline": [headline_table(tracking, config.bootstrap.level), method, intervals],
-        "Benchmarks": [*benchmark_section(benchmarks), *map(str, benchmarks.absent)],
-        "Conditions": [by(kind) for kind in kinds],
-        "Classes": [by("class")],
-        "The worst scene": [[clip]] if clip else [],
-        "Identity switches": [Gallery(switches)] if switches else [],
-        "Scenes": [by("scene")],
-        "Input": account_section(inputs, {}),
-    }
-    page_facts = {"Tracker": config.tracker, **facts(inputs, run_id)}
-    Page(
-        f"Tracking: {inputs.title}", page_facts, sections, tracking.checks, banner(tracking.checks)
-    ).write(out / "report.html")
+    tracking_page(tracking, benchmarks, table, events, config, out, run_id).write(
+        out / "report.html"
+    )
     write_exports(benchmarks.entry, config, out, tracks=True)
 
 

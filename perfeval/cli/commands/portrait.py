@@ -10,7 +10,8 @@ from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.checks import all_input, generated_data
 from perfeval.evaluation.portrait import make_portrait
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
-from perfeval.reporting.page import Page
+from perfeval.reporting.page import Code
+from perfeval.reporting.portrait_page import portrait_page
 from perfeval.reporting.portrait_report import write_portrait, write_samples
 from perfeval.runs.run import Run
 from perfeval.store.folder import write_config, write_summary
@@ -54,5 +55,15 @@ def report(
     }
     write_summary(run.out, run.command, run.id, content)
     facts = {"Taxonomy": taxonomy.name, "Box policy": config.box_policy, "Run": run.id}
-    banner = check.detail if check.status == "warn" else ""
-    Page(f"The labels of {subject}", facts, sections, checks, banner).write(run.out / "report.html")
+    page = portrait_page(
+        subject,
+        list(summaries.values()),
+        facts,
+        sections,
+        checks,
+        has_scenes=datasets[0].has_scenes,
+    )
+    if with_samples:
+        where = "It is now a YOLO data set, which this file describes:"
+        page = replace(page, lead=[where, Code(str(run.out / "data.yaml"))])
+    page.write(run.out / "report.html")

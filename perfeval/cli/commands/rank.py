@@ -1,10 +1,8 @@
 """`rank`: any number of runs in the order of one figure."""
 
-import glob
-import os
 from contextlib import ExitStack
-from pathlib import Path
 
+from perfeval.cli.references import expanded, nickname
 from perfeval.comparison.ranking import rank
 from perfeval.comparison.ranking_runs import Entrant, Reasons, leaving_out
 from perfeval.core.errors import InputError
@@ -12,7 +10,7 @@ from perfeval.core.settings.commands import RankConfig
 from perfeval.reporting import ranking_report as report
 from perfeval.reporting import ranking_tables as tables
 from perfeval.reporting.console import print_table
-from perfeval.runs.artifacts import results_of, run_id_of, scoring_runs_in
+from perfeval.runs.artifacts import results_of, scoring_runs_in
 from perfeval.runs.run import Run
 from perfeval.store.folder import write_config
 
@@ -23,16 +21,16 @@ def run(config: RankConfig, run: Run) -> None:
     if not config.runs and not config.experiment_name:
         raise InputError("There is nothing to rank. Add runs=[A,B,...] or experiment_name=...")
     left_out: Reasons = {}
-    given = [reference for pattern in config.runs for reference in _expanded(pattern)]
-    nicknames = {reference: _nickname(reference) for reference in given}
+    given = [reference for pattern in config.runs for reference in expanded(pattern)]
+    nicknames = {reference: nickname(reference) for reference in given}
     if config.experiment_name:
         nicknames |= _of_experiment(config.experiment_name, left_out)
     with ExitStack() as downloads:
         entrants = []
-        for reference, nickname in nicknames.items():
+        for reference, name in nicknames.items():
             with leaving_out(reference, left_out):
                 folder = downloads.enter_context(results_of(reference, "runs"))
-                entrants.append(Entrant(reference, folder, nickname))
+                entrants.append(Entrant(reference, folder, name))
         ranking = rank(entrants, config.by, config.bootstrap, config.seed, left_out)
     for reference in ranking.left_out.keys() & (nicknames.keys() - set(given)):
         if not reference.startswith(nicknames[reference]):  # an id alone tells people nothing
@@ -58,17 +56,6 @@ def run(config: RankConfig, run: Run) -> None:
     print(report.answer(ranking), *ranking.caveats, *ranking.notes, sep="\n")
     for reference, reason in ranking.left_out.items():
         print(f"Left out {reference}: {reason}")
-
-
-def _expanded(pattern: str) -> list[str]:
-    """A shell does not expand what stands in runs=[...]."""
-    if os.path.exists(pattern):
-        return [pattern]
-    return sorted(filter(os.path.isdir, glob.glob(os.path.expanduser(pattern)))) or [pattern]
-
-
-def _nickname(reference: str) -> str:
-    return (run_id_of(reference) or "")[:8] or Path(reference).name
 
 
 def _of_experiment(name: str, left_out: Reasons) -> dict[str, str]:

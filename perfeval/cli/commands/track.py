@@ -17,6 +17,7 @@ from perfeval.pipeline.inputs import prepare
 from perfeval.pipeline.tracking import track, tracking_benchmarks
 from perfeval.reporting import tracking_report as report
 from perfeval.reporting.console import print_table
+from perfeval.reporting.tracking_page import SPACES, headline_table
 from perfeval.runs.artifacts import fetch_checkpoint
 from perfeval.runs.run import Run
 
@@ -33,7 +34,7 @@ def run(config: TrackConfig, run: Run) -> None:
     tracking = replace(tracking, checks=checks, conventions=conventions.findings)
     log_checks(tracking.checks, run)
     if tracking.space == "camera":
-        log.warning(report.SPACES["camera"])
+        log.warning(SPACES["camera"])
     overall, *others = tracking.scored.measures
     run.log_metrics(overall.figures)
     log_followed([measure for measure in others if measure.kind != "scene"], run)
@@ -42,7 +43,7 @@ def run(config: TrackConfig, run: Run) -> None:
     report.write_tracking(tracking, benchmarks, config, run.out, run.id)
     run.log_table("tracking_metrics", report.measures_table(tracking.scored.measures))
     print_table(
-        report.headline_table(tracking, config.bootstrap.level),
+        headline_table(tracking, config.bootstrap.level),
         f"{inputs.title}, tracker={config.tracker}",
     )
     log_benchmarks(benchmarks, run)
