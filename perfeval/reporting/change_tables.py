@@ -10,6 +10,7 @@ from perfeval.comparison.deltas import ROUNDING, Change, Delta
 from perfeval.comparison.gate import LEVEL_LIMITS, Ruling
 from perfeval.evaluation.metric import Level, Metric
 from perfeval.reporting.page import Cell, Table
+from perfeval.reporting.plain_words import view_title
 from perfeval.reporting.subset_names import subset_name
 from perfeval.reporting.terms import Terms
 
@@ -58,7 +59,11 @@ def headline_table(comparison: Comparison, view: str) -> Table:
     places = {delta.metric.key: place for place, delta in enumerate(deltas)}
     order = {delta.key: places.get(delta.metric.part_of or "", n) for n, delta in enumerate(deltas)}
     deltas.sort(key=lambda delta: order[delta.key])
-    return overall_table(deltas, view)
+    return overall_table(deltas, title_of(view, comparison))
+
+
+def title_of(view: str, comparison: Comparison) -> str:
+    return view_title(view, comparison.b.config.roi)
 
 
 def overall_table(deltas: list[Delta], title: str) -> Table:
@@ -94,7 +99,7 @@ def _relative_gain(delta: Delta) -> float:
     return delta.metric.direction * (delta.change.delta or 0) / scale
 
 
-def detail_table(deltas: list[Delta], title: str = "", *, merge_equal: bool = False) -> Table:
+def _detail_table(deltas: list[Delta], title: str, *, merge_equal: bool) -> Table:
     """Two names, such as night and night without rain, often mean the same objects."""
     groups: dict[object, list[Delta]] = {}
     for delta in deltas:
@@ -114,12 +119,17 @@ def detail_table(deltas: list[Delta], title: str = "", *, merge_equal: bool = Fa
     return Table([Cell("Objects"), Cell("Metric"), VERDICT, *FIGURES], rows, title)
 
 
-def detail_tables(deltas: Iterable[Delta], *, merge_equal: bool = False) -> list[Table]:
+def detail_tables(
+    comparison: Comparison, deltas: Iterable[Delta], *, merge_equal: bool = False
+) -> list[Table]:
     """One for each view. Objects sort as they are given, which for buckets is by size."""
     by_view: dict[str, list[Delta]] = {}
     for delta in deltas:
         by_view.setdefault(delta.view, []).append(delta)
-    return [detail_table(rows, view, merge_equal=merge_equal) for view, rows in by_view.items()]
+    return [
+        _detail_table(rows, title_of(view, comparison), merge_equal=merge_equal)
+        for view, rows in by_view.items()
+    ]
 
 
 def meanings(deltas: Iterable[Delta]) -> str:

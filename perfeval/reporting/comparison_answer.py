@@ -150,7 +150,7 @@ def _tile(delta: Delta) -> Tile:
     change, metric = delta.change, delta.metric
     moved = TERMS.figure(metric, change.delta, change.low, change.high, signed=True)
     return Tile(
-        ", ".join(filter(None, [TERMS.title(metric).text, delta.view])),
+        f"{TERMS.title(metric).text} · {delta.view}" if delta.view else TERMS.title(metric).text,
         f"{TERMS.number(metric, change.a)} → {TERMS.number(metric, change.b)}",
         f"{change.verdict or 'no verdict'}: {moved.text}{moved.bounds}",
         metric.meaning,

@@ -87,13 +87,13 @@ def _page(
             *(tables.headline_table(comparison, view) for view in comparison.views),
             answer.method(comparison, config),
         ],
-        "Where b is worse": list(_worse(details, out)),
+        "Where b is worse": list(_worse(comparison, details, out)),
         "Object by object": list(regression_blocks(comparison, config, out)),
         "Over time": list(_over_time(comparison, config, out)),
-        "Benchmarks": _listed([delta for delta in details if delta.kind == BENCHMARK]),
-        "Classes": _listed([delta for delta in of_views if delta.level is Level.CLASS]),
+        "Benchmarks": _listed(comparison, [delta for delta in details if delta.kind == BENCHMARK]),
+        "Classes": _listed(comparison, [delta for delta in of_views if delta.level is Level.CLASS]),
         "Ranges, sizes and conditions": _listed(
-            [delta for delta in of_views if delta.level is not Level.CLASS]
+            comparison, [delta for delta in of_views if delta.level is not Level.CLASS]
         ),
         "The two runs": [
             f"a is {config.a}, and b is {config.b}. They scored the same frames and labels.",
@@ -109,8 +109,8 @@ def _page(
         banner=answer.gate_result(comparison) if has_failed else "",
         answer=" ".join(filter(None, sentences)),
         tiles=list(answer.tiles(comparison)),
-        tiles_note="Each figure goes from a to b. Under it are the verdict on b, and the change with"
-        " its interval.",
+        tiles_note="Each figure goes from a to b. Under it are the verdict on b, and the change"
+        " with its interval.",
         lead=[tables.gate_table(comparison)] if has_failed else [],
         gists=_gists(comparison, details),
         unfolded=["Headline figures"],
@@ -148,19 +148,18 @@ def _summary(comparison: Comparison, config: CompareConfig, page: Page) -> Itera
     )
     yield from (tables.headline_table(comparison, view) for view in comparison.views)
     worse = tables.worse_details(tables.details(comparison))
-    for table in tables.detail_tables(worse, merge_equal=True):
+    for table in tables.detail_tables(comparison, worse, merge_equal=True):
         rows = table.rows[:MAX_WORSE_IN_MARKDOWN]
-        where = f" in {table.title}" if table.title else ""
-        title = f"Worse{where}, exploratory ({len(rows)} of {len(table.rows)}):"
+        title = f"Worse, exploratory ({len(rows)} of {len(table.rows)}). {table.title}".strip()
         yield replace(table, rows=rows, title=title)
     yield answer.method(comparison, config)
 
 
-def _listed(deltas: list[Delta]) -> list[Block]:
-    return [*tables.detail_tables(deltas), tables.meanings(deltas)] if deltas else []
+def _listed(comparison: Comparison, deltas: list[Delta]) -> list[Block]:
+    return [*tables.detail_tables(comparison, deltas), tables.meanings(deltas)] if deltas else []
 
 
-def _worse(details: list[Delta], out: Path) -> Iterator[Block]:
+def _worse(comparison: Comparison, details: list[Delta], out: Path) -> Iterator[Block]:
     if not details:
         return
     if pictures := list(change_plots(details, out)):
@@ -171,7 +170,7 @@ def _worse(details: list[Delta], out: Path) -> Iterator[Block]:
             " out better or worse by chance alone. A row without a verdict has too few scenes for"
             " one, and is listed because it is worse on every resample of them."
         )
-        yield from tables.detail_tables(worse, merge_equal=True)
+        yield from tables.detail_tables(comparison, worse, merge_equal=True)
         yield tables.meanings(worse)
     else:
         yield "No class, range or condition is clearly worse, as far as its scenes can tell."
@@ -192,4 +191,4 @@ def _over_time(comparison: Comparison, config: CompareConfig, out: Path) -> Iter
             for delta in comparison.deltas
             if delta.view == view and delta.metric.section == OVER_TIME and delta.metric.direction
         ]
-        yield tables.overall_table(deltas, view)
+        yield tables.overall_table(deltas, tables.title_of(view, comparison))

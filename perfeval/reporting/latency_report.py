@@ -112,6 +112,11 @@ def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: st
         tiles=list(_tiles(latency)),
         tiles_note=f"The mean time of one frame, through {_rois(config)}. Under it are the median"
         " and the time that 99 of 100 frames keep.",
+        gists={
+            "One crop, and its accuracy": "What each export loses against PyTorch FP32.",
+            "Stages of one crop": "Where the time goes.",
+            "Skipped engines": "Why each was not timed.",
+        },
         warnings=list(_warnings(latency, config)),
     ).write(out / "report.html")
 

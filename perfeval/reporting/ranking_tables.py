@@ -159,7 +159,7 @@ def _winner(contest: Contest, place: int, run_count: int) -> list[Cell]:
     behind = contest.standings[len(leaders) :]
     is_all = len(leaders) == run_count
     winner = "all are equal" if is_all else " = ".join(standing.name for standing in leaders)
-    name = subset_name(contest.group, contest.name).removeprefix("range ")
+    name = subset_name(contest.group, contest.name).removeprefix("distance ")
     lacking = run_count - len(contest.standings)
     return [
         Cell(name, order=place if contest.group == "range" else None),

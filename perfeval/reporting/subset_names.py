@@ -4,46 +4,28 @@ import re
 
 from perfeval.evaluation.metric import Metric
 from perfeval.evaluation.registry import benchmark_headlines
+from perfeval.reporting.plain_words import KINDS, value_title
 from perfeval.reporting.terms import Terms
 
-KINDS = {
-    "class": "{}",
-    "condition": "{}",
-    "slice": "{}",
-    "benchmark": "{}",
-    "range": "range {}",
-    "distance_bin": "range {}",
-    "bbox_diag_bin": "box diagonal {}",
-    "face_visibility": "vehicles, faces seen: {}",
-    "cut_status": "vehicles, cut: {}",
+# The names of the others say what they are.
+WITH_KIND = {
+    "range": "distance",
+    "distance_bin": "distance",
+    "bbox_diag_bin": "box diagonal",
+    "face_visibility": "sides in sight:",
 }
-NAMED = {
-    ("cut_status", "cut"): "vehicles cut by the edge",
-    ("cut_status", "non_cut"): "whole vehicles",
-    ("cut_status", "n/a"): "all but vehicles",
-    ("class_group", "face_3d"): "vehicles",
-    ("class_group", "complete_3d"): "people, cycles and barriers",
-    ("class_group", "2d_only"): "classes without 3D",
-    ("condition", "clear"): "no rain",
-    ("condition", "day_clear"): "day, no rain",
-    ("condition", "day_rain"): "day, rain",
-    ("condition", "night_clear"): "night, no rain",
-    ("condition", "night_rain"): "night, rain",
-}
-WITH_UNITS = ("range", "distance_bin", "bbox_diag_bin")
+SELF_NAMED = ("class", "condition", "slice", "class_group", "cut_status")
 
 
 def subset_name(kind: str, name: str) -> str:
-    if kind in WITH_UNITS:
-        name = re.sub(r"(?<=\d)(m|px)$", r" \1", name).replace("-", " to ")
+    if kind == "benchmark":
+        return name.replace("/", ", ")
+    if kind in SELF_NAMED and (kind, name) != ("cut_status", "unknown"):
+        return value_title(kind, name)
+    if kind in ("range", "distance_bin", "bbox_diag_bin"):
+        name = re.sub(r"(?<=\d)(m|px)$", "\N{NO-BREAK SPACE}\\1", name).replace("-", " to ")
         name = name.replace("<", "under ").replace(">=", "from ")
-    elif kind == "face_visibility":
-        name = name.replace("_", " ")
-    elif kind == "benchmark":
-        name = name.replace("/", ", ")
-    if kind in KINDS:
-        return NAMED.get((kind, name)) or KINDS[kind].format(name)
-    return NAMED.get((kind, name)) or f"{kind} {name}"
+    return f"{WITH_KIND.get(kind, kind.replace('_', ' '))} {value_title(kind, name)}"
 
 
 def key_name(key: str, metric: Metric | None = None) -> str:

@@ -1,8 +1,8 @@
 """A swept key's values in their order, and along the axis of a plot."""
 
-import os
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import pandas as pd
@@ -21,8 +21,8 @@ def shortened(value: str) -> str:
 def without_common_folders(values: pd.Series) -> pd.Series:
     """Paths are told apart by the folders or the file in which they differ."""
     parts = [value.split("/") for value in values]
-    shortest = min(map(len, parts), default=1)
-    start = min(len(os.path.commonprefix(parts)), shortest - 1)
+    levels = zip(*(each[:-1] for each in parts), strict=False)
+    start = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
     return pd.Series(["/".join(each[start:]) for each in parts], values.index, dtype="str")
 
 

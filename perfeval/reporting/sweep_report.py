@@ -74,6 +74,7 @@ def write_sweep(sweep: SweepResult, out: Path, run_id: str) -> None:
         if choice and choice.best
         else "",
         warnings=choice.caveats if choice else [],
+        gists={"Runs": "Each job's run in MLflow."},
         unfolded=["Failed jobs", "Best job", "Plots", "Figures"],
     ).write(out / "report.html")
 
@@ -125,7 +126,7 @@ def _job_cells(jobs: pd.DataFrame, sweep: SweepResult) -> list[list[Cell]]:
     best = sweep.choice and sweep.choice.best
     columns = [
         [
-            Cell(f"{job}, the best", mark="better", order=job)
+            Cell(f"{job}, the best", mark="best", order=job)
             if best and job == best.job
             else Cell(str(job), order=job)
             for job in jobs["job"]
