@@ -20,6 +20,7 @@ VERDICT = Cell(
     "Of b: better or worse if the change's interval excludes 0, same if the figures are equal on"
     " every resample, and else unclear.",
 )
+VERDICT_ORDER = ["worse", "unclear", "same", "better", "none", ""]
 FIGURES = [Cell("Change", "b minus a, with its interval."), Cell("a"), Cell("b")]
 
 
@@ -48,9 +49,9 @@ def _figure_cells(key: str | Metric, change: Change) -> list[Cell]:
 
 
 def verdict_cell(change: Change) -> Cell:
-    if change.no_verdict:
-        return Cell(f"none ({change.no_verdict})", mark="verdict")
-    return Cell(change.verdict or "", mark=change.verdict or "")
+    text = "none" if change.no_verdict else change.verdict or ""
+    place = VERDICT_ORDER.index(text)
+    return Cell(text, change.no_verdict or "", place, change.verdict or "verdict")
 
 
 def headline_table(comparison: Comparison, view: str) -> Table:
@@ -80,12 +81,16 @@ def overall_table(deltas: list[Delta], title: str) -> Table:
 
 def details(comparison: Comparison) -> list[Delta]:
     """The telling figures of classes, buckets and slices. deltas.csv holds all others too."""
+    # The only camera or location is all of the data again.
+    frames = comparison.b.dataset.frames
+    repeats = [kind for kind in ("camera", "location") if frames[kind].nunique(dropna=False) == 1]
     return [
         delta
         for delta in comparison.deltas
         if delta.level is not Level.OVERALL
         and delta.level in delta.metric.followed
         and delta.change.delta is not None
+        and delta.kind not in repeats
     ]
 
 
@@ -123,12 +128,13 @@ def detail_tables(
     comparison: Comparison, deltas: Iterable[Delta], *, merge_equal: bool = False
 ) -> list[Table]:
     """One for each view. Objects sort as they are given, which for buckets is by size."""
-    by_view: dict[str, list[Delta]] = {}
+    by_view: dict[str, list[Delta]] = {view: [] for view in comparison.views}
     for delta in deltas:
-        by_view.setdefault(delta.view, []).append(delta)
+        by_view[delta.view].append(delta)
     return [
         _detail_table(rows, title_of(view, comparison), merge_equal=merge_equal)
         for view, rows in by_view.items()
+        if rows
     ]
 
 
@@ -143,16 +149,18 @@ def meanings(deltas: Iterable[Delta]) -> str:
 def gate_table(comparison: Comparison) -> Table:
     """The broken rules first."""
     metrics = {delta.key: delta.metric for delta in comparison.deltas}
-    rows = [
-        [
-            Cell(ruling.name),
-            Cell("pass", mark="better") if ruling.passed else Cell("FAIL", mark="worse"),
-            Cell(ruling.detail),
-            *_judged_cells(metrics.get(ruling.metric) or ruling.metric.rpartition("/")[2], ruling),
-        ]
-        for ruling in sorted(comparison.rulings, key=lambda ruling: ruling.passed)
-    ]
-    return Table([Cell("Rule"), Cell("Result"), Cell("Why"), *FIGURES], rows)
+    rows = []
+    for ruling in sorted(comparison.rulings, key=lambda ruling: ruling.passed):
+        key = metrics.get(ruling.metric) or ruling.metric.rpartition("/")[2]
+        rows.append(
+            [
+                Cell(ruling.name, TERMS.title(key).text if TERMS.metric(key) else ""),
+                Cell("pass", mark="better") if ruling.passed else Cell("FAIL", mark="worse"),
+                Cell(ruling.detail),
+                *_judged_cells(key, ruling),
+            ]
+        )
+    return Table([Cell("Rule"), Cell("Result"), Cell("Why"), *FIGURES], rows, "The gate's rules")
 
 
 def _judged_cells(key: str | Metric, ruling: Ruling) -> list[Cell]:

@@ -10,6 +10,7 @@ from perfeval.core.settings.commands import CompareConfig
 from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
 from perfeval.reporting.change_tables import details, worse_details
 from perfeval.reporting.page import Cell, Table, Tile
+from perfeval.reporting.plain_words import counted
 from perfeval.reporting.subset_names import subset_name
 from perfeval.reporting.terms import Terms
 
@@ -73,28 +74,28 @@ def conclusion(comparison: Comparison, config: CompareConfig) -> str:
         [delta for delta in judged if delta.change.verdict == verdict]
         for verdict in ("better", "worse")
     )
-    figures = f"the {len(judged)} headline figures that have a verdict"
+    figures = counted(len(judged), "headline figure")
     if all(delta.change.verdict == "same" for delta in judged):
-        sentences = [f"b equals a in {figures}."]
+        told = f"b equals a in all {figures}."
     elif not better and not worse:
-        sentences = [f"b is neither clearly better nor clearly worse in any of {figures}."]
+        told = f"b is neither clearly better nor clearly worse in any of {figures}."
     else:
-        which = f": {_named(worse)}" if worse else ""
-        sentences = [
+        told = (
             f"Of {figures}, b is better in {len(better) or 'none'} and worse in"
-            f" {len(worse) or 'none'}{which}."
-        ]
+            f" {len(worse) or 'none'}{_named(worse)}."
+        )
     if unjudged := sum(bool(delta.change.no_verdict) for delta in headline):
-        sentences.append(f"Too few scenes support a verdict on {unjudged} more.")
-    return " ".join(sentences)
+        told += f" Too few scenes support a verdict on {unjudged} more."
+    return told
 
 
 def _named(deltas: list[Delta]) -> str:
+    """Nothing if they are too many for a sentence."""
     views: dict[str, list[str]] = {}
     for delta in deltas:
         views.setdefault(delta.metric.title, []).extend(filter(None, [delta.view]))
-    told = (f"{title} ({', '.join(where)})" if where else title for title, where in views.items())
-    return listing(told, MAX_NAMED)
+    told = [f"{title} ({', '.join(where)})" if where else title for title, where in views.items()]
+    return f": {'; '.join(told)}" if 0 < len(told) < MAX_NAMED else ""
 
 
 def _why_none(comparison: Comparison, config: CompareConfig) -> str:
@@ -128,11 +129,9 @@ def largest_local_loss(comparison: Comparison) -> str:
 
 
 def tiles(comparison: Comparison) -> Iterator[Tile]:
-    """The gate, the first view that both runs have, and one score of a benchmark."""
-    if rulings := comparison.rulings:
-        kept = sum(ruling.passed for ruling in rulings)
-        result, mark = ("passed", "better") if kept == len(rulings) else ("failed", "worse")
-        yield Tile("Gate", result, f"{kept} of {len(rulings)} rules kept", mark=mark)
+    """A gate that passed, the first view that both runs have, and one score of a benchmark."""
+    if (rulings := comparison.rulings) and all(ruling.passed for ruling in rulings):
+        yield Tile("Gate", "passed", f"{counted(len(rulings), 'rule')} kept", mark="pass")
     headline = [
         delta
         for delta in comparison.deltas

@@ -8,6 +8,7 @@ from perfeval.comparison.ranking import Ranking
 from perfeval.comparison.ranking_details import Contest
 from perfeval.comparison.ranking_order import LEADER, Standing
 from perfeval.evaluation.metric import HIGHER
+from perfeval.reporting.change_tables import verdict_cell
 from perfeval.reporting.page import Cell, Table
 from perfeval.reporting.subset_names import key_name, subset_name
 from perfeval.reporting.terms import BLANK, Terms
@@ -78,10 +79,7 @@ def _share(share: float | None) -> Cell:
 
 
 def _verdict(standing: Standing) -> Cell:
-    change = standing.change
-    if change.no_verdict:
-        return Cell(f"none ({change.no_verdict})")
-    return Cell(change.verdict or "", mark="" if change.verdict == LEADER else change.verdict or "")
+    return Cell(LEADER) if standing.change.verdict == LEADER else verdict_cell(standing.change)
 
 
 def _gap(contest: Contest, standing: Standing) -> Cell:
@@ -175,4 +173,4 @@ def _clearness(contest: Contest) -> Cell:
     if contest.is_clear is not None:
         return Cell("yes", mark="better") if contest.is_clear else Cell("no", mark="unclear")
     reasons = (standing.change.no_verdict for standing in contest.standings)
-    return Cell(f"no verdict ({next(filter(None, reasons), 'no other run has a value')})")
+    return Cell("no verdict", next(filter(None, reasons), "no other run has a value"), 0, "verdict")

@@ -15,6 +15,7 @@ from perfeval.core.tables import BOX_2D, cameras_of, floats, ints
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.reporting import drawing
 from perfeval.reporting.case_pictures import KEY_3D, PREDICTED_BOX
+from perfeval.reporting.change_tables import title_of
 from perfeval.reporting.gallery_totals import range_names, totals_of
 from perfeval.reporting.page import Block, Cell, Code, Gallery, Picture, Table
 from perfeval.reporting.picture_names import file_safe
@@ -26,7 +27,7 @@ TITLES = {
     "gained": Cell("Found only by b"),
     "error_grew_3d": Cell(
         "3D error grew",
-        "Both find them, and b's heading or position is worse by a bad case's worth.",
+        "Both find them, and b's error in yaw, depth or to the side is larger by more than its bad-case threshold.",
     ),
 }
 WHY_MISSED = {
@@ -38,7 +39,10 @@ PANEL_PX = 360, 300
 
 def regression_blocks(comparison: Comparison, config: CompareConfig, out: Path) -> Iterator[Block]:
     rows = [
-        [Cell(view), *(Terms().figure("count", counts[name]) for name in TITLES)]
+        [
+            Cell(title_of(view, comparison)),
+            *(Terms().figure("count", counts[name]) for name in TITLES),
+        ]
         for view, counts in comparison.object_counts.items()
     ]
     if not rows:
@@ -132,5 +136,5 @@ def _side(
         canvas.solids(boxes, camera, pen)
     # A depth error cannot be seen from the camera.
     canvas.image.paste(drawing.birds_eye(layers, (100, 130)), (PANEL_PX[0] - 100, 0))
-    text = f"depth {errors['z_signed_m']:+.1f} m, side {errors['x_abs_m']:.1f} m"
+    text = f"depth {errors['z_signed_m']:+z.1f} m, side {errors['x_abs_m']:.1f} m"
     return canvas.image, f"{text}, yaw {errors['yaw_abs_deg']:.0f}°" if errors["is_3d"] else text

@@ -5,28 +5,29 @@ from collections.abc import Iterable, Mapping
 from perfeval.core.errors import listing
 from perfeval.evaluation.checks import Check
 
-# A verdict allows for the sample's size, and a class that a model lacks is its loss.
-ALLOWED_FOR = ("sample_size", "class_space")
+ALLOWED_FOR = "sample_size"  # by each verdict
 
 
 def _telling(checks: Iterable[Check]) -> list[Check]:
     return [
         check
         for check in checks
-        if check.status == "fail" or (check.status == "warn" and check.name not in ALLOWED_FOR)
+        if check.status == "fail" or (check.status == "warn" and check.name != ALLOWED_FOR)
     ]
 
 
 def of_each(by_run: Mapping[str, Iterable[Check]]) -> list[Check]:
+    """Those that put a verdict in doubt. A class that a model lacks is simply its loss."""
     return [
         Check(check.name, check.status, f"In {name}: {check.detail}")
         for name, checks in by_run.items()
         for check in _telling(checks)
+        if check.name != "class_space"
     ]
 
 
 def told_once(by_run: Mapping[str, Iterable[Check]]) -> list[Check]:
-    """Runs on the same data have many of the same warnings."""
+    """For a page. Runs on the same data have many of the same warnings."""
     names: dict[Check, list[str]] = {}
     for name, checks in by_run.items():
         for check in _telling(checks):

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image
+
+from tests.reporting.page_parts import text_of, totals_of
+from tests.support import car, perfeval, write_tables
+
+
+def test_the_page_counts_all_switches_and_blames_no_ignored_class():
+    frames = pd.DataFrame({"frame_name": list("abcde"), "scene": "s", "time_s": range(5)})
+    labels, tracks = [], []
+    for number, frame in enumerate(frames["frame_name"]):
+        near = car(frame=frame, cls="Car", z=10.0)
+        far = car(frame=frame, cls="Car", z=50.0, box=(100, 400, 140, 430))
+        tram = car(frame=frame, cls="Tram", box=(1200, 300, 1500, 500), track_id="tram")
+        labels += [near | {"track_id": "near"}, far | {"track_id": "far"}, tram]
+        # The near car changes its track once, and the far one on every frame.
+        tracks += [near | {"track_id": f"n{number > 2}"}, far | {"track_id": f"f{number}"}]
+    words = *write_tables(labels, tracks, frames), "taxonomy=kitti", "roi=whole", "tracker=given"
+    summary = perfeval("track", *words, "switch_pictures=1", "clip_frames=3", "out=out")
+
+    events = pd.read_csv("out/identity_events.csv")
+    assert summary["overall"]["num_switches"] == (events["event"] == "switch").sum() == 5
+    totals = totals_of("out", "switches")
+    assert totals.set_index("range")["count"].to_dict() == {"0-20m": 1, ">=40m": 4}
+    text = text_of("out")
+    assert "miss 0 of 10 labelled boxes and add 0 false ones" in text
+    assert "An object passes to another track 5 times." in text
+
+    assert "The first 3 of the 5 frames of s" in text
+    assert Image.open("out/visuals/worst_scene.webp").n_frames == 3
+    page = Path("out/report.html").read_text()
+    assert ('class="play"' in page, "data:image/webp" in page) == (True, False)
+
+    statuses = {check["name"]: check["status"] for check in summary["checks"]}
+    assert (statuses["class_space"], statuses["moving_classes"]) == ("pass", "warn")
