@@ -8,6 +8,7 @@ import msgspec
 import pandas as pd
 
 from perfeval.core.account import Account
+from perfeval.core.box_frames import BoxLayout
 from perfeval.core.copies import exact_copies, without_copies
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
@@ -20,9 +21,10 @@ from perfeval.core.settings.labels import LabelSettings
 from perfeval.core.tables import CAMERA_VELOCITY, DETECTIONS, conform, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.class_names import class_names
-from perfeval.formats.prediction_source import PredictionSource
-from perfeval.formats.registry import label_format, prediction_format
-from perfeval.formats.table.predictions import FILE_NAME
+from perfeval.formats.prediction_source import Found, PredictionSource
+from perfeval.formats.registry import PREDICTION_FORMATS, TABLE_BOXES, label_format, prediction_format
+from perfeval.formats.table.predictions import FILE_NAME, read_users_table
+from perfeval.io.dataframes import GivenTable, TableSource
 from perfeval.io.paths import existing_path
 
 GROUND_TRUTH = "ground_truth"
@@ -56,17 +58,38 @@ def read_predictions(location: str, dataset: Dataset, config: AnalyzeConfig) -> 
     path = path / FILE_NAME if (path / FILE_NAME).is_file() else path
     numbered = dataset.taxonomy.names if label_format(config.data.name).has_class_ids else None
     names = partial(class_names, config.prediction_classes, numbered)
-    source = PredictionSource(path, dataset, config, names)
-    entry = prediction_format(path)
-    found = entry.read(source).of_known_frames(dataset)
+    entry, layout = prediction_format(path), _layout(config)
+    if layout.words and entry is not PREDICTION_FORMATS["table"]:
+        raise InputError(
+            f"{layout.words[0]} is for tables. The format of {path} says itself how its boxes are"
+            " given. Remove the key."
+        )
+    found = entry.read(PredictionSource(path, dataset, config, names, layout))
+    return _checked(found.of_known_frames(dataset), path, path.name, dataset, entry.box_layout)
 
+
+def given_predictions(table: GivenTable, dataset: Dataset, config: AnalyzeConfig) -> Predictions:
+    found = read_users_table(table, dataset, config, _layout(config))
+    return _checked(found, table, config.run_name or "DataFrame", dataset, TABLE_BOXES)
+
+
+def _layout(config: AnalyzeConfig) -> BoxLayout:
+    return BoxLayout("predictions", config.prediction_box_frame, config.prediction_box_origin)
+
+
+def _checked(
+    found: Found, path: TableSource, name: str, dataset: Dataset, box_layout: str | None
+) -> Predictions:
     if found.rows.empty and found.origin is None:
         _refuse_empty(path, found.unknown_frames, dataset)
-    refuse_bad_boxes(found.rows, dataset.frames, str(path), entry.box_layout)
+    refuse_bad_boxes(found.rows, dataset.frames, str(path), box_layout)
     _refuse_floods(found.rows, path)
     boxes = found.rows if found.world is None else found.world
     origin = found.origin or Origin(
-        path.name, sorted(boxes["cls_name"].unique()), unlisted_frames=found.unlisted_frames
+        name,
+        sorted(boxes["cls_name"].unique()),
+        unlisted_frames=found.unlisted_frames,
+        of_instants=found.of_instants,
     )
     unknown_count = origin.unknown_frames + len(found.unknown_frames)
     origin = msgspec.structs.replace(origin, unknown_frames=unknown_count)
@@ -78,10 +101,11 @@ def read_predictions(location: str, dataset: Dataset, config: AnalyzeConfig) -> 
             f"{copies.sum():,} boxes of {path.name} are exact copies of others. They count once"
             " here, and again in the nuScenes devkit. Remove the copies."
         )
-    return Predictions(rows.reset_index(drop=True), origin, world, account, found.as_written)
+    rows = rows.reset_index(drop=True)
+    return Predictions(rows, origin, world, account, found.as_written, found.from_table)
 
 
-def _refuse_empty(path: Path, unknown_frames: list[str], dataset: Dataset) -> NoReturn:
+def _refuse_empty(path: TableSource, unknown_frames: list[str], dataset: Dataset) -> NoReturn:
     if unknown_frames:
         raise InputError(
             f"coverage: {path} has predictions only for {listing(unknown_frames, 2)}, but split="
@@ -91,7 +115,7 @@ def _refuse_empty(path: Path, unknown_frames: list[str], dataset: Dataset) -> No
     raise InputError(f"coverage: {path} holds no predictions for these frames. Export it again.")
 
 
-def _refuse_floods(rows: pd.DataFrame, path: Path) -> None:
+def _refuse_floods(rows: pd.DataFrame, path: TableSource) -> None:
     counts = rows["frame_name"].value_counts()
     if len(counts) and counts.iloc[0] > MAX_DETECTIONS_PER_FRAME:
         raise InputError(

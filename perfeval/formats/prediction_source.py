@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from perfeval.core.account import Account, Unit
+from perfeval.core.box_frames import BoxLayout
 from perfeval.core.dataset import Dataset
 from perfeval.core.predictions import Origin
 from perfeval.core.settings.labels import ProjectionSettings
@@ -29,6 +30,7 @@ class PredictionSource:
     dataset: Dataset
     projection: ProjectionSettings
     class_names: Callable[[], ClassNames]  # for a format with class ids; refuses if none are known
+    layout: BoxLayout = field(default_factory=lambda: BoxLayout("predictions"))
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Found:
     account: Account = field(default_factory=Account)
     as_written: pd.DataFrame | None = None  # KITTI_LINES
     unlisted_frames: list[str] = field(default_factory=list)  # as in Origin
+    of_instants: bool = False  # likewise
+    from_table: bool = False  # as in Predictions
 
     def of_known_frames(self, dataset: Dataset) -> "Found":
         """With frames named as the data set names them, and without the rows of other frames."""

@@ -11,6 +11,7 @@ from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.tables import CONDITION_FLAGS, FRAMES, TAG_SEPARATOR, other_columns
 from perfeval.formats.frame_names import resolve_names
+from perfeval.io.dataframes import TableSource
 from perfeval.io.table_files import read_table
 
 KEYS = ["frame_name", "scene"]  # what is said of a frame goes before what is said of its scene
@@ -52,7 +53,7 @@ def with_tags(frames: pd.DataFrame, text: "pd.Series[str]", account: Account) ->
 
 
 def doubt_unread_conditions(
-    users: pd.DataFrame, table: pd.DataFrame, path: Path, account: Account
+    users: pd.DataFrame, table: pd.DataFrame, path: TableSource, account: Account
 ) -> None:
     """Of the user's columns of `table` that speak of light or weather under another name."""
     text = table["tags"] if "tags" in table else pd.Series(dtype="str")

@@ -1,7 +1,7 @@
 """Columns of a user's table in the types that they stand for, from text or from Parquet."""
 
+import re
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,10 @@ FLAG_WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "1,0"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "0,0"], False),
 }
+
+
+def column_name(header: object) -> str:
+    return re.sub(r"[\s-]+", "_", str(header).strip().lower())
 
 
 def from_arrow(column: pd.Series) -> pd.Series:
@@ -54,14 +58,14 @@ def _as_text(values: pa.Array) -> pd.Series:
         return pd.Series(cells, dtype="str")
 
 
-def in_schema_types(table: pd.DataFrame, schema: Schema, path: Path) -> tuple[pd.DataFrame, bool]:
+def in_schema_types(table: pd.DataFrame, schema: Schema, source: object) -> tuple[pd.DataFrame, bool]:
     """Also whether its numbers have decimal commas."""
     typed: dict[str, Any] = {}
     spelled = {}
     for name in table.columns:
         column, kind = table[name], schema[name]
         if kind in ("bool", "boolean"):
-            flags = _flags(column, path)
+            flags = _flags(column, source)
             typed[name] = flags if kind == "boolean" else flags.fillna(False).astype(bool)
         elif kind == "str":
             text = column.astype("str").str.strip()
@@ -74,22 +78,22 @@ def in_schema_types(table: pd.DataFrame, schema: Schema, path: Path) -> tuple[pd
             text = column.astype("str").str.strip()
             spelled[name] = text.mask(text.str.lower().isin(BLANK_CELLS))
     decimal_comma = _has_decimal_commas(list(spelled.values()))
-    typed |= {name: _numbers(text, decimal_comma, path) for name, text in spelled.items()}
+    typed |= {name: _numbers(text, decimal_comma, source) for name, text in spelled.items()}
     in_order = {name: typed[name] for name in table.columns}
     return pd.DataFrame(in_order, table.index, copy=False), decimal_comma
 
 
-def _flags(column: pd.Series, path: Path) -> pd.Series:
+def _flags(column: pd.Series, source: object) -> pd.Series:
     if is_bool_dtype(column):
         return column.astype("boolean")
     words = column.astype("str").str.strip().str.lower().fillna("")
     flags = words.map(FLAG_WORDS)
     wrong = flags.isna() & ~words.isin(BLANK_CELLS)
-    refuse_first(wrong, path, f"{column.name} must be true or false")
+    refuse_first(wrong, source, f"{column.name} must be true or false")
     return flags.astype("boolean")
 
 
-def inferred(cells: "pd.Series[str]", decimal_comma: bool, path: Path) -> pd.Series:
+def inferred(cells: "pd.Series[str]", decimal_comma: bool, source: object) -> pd.Series:
     """Text in the type that all of its values fit."""
     text = cells.str.strip()
     words = text.str.lower()
@@ -103,7 +107,7 @@ def inferred(cells: "pd.Series[str]", decimal_comma: bool, path: Path) -> pd.Ser
         # The rest of the file tells whether 1,500 is one and a half.
         decimal_comma = decimal_comma or _has_decimal_commas([spelled])
         with suppress(InputError, ValueError):
-            return _numbers(spelled, decimal_comma and not _has_points([spelled]), path)
+            return _numbers(spelled, decimal_comma and not _has_points([spelled]), source)
     return text.where(text != "")
 
 
@@ -119,7 +123,7 @@ def _has_decimal_commas(columns: "list[pd.Series[str]]") -> bool:
     return not _has_points(columns)
 
 
-def _numbers(text: "pd.Series[str]", decimal_comma: bool, path: Path) -> pd.Series:
+def _numbers(text: "pd.Series[str]", decimal_comma: bool, source: object) -> pd.Series:
     plain = text.str.replace("\N{MINUS SIGN}", "-")
     if decimal_comma:
         plain = plain.str.replace(",", ".")
@@ -128,6 +132,6 @@ def _numbers(text: "pd.Series[str]", decimal_comma: bool, path: Path) -> pd.Seri
     except ValueError:
         wrong = pd.to_numeric(plain, errors="coerce").isna() & plain.notna()
         problem = f"{text.name} is '{text[wrong].iloc[0]}'. Write a plain number, such as 1234.5"
-        refuse_first(wrong, path, problem)
+        refuse_first(wrong, source, problem)
         raise
     return numbers

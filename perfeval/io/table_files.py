@@ -1,8 +1,7 @@
-"""A user's CSV or Parquet table, with an account of its rows and columns."""
+"""A user's CSV file, Parquet file or DataFrame, with an account of its rows and columns."""
 
 import csv
-import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from itertools import chain, count
 from pathlib import Path
@@ -12,7 +11,8 @@ import pandas as pd
 from perfeval.core.account import Account, Side
 from perfeval.core.errors import InputError, listing
 from perfeval.core.tables import Schema
-from perfeval.io.cells import from_arrow, in_schema_types, inferred
+from perfeval.io.cells import column_name, from_arrow, in_schema_types, inferred
+from perfeval.io.dataframes import GivenTable, TableSource, read_dataframe
 from perfeval.io.textfiles import read_parquet, read_text, refuse_first
 
 DELIMITERS = ",;\t|"
@@ -21,30 +21,39 @@ ROW_NUMBERS = r"|unnamed:_\d+"  # the header that a spreadsheet or a DataFrame g
 
 
 def read_table(
-    path: Path,
+    path: TableSource,
     schema: Schema,
-    required: Collection[str],
+    required: Collection[str] | Callable[[Collection[str]], Collection[str]],
     side: Side,
     account: Account,
     aliases: Mapping[str, str] | None = None,
     *,
     keep_others: bool = False,
+    stand_ins: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
-    """The schema's columns that the file has, indexed by line or row number.
+    """The schema's columns that the file has, indexed by what a message calls each row.
 
-    An alias stands for its column where the file lacks that one. `account` takes in the table.
+    An alias stands for its column where the file lacks that one. A stand-in is read, as text, only
+    if its column is absent or has a gap. `account` takes in the table.
     """
-    aliases = aliases or {}
-    is_parquet = path.suffix.lower() == ".parquet"
-    table = _read_parquet(path) if is_parquet else _read_delimited(path, {*schema, *aliases})
+    aliases, stand_ins = aliases or {}, stand_ins or {}
+    widest = {**schema, **dict.fromkeys(stand_ins, "str")}
+    is_text = isinstance(path, Path) and path.suffix.lower() != ".parquet"
+    if isinstance(path, GivenTable):
+        table = read_dataframe(path.rows, widest, {*widest, *aliases})
+    else:
+        table = _read_delimited(path, {*widest, *aliases}) if is_text else _read_parquet(path)
     renamed = {old: new for old, new in aliases.items() if old in table and new not in table}
     table = table.rename(columns=renamed)
+    if any(name in table and _has_gaps(table, column) for name, column in stand_ins.items()):
+        schema = widest
+    required = required(table.columns) if callable(required) else required
     if missing := [name for name in required if name not in table]:
         raise InputError(
             f"{path} has no column {listing(missing)}; its columns are"
             f" {listing(table.columns, 30)}. Add or rename them."
         )
-    account.take_in(side, "files", 1)
+    account.take_in(side, "files", isinstance(path, Path))
     account.take_in(side, "rows", len(table))
     account.take_in(side, "columns", len(table.columns))
     nameless = table.columns.str.fullmatch(ROW_NUMBERS)
@@ -68,12 +77,13 @@ def read_table(
     if likely:
         account.doubts.append(f"{path.name} has columns that serve only for slices. {likely}")
     for name, (_, column) in zip(_numbered(others.columns), others.items(), strict=True):
-        table[name] = column if is_parquet else inferred(column, decimal_comma, path)
+        table[name] = inferred(column, decimal_comma, path) if is_text else column
     return table
 
 
-def _column_name(header: object) -> str:
-    return re.sub(r"[\s-]+", "_", str(header).strip().lower())
+def _has_gaps(table: pd.DataFrame, name: str) -> bool:
+    columns = table.loc[:, table.columns == name].astype("str").fillna("")
+    return columns.shape[1] == 0 or bool(columns.iloc[:, 0].str.strip().eq("").any())
 
 
 def _numbered(headers: Iterable[str]) -> list[str]:
@@ -100,7 +110,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         stored = stored.reset_index(levels)
     stored.index = pd.RangeIndex(1, len(stored) + 1, name="row")
     columns = {place: from_arrow(column) for place, (_, column) in enumerate(stored.items())}
-    header = pd.Index([_column_name(name) for name in stored], dtype="str")
+    header = pd.Index([column_name(name) for name in stored], dtype="str")
     return pd.DataFrame(columns, stored.index, copy=False).set_axis(header, axis=1)
 
 
@@ -109,7 +119,7 @@ def _read_delimited(path: Path, expected: set[str]) -> pd.DataFrame:
 
     def known_columns(place: tuple[int, str]) -> int:
         cells = lines[place[0]].split(place[1])
-        return len({_column_name(cell.strip('" ')) for cell in cells} & expected)
+        return len({column_name(cell.strip('" ')) for cell in cells} & expected)
 
     # The header is the line, and the delimiter, that give the most of the expected names.
     top = range(min(len(lines), MAX_TITLE_LINES))
@@ -118,7 +128,7 @@ def _read_delimited(path: Path, expected: set[str]) -> pd.DataFrame:
         (line + "\n" for line in lines[start:]), delimiter=delimiter, skipinitialspace=True
     )
     try:
-        header = [_column_name(cell) for cell in next(reader, [])]
+        header = [column_name(cell) for cell in next(reader, [])]
         numbered = ((start + reader.line_num, cells) for cells in reader)
         rows = {line: cells for line, cells in numbered if "".join(cells).strip()}
     except csv.Error as error:

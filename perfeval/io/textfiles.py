@@ -87,6 +87,6 @@ def read_parquet(path: Path, **options: Any) -> pd.DataFrame:
         ) from error
 
 
-def refuse_first(wrong: "pd.Series[bool]", path: Path | str, problem: str) -> None:
+def refuse_first(wrong: "pd.Series[bool]", source: object, problem: str) -> None:
     if wrong.any():
-        raise InputError(f"{path}, {wrong.index.name or 'row'} {wrong.idxmax()}: {problem}.")
+        raise InputError(f"{source}, {wrong.index.name or 'row'} {wrong.idxmax()}: {problem}.")

@@ -1,7 +1,8 @@
 """From a config to checked labels and predictions. What can be refused is, before any inference."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -25,14 +26,16 @@ from perfeval.evaluation.outcomes import outcomes_of
 from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.slices import users_slices
 from perfeval.evaluation.thresholds import chosen_thresholds, with_thresholds
-from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
-from perfeval.formats.prediction_files import GROUND_TRUTH, labels_as_predictions, read_predictions
+from perfeval.formats.loading import Reader, chosen_taxonomy, load_dataset, resolve_data
+from perfeval.formats.prediction_files import GROUND_TRUTH, given_predictions, labels_as_predictions, read_predictions
+from perfeval.formats.table.labels import read_table_dataset
 from perfeval.formats.taxonomies import built_in_taxonomies
 from perfeval.formats.thresholds import read_thresholds
 from perfeval.inference.interface import Detector
 from perfeval.inference.models import Fetch, Model, model_of_ckpt, model_of_detector
 from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
+from perfeval.io.dataframes import GivenTable
 from perfeval.io.paths import existing_path
 from perfeval.pipeline.benchmarks import benchmarks_of
 from perfeval.pipeline.devkit import require_devkit
@@ -44,14 +47,29 @@ class Prepared(Inputs):
     config: AnalyzeConfig  # with `data` resolved
 
 
+@dataclass(frozen=True)
+class GivenTables:
+    """DataFrames, each in place of the file that the config would name."""
+
+    frames: GivenTable | None = None
+    labels: GivenTable | None = None
+    predictions: GivenTable | None = None
+
+
+NO_TABLES = GivenTables()
+
+
 def prepare(
-    config: AnalyzeConfig, detector: Detector | None = None, fetch: Fetch | None = None
+    config: AnalyzeConfig,
+    detector: Detector | None = None,
+    fetch: Fetch | None = None,
+    given: GivenTables = NO_TABLES,
 ) -> Prepared:
     benchmarks_of(config, tracks=isinstance(config, TrackConfig))
     if config.verify:
         require_devkit()
     models = open_models(config, detector, fetch)
-    config, chosen, taxonomy, generated = labels_for(config, models)
+    config, chosen, taxonomy, generated = labels_for(config, models, given)
     cards = [model.card for model in models.values()]
     check_slices(config, chosen, taxonomy)
     check_exports(config, chosen)
@@ -61,6 +79,8 @@ def prepare(
         for card in cards:
             checks.class_space(card.classes, chosen, taxonomy)
         predictions = predict(models, chosen, config)
+    elif given.predictions:
+        predictions = given_predictions(given.predictions, chosen, config)
     elif config.predictions == GROUND_TRUTH:
         predictions = labels_as_predictions(chosen, taxonomy, config)
     else:
@@ -118,13 +138,13 @@ def open_models(
 
 
 def labels_for(
-    config: AnalyzeConfig, models: dict[str, Model]
+    config: AnalyzeConfig, models: dict[str, Model], given: GivenTables = NO_TABLES
 ) -> tuple[AnalyzeConfig, Dataset, Taxonomy, checks.Check]:
     """Where no data set is named, a checkpoint brings its own, and its taxonomy with it."""
     unnamed = config.data.name == "auto"
     training = next((model.card.training for model in models.values() if unnamed), None)
     config = replace(config, data=resolve_data(config.data, training.data if training else None))
-    dataset = load_dataset(config)
+    dataset = load_dataset(config, read=_reader_of(given, config))
     refuse_outside_windows(dataset.frames, config)
     inherited = training if training and training.data["name"] == config.data.name else None
     taxonomy = (
@@ -133,6 +153,13 @@ def labels_for(
         else chosen_taxonomy(config, dataset)
     )
     return config, dataset, taxonomy, checks.generated_data(dataset, unnamed and not inherited)
+
+
+def _reader_of(given: GivenTables, config: AnalyzeConfig) -> Reader | None:
+    if not (given.frames or given.labels):
+        return None
+    root = existing_path(config.data.root, "data.root") if config.data.root else Path.cwd()
+    return partial(read_table_dataset, root, frames_table=given.frames, labels_table=given.labels)
 
 
 def assemble(

@@ -5,12 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 from perfeval.core.account import Account
+from perfeval.core.box_frames import BoxLayout
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.tables import (
-    BOX_2D,
     FRAMES,
     IMAGE_SIZE,
     INTRINSICS,
@@ -22,9 +22,12 @@ from perfeval.core.tables import (
 )
 from perfeval.formats.frame_names import resolve_names, without_extension
 from perfeval.formats.registry import TABLE_BOXES
+from perfeval.formats.table.boxes import INSTANT, read_boxes
+from perfeval.formats.table.placing import Placing
 from perfeval.formats.tags import doubt_unread_conditions, with_tags
 from perfeval.formats.taxonomies import taxonomy_of_names
 from perfeval.io.cells import in_schema_types
+from perfeval.io.dataframes import TableSource
 from perfeval.io.paths import existing_path
 from perfeval.io.table_files import read_table
 from perfeval.io.textfiles import refuse_first
@@ -35,9 +38,16 @@ SPLITS = ["train", "val", "test"]
 DISTORTION = r"k[1-6]|p[12]|.*distort.*|dist_coef.*"
 
 
-def read_table_dataset(root: Path, config: SourceSettings, split: str) -> Dataset:
-    frames_path = existing_path(root / config.data.frames, "data.frames")
-    labels_path = existing_path(root / config.data.labels, "data.labels")
+def read_table_dataset(
+    root: Path,
+    config: SourceSettings,
+    split: str,
+    frames_table: TableSource | None = None,
+    labels_table: TableSource | None = None,
+) -> Dataset:
+    """A table that is given stands for that file of the root."""
+    frames_path = frames_table or existing_path(root / config.data.frames, "data.frames")
+    labels_path = labels_table or existing_path(root / config.data.labels, "data.labels")
     account = Account()
     required = ["frame_name", *IMAGE_SIZE]
     listed = read_table(
@@ -46,14 +56,14 @@ def read_table_dataset(root: Path, config: SourceSettings, split: str) -> Datase
     listed = _with_seconds(listed, frames_path, account)
     frames = _checked_frames(listed, frames_path, root)
     _doubt_frames(listed, frames_path, account)
-    objects = _labels(labels_path, frames, frames_path, account)
+    objects = _labels(labels_path, frames, frames_path, config, account)
 
     # Without a split column the tables are one set, whichever split is asked for.
     split = split if "split" in listed else "all"
     names = sorted(objects["cls_name"][~objects["ignored_region"]].unique())
     dataset = Dataset(
         family="table",
-        source=str(root),
+        source=str(labels_table or root),
         split=split,
         frames=with_tags(frames.drop(columns="split"), frames["tags"], account),
         objects=objects,
@@ -65,7 +75,7 @@ def read_table_dataset(root: Path, config: SourceSettings, split: str) -> Datase
     return dataset if split == "all" else _of_split(dataset, frames, frames_path)
 
 
-def _with_seconds(listed: pd.DataFrame, path: Path, account: Account) -> pd.DataFrame:
+def _with_seconds(listed: pd.DataFrame, path: TableSource, account: Account) -> pd.DataFrame:
     """A column `time` stands for `time_s`, though it names no unit."""
     if "time_s" in listed or "time" not in listed:
         return listed
@@ -79,7 +89,7 @@ def _with_seconds(listed: pd.DataFrame, path: Path, account: Account) -> pd.Data
     return listed.assign(time_s=seconds["time_s"])
 
 
-def _checked_frames(listed: pd.DataFrame, path: Path, root: Path) -> pd.DataFrame:
+def _checked_frames(listed: pd.DataFrame, path: TableSource, root: Path) -> pd.DataFrame:
     frames = conform_keeping_others(listed, FRAME_COLUMNS)
     frames["frame_name"] = frames["frame_name"].map(without_extension).astype("str")
     calibrated = frames[INTRINSICS].notna()
@@ -99,7 +109,7 @@ def _checked_frames(listed: pd.DataFrame, path: Path, root: Path) -> pd.DataFram
     return frames
 
 
-def _doubt_frames(listed: pd.DataFrame, path: Path, account: Account) -> None:
+def _doubt_frames(listed: pd.DataFrame, path: TableSource, account: Account) -> None:
     """Of columns that do not do what their author may expect."""
     users = other_columns(listed, FRAME_COLUMNS)
     lens = users.loc[:, users.columns.str.fullmatch(DISTORTION)]
@@ -117,13 +127,27 @@ def _doubt_frames(listed: pd.DataFrame, path: Path, account: Account) -> None:
     doubt_unread_conditions(users, listed, path, account)
 
 
-def _labels(path: Path, frames: pd.DataFrame, frames_path: Path, account: Account) -> pd.DataFrame:
-    required = ["frame_name", "cls_name", *BOX_2D]
-    listed = read_table(path, OBJECTS, required, "labels", account, keep_others=True)
+def _labels(
+    path: TableSource,
+    frames: pd.DataFrame,
+    frames_path: TableSource,
+    config: SourceSettings,
+    account: Account,
+) -> pd.DataFrame:
+    listed = read_boxes(path, OBJECTS, ["cls_name"], "labels", account)
     objects = conform_keeping_others(listed, OBJECTS)
     objects["frame_name"] = resolve_names(objects["frame_name"], frames["frame_name"], path)
-    unlisted = ~objects["frame_name"].isin(frames["frame_name"])
+    is_named = objects["frame_name"].notna()
+    unlisted = is_named & ~objects["frame_name"].isin(frames["frame_name"])
     refuse_first(unlisted, path, f"its frame is not in {frames_path.name}. Add it there")
+    if not is_named.all():
+        objects[INSTANT] = resolve_names(objects[INSTANT], frames[INSTANT].dropna(), path)
+        unlisted = ~is_named & ~objects[INSTANT].isin(frames[INSTANT].dropna())
+        refuse_first(unlisted, path, f"no frame of {frames_path.name} has its {INSTANT}. Add one")
+    layout = BoxLayout("labels", config.data.box_frame, config.data.box_origin)
+    objects = Placing(path, layout, frames, config).placed(objects, account)
+    if not is_named.all():
+        objects = objects.drop(columns=INSTANT)
     refuse_bad_boxes(objects[list(OBJECTS)], frames, str(path), TABLE_BOXES)
     uncalibrated = frames["frame_name"][frames["fx"].isna()]
     blind = objects["yaw"].notna() & objects["frame_name"].isin(uncalibrated)
@@ -131,7 +155,7 @@ def _labels(path: Path, frames: pd.DataFrame, frames_path: Path, account: Accoun
     return objects
 
 
-def _of_cameras(dataset: Dataset, cameras: list[str], path: Path) -> Dataset:
+def _of_cameras(dataset: Dataset, cameras: list[str], path: TableSource) -> Dataset:
     given = dataset.frames["camera"]
     if unknown := sorted(set(cameras) - set(given)):
         raise InputError(
@@ -141,7 +165,7 @@ def _of_cameras(dataset: Dataset, cameras: list[str], path: Path) -> Dataset:
     return dataset.keep_frames(given.isin(cameras), "other_camera", "data.cameras does not name it")
 
 
-def _of_split(dataset: Dataset, frames: pd.DataFrame, path: Path) -> Dataset:
+def _of_split(dataset: Dataset, frames: pd.DataFrame, path: TableSource) -> Dataset:
     def within(dataset: Dataset, splits: list[str]) -> "pd.Series[bool]":
         names = frames["frame_name"][frames["split"].str.lower().isin(splits)]
         return dataset.frames["frame_name"].isin(names)

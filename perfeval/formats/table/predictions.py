@@ -1,5 +1,6 @@
 """Tables of detections. Our own predictions.parquet has its origin in the file's metadata."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -9,28 +10,78 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from perfeval.core.account import Account
+from perfeval.core.box_frames import BoxLayout, frames_with_car
+from perfeval.core.dataset import Dataset
 from perfeval.core.errors import refuse_newer_format
 from perfeval.core.geometry import Floats
 from perfeval.core.predictions import FORMAT_VERSION, Origin, Predictions
-from perfeval.core.tables import BOX_2D, DETECTIONS, conform
-from perfeval.formats.prediction_source import Found, PredictionSource
-from perfeval.io.table_files import read_table
+from perfeval.core.settings.labels import ProjectionSettings
+from perfeval.core.tables import DETECTIONS, conform
+from perfeval.formats.frame_names import resolve_names
+from perfeval.formats.prediction_source import Found, PredictionSource, leave_out_other_frames
+from perfeval.formats.table.boxes import INSTANT, read_boxes
+from perfeval.formats.table.placing import Placing
+from perfeval.io.dataframes import TableSource
 from perfeval.io.textfiles import decode_json, read_parquet
 
 FILE_NAME = "predictions.parquet"
 METADATA_KEY = b"perfeval"
 # A digest of the rows, where what they were read from lies beside them.
 LINES_KEY, WORLD_KEY = b"perfeval_kitti", b"perfeval_world"
-REQUIRED_COLUMNS = ["frame_name", "cls_name", "confidence", *BOX_2D]
+REQUIRED_COLUMNS = ["cls_name", "confidence"]
 
 
 def read(source: PredictionSource) -> Found:
     path, account = source.path, Account()
-    rows = read_table(path, DETECTIONS, REQUIRED_COLUMNS, "predictions", account)
+    rows = read_boxes(path, DETECTIONS, REQUIRED_COLUMNS, "predictions", account)
     origin = stored_origin(path) if path.suffix.lower() == ".parquet" else None
-    world = _stored_world(path, rows, account) if origin else None
-    as_written = _stored_lines(path, rows, account) if origin else None
+    if origin is None:
+        return _placed(rows, account, path, source.dataset, source.projection, source.layout)
+    if words := source.layout.words:
+        account.doubts.append(
+            f"{' and '.join(words)} is not applied: perfeval wrote {path.name}, with the boxes'"
+            " centres in the camera's frame. Remove that, or name the table that was scored."
+        )
+    world, as_written = _stored_world(path, rows, account), _stored_lines(path, rows, account)
     return Found(rows, origin=origin, world=world, account=account, as_written=as_written)
+
+
+def read_users_table(
+    table: TableSource,
+    dataset: Dataset,
+    projection: ProjectionSettings,
+    layout: BoxLayout = BoxLayout("predictions"),  # noqa: B008
+) -> Found:
+    account = Account()
+    rows = read_boxes(table, DETECTIONS, REQUIRED_COLUMNS, "predictions", account)
+    return _placed(rows, account, table, dataset, projection, layout)
+
+
+def _placed(
+    rows: pd.DataFrame,
+    account: Account,
+    table: TableSource,
+    dataset: Dataset,
+    projection: ProjectionSettings,
+    layout: BoxLayout,
+) -> Found:
+    """Only the chosen frames have cameras to place a box in."""
+    of_instants = rows["frame_name"].isna().to_numpy()
+    found = Found(rows[~of_instants] if of_instants.any() else rows, account=account)
+    found = found.of_known_frames(dataset)
+    if of_instants.any():
+        chosen, unchosen = (each[INSTANT].dropna() for each in (dataset.frames, dataset.unchosen))
+        tokens = resolve_names(rows[INSTANT][of_instants], pd.concat([chosen, unchosen]), table)
+        is_chosen = tokens.isin(chosen)
+        leave_out_other_frames(found.account, "rows", tokens[~is_chosen], unchosen)
+        found = replace(
+            found,
+            rows=pd.concat([found.rows, rows[of_instants].assign(**{INSTANT: tokens})[is_chosen]]),
+            unknown_frames=[*found.unknown_frames, *sorted(tokens[~is_chosen].unique())],
+        )
+    frames = frames_with_car(dataset) if layout.frame == "ego" else dataset.frames
+    rows = Placing(table, layout, frames, projection).placed(found.rows, found.account)
+    return replace(found, rows=rows, from_table=True, of_instants=bool(of_instants.any()))
 
 
 def world_path(path: Path) -> Path:

@@ -1,0 +1,255 @@
+"""From a table's boxes, in the frame that they are given in, to rows in each camera's."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.account import Account, Side
+from perfeval.core.box_frames import (
+    EGO_POSE,
+    FRAME_NAMES,
+    MAX_MOUNT_M,
+    BoxLayout,
+    car_poses,
+    has_only_mounts,
+)
+from perfeval.core.errors import InputError, listing
+from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.geometry.boxes import corners_of
+from perfeval.core.geometry.cameras import Cameras, clipped_boxes, corner_boxes
+from perfeval.core.sanity import MAX_YAW_RAD
+from perfeval.core.settings.labels import ProjectionSettings
+from perfeval.core.tables import (
+    BOX_2D,
+    BOX_3D,
+    CAMERA_VELOCITY,
+    POSE_POSITION,
+    POSE_ROTATION,
+    SIZE,
+    Schema,
+    box_3d_columns,
+    boxes_3d,
+    columns_of,
+    floats,
+    positions,
+)
+from perfeval.core.world_boxes import BOXES_PER_STEP
+from perfeval.formats.table.boxes import INSTANT
+from perfeval.io.dataframes import TableSource
+from perfeval.io.table_files import read_table
+from perfeval.io.textfiles import refuse_first
+
+MAX_RANGE_M = 300  # beyond what a camera labels
+SAME_POSE = 1e-3  # in metres, and in radians
+MIN_TRIED, MAX_TRIED = 20, 2000
+MIN_SHARE_IN_VIEW = 0.03  # even one narrow camera sees more of what is around the car
+MIN_GAIN_IN_VIEW = 3  # times as many boxes are seen in another frame
+
+
+@dataclass(frozen=True)
+class Placing:
+    source: TableSource
+    layout: BoxLayout
+    frames: pd.DataFrame
+    projection: ProjectionSettings
+
+    def placed(self, rows: pd.DataFrame, account: Account) -> pd.DataFrame:
+        """A row for each box and each of its frames that shows it. A given 2D box is kept.
+
+        Each row has the `frame_name` of one of the frames, or else their `sample_token`.
+        """
+        is_flat = rows.reindex(columns=BOX_2D).notna().any(axis=1).to_numpy()
+        if rows.empty or (is_flat.all() and not self.layout.words and _all_named(rows)):
+            return rows
+        rows = rows.assign(
+            **{name: np.nan for name in [*BOX_2D, *BOX_3D, *CAMERA_VELOCITY] if name not in rows}
+        )
+        self._refuse_bad_rows(rows, is_flat)
+        row, frame = self._views(rows)
+        views = rows.iloc[row].assign(frame_name=self.frames["frame_name"].array[frame])
+        cameras, is_solid = self.layout.cameras(self.frames), views["yaw"].notna().to_numpy()
+        self._refuse_unposed(views[is_solid], frame[is_solid], cameras, account)
+
+        pixels, projected = floats(views, BOX_2D), np.flatnonzero(~is_flat[row])
+        for step in np.array_split(projected, len(projected) // BOXES_PER_STEP + 1):
+            pixels[step] = self._projected(views.iloc[step], cameras[frame[step]])
+        shown = is_flat[row] | np.isfinite(pixels).all(axis=1)
+        small = ~is_flat[row] & (pixels[:, 2:] - pixels[:, :2] < self.projection.min_box_px).any(1)
+        placed = views.assign(
+            **columns_of(BOX_2D, pixels), **self._in_camera(views, cameras[frame])
+        )
+        if len(projected):
+            account.notes.append(
+                f"{len(np.unique(row[projected])):,} boxes of the {self.layout.side} have no 2D"
+                " columns, and get the 2D box of their projection."
+            )
+        if len(projected) >= MIN_TRIED or not shown.any():
+            if doubt := self._doubt_of_frame(views.iloc[projected], frame[projected]):
+                if not shown.any():
+                    raise InputError(doubt)
+                account.doubts.append(doubt)
+        unseen = np.bincount(row, shown, len(rows)) == 0
+        self._count(rows, unseen, int(shown.sum()), int(small.sum()), account)
+        self._doubt_other_cameras(frame, unseen[row], account)
+        return placed[shown & ~small]
+
+    def _refuse_bad_rows(self, rows: pd.DataFrame, is_flat: Mask) -> None:
+        """Before they are turned or left out, which would hide the fault."""
+        solid, of_instant = rows[BOX_3D], rows["frame_name"].isna()
+        is_solid, word = solid.notna().any(axis=1), self.layout.word
+        for wrong, problem in (
+            (
+                is_solid & ~np.isfinite(solid).all(axis=1),
+                f"the 3D box is incomplete. Give all of {listing(BOX_3D)}, or none",
+            ),
+            (~is_solid & ~is_flat, f"it has no box. Give {listing(BOX_2D)}, or a 3D box"),
+            (rows[SIZE].le(0).any(axis=1), "a 3D size is not positive. Give metres"),
+            (
+                rows.filter(["yaw", "edge_yaw"]).abs().gt(MAX_YAW_RAD).any(axis=1),
+                "yaw is too large. Give radians, not degrees",
+            ),
+            (of_instant & is_flat, "a 2D box is in one image. Give its frame_name"),
+            (
+                of_instant & (not self.layout.has_z_up),
+                "a box in a camera's frame needs its frame_name. If it is in another frame, add"
+                f" {word('frame', 'ego')} or {word('frame', 'world')}",
+            ),
+        ):
+            refuse_first(wrong, f"box_sanity: {self.source}", problem)
+
+    def _views(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
+        """Each row with each of its frames, in the order of the rows."""
+        frame = positions(rows["frame_name"], self.frames["frame_name"])
+        pairs = pd.DataFrame({"row": np.arange(len(rows)), "frame": frame})
+        if not _all_named(rows):
+            frames = self.frames[[INSTANT]].assign(frame=np.arange(len(self.frames))).dropna()
+            unnamed = pairs[["row"]].assign(**{INSTANT: rows[INSTANT].array})[frame < 0]
+            of_instants = unnamed.merge(frames, on=INSTANT)
+            if self.layout.frame == "ego":
+                self._refuse_several_cars(np.unique(of_instants["frame"]))
+            pairs = pd.concat([pairs[frame >= 0], of_instants]).sort_values(["row", "frame"])
+        return pairs["row"].to_numpy(), pairs["frame"].to_numpy()
+
+    def _refuse_several_cars(self, frame: Ints) -> None:
+        """Each camera would put its copy of a box somewhere else, and they would count apart."""
+        car_m, turns = car_poses(self.frames)
+        poses = pd.DataFrame(np.hstack([car_m, turns.reshape(-1, 9)])[frame])
+        by_instant = poses.groupby(self.frames[INSTANT].to_numpy()[frame])
+        if (differs := (by_instant.max() - by_instant.min()).gt(SAME_POSE).any(axis=1)).any():
+            raise InputError(
+                f"{self.layout.word('frame')}: the frames of the sample_token {differs.idxmax()}"
+                f" differ in {listing(EGO_POSE)}, so its boxes have no one place. Give them all"
+                " the car's pose at the time of the boxes."
+            )
+
+    def _refuse_unposed(
+        self, views: pd.DataFrame, frame: Ints, cameras: Cameras, account: Account
+    ) -> None:
+        def refuse(of_frames: Mask, needed: str) -> None:
+            if (wrong := of_frames[frame]).any():
+                name = views["frame_name"].iloc[wrong.argmax()]
+                problem = f"{needed}, which the frame {name} lacks. Add that to the frames"
+                refuse_first(pd.Series(wrong, views.index), self.source, problem)
+
+        word = self.layout.word("frame")
+        if views[BOX_2D].isna().all(axis=1).any():
+            refuse(~cameras.calibrated, "a box without 2D columns needs fx, fy, cx, cy")
+        if self.layout.has_z_up:
+            posed = replace(self.layout, frame="world").cameras(self.frames).posed
+            pose = listing([*POSE_POSITION, *POSE_ROTATION])
+            refuse(~posed, f"{word} needs the camera's pose, as {pose}")
+        if self.layout.frame != "ego":
+            return
+        refuse(
+            ~cameras.posed,
+            f"the cameras' poses are no fixed mounts, so {word} needs the car's pose in their"
+            f" world, as {listing(EGO_POSE)}",
+        )
+        far = np.linalg.norm(cameras.position_m, axis=1) > MAX_MOUNT_M
+        refuse(far, f"{word} needs a car's pose in the same world as the camera's, and beside it")
+        if has_only_mounts(self.frames):
+            account.notes.append(f"For {word}, each camera's pose is taken for its mount.")
+
+    def _projected(self, views: pd.DataFrame, cameras: Cameras) -> Floats:
+        """From the box as it stands in its own frame, since a camera may be tilted."""
+        written, near_m = boxes_3d(views), self.projection.near_plane_m
+        center_m = self.layout.into_camera(written, cameras).center_m
+        axes = cameras.axes_from_world(self.layout.axes(written.yaw_rad))
+        if self.projection.box_policy == "corners":
+            return corner_boxes(corners_of(center_m, written.size_m, axes), cameras, near_m)
+        return clipped_boxes(center_m, written.size_m, axes, cameras, near_m)
+
+    def _in_camera(self, views: pd.DataFrame, cameras: Cameras) -> dict[str, Floats]:
+        columns = box_3d_columns(self.layout.into_camera(boxes_3d(views), cameras))
+        if self.layout.has_z_up:
+            given_mps = floats(views[CAMERA_VELOCITY].fillna({"vz": 0.0}), CAMERA_VELOCITY)
+            columns |= columns_of(CAMERA_VELOCITY, cameras.turned_from_world(given_mps))
+        if "edge_yaw" in views:
+            columns["edge_yaw"] = self.layout.yaw_in_camera(floats(views, "edge_yaw"), cameras)
+        return columns
+
+    def _doubt_of_frame(self, views: pd.DataFrame, frame: Ints) -> str | None:
+        """Boxes in another frame than is said leave the images, where no later check sees them."""
+        step = len(views) // MAX_TRIED + 1
+        views, frame = views.iloc[::step], frame[::step]
+
+        def seen(layout: BoxLayout) -> int:
+            posed = layout.cameras(self.frames)
+            known = posed.posed[frame]
+            pixels = replace(self, layout=layout)._projected(views[known], posed[frame[known]])
+            center_m = layout.into_camera(boxes_3d(views[known]), posed[frame[known]]).center_m
+            is_near = np.linalg.norm(center_m, axis=1) < MAX_RANGE_M
+            return int((np.isfinite(pixels[:, 0]) & is_near).sum())
+
+        as_said = seen(self.layout)
+        if as_said >= MIN_SHARE_IN_VIEW * len(views):
+            return None
+        others = [replace(self.layout, frame=name) for name in FRAME_NAMES]
+        counts = {layout: seen(layout) for layout in others if layout != self.layout}
+        best = max(counts, key=counts.__getitem__)
+        if counts[best] > MIN_GAIN_IN_VIEW * as_said:
+            cure = (
+                f"In {FRAME_NAMES[best.frame]}, {counts[best]:,} are. If that is theirs, use"
+                f" {best.word('frame')}."
+            )
+        elif not as_said:
+            cure = (
+                f"Say which frame they are in with {best.word('frame', 'camera')}, ego or world,"
+                " give metres, and check the frames' poses."
+            )
+        else:
+            return None
+        return (
+            f"conventions: taken to be in {FRAME_NAMES[self.layout.frame]}, {as_said:,} of"
+            f" {len(views):,} tried boxes of {self.source} are in view. {cure}"
+        )
+
+    def _count(
+        self, rows: pd.DataFrame, unseen: Mask, shown: int, small: int, account: Account
+    ) -> None:
+        """From here on, a row is a box in one camera, or a box that no camera shows."""
+        side, places = self.layout.side, rows.index[unseen]
+        account.take_in(side, "rows", shown + unseen.sum() - len(rows))
+        examples = (f"{places.name} {place}" for place in places)
+        why = "no camera of its frame or instant shows the box"
+        account.leave_out(side, "rows", "out_of_view", len(places), why, examples)
+        why = f"the box is under min_box_px={self.projection.min_box_px:g}"
+        account.leave_out(side, "rows", "too_small", small, why)
+
+    def _doubt_other_cameras(self, frame: Ints, unseen: Mask, account: Account) -> None:
+        """Boxes all around the car, filed under one of its cameras."""
+        tokens = self.frames[INSTANT]
+        is_bare = np.bincount(frame, minlength=len(tokens)) == 0
+        lost = tokens.iloc[frame[unseen]].isin(tokens[is_bare].dropna())
+        if lost.any():
+            account.doubts.append(
+                f"{lost.sum():,} boxes of {self.source.name} are out of their frame's view, while"
+                " other frames of that instant have no box. If the boxes are for all cameras,"
+                " give their sample_token in place of frame_name."
+            )
+
+
+def _all_named(rows: pd.DataFrame) -> bool:
+    return bool(rows["frame_name"].notna().all())
