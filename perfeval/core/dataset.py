@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import PurePath
 
 import pandas as pd
 
@@ -24,6 +25,7 @@ from perfeval.core.tables import (
 from perfeval.core.taxonomy import Taxonomy
 
 FRAME_KEYS = dict.fromkeys(["frame_name", "scene", "sample_token"], "str")
+FAMILIES_WITH_CROWDS = ("coco", "bdd100k")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class WorldLabels:
 
     boxes: pd.DataFrame  # WORLD_BOXES
     ego_positions: pd.DataFrame  # x, y, z at the lidar's time_s, indexed by sample_token
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """What the ids of a COCO file mean, which its results share."""
+
+    class_names: dict[int, str]
+    frame_names: dict[int | str, str]  # by the image's id as text
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,7 @@ class Dataset:
     unchosen: pd.DataFrame = field(default_factory=pd.DataFrame)
     copies: pd.DataFrame | None = None  # of labels: left out of `objects`, but in the digest
     as_written: pd.DataFrame | None = None  # KITTI_LINES, also of frames that were not chosen
+    numbering: Numbering | None = None
 
     def __post_init__(self) -> None:
         frames = conform_keeping_others(self.frames, FRAMES).sort_values(
@@ -146,6 +157,13 @@ class Dataset:
         return pd.concat([self.frames["frame_name"], self.unchosen["frame_name"].dropna()])
 
     @property
+    def crowds(self) -> "pd.Series[bool]":
+        """The ignored regions that excuse only detections of their own class."""
+        if self.family not in FAMILIES_WITH_CROWDS or "iscrowd" not in self.objects:
+            return pd.Series(False, self.objects.index)
+        return self.objects["ignored_region"] & self.objects["iscrowd"].isin([1])
+
+    @property
     def name(self) -> str:
         return f"{self.family}-{self.split}"
 
@@ -164,6 +182,9 @@ class Dataset:
         names = set(self.frames["scene"])
         if self.family == "kitti":  # its scenes are the user's, and may differ from run to run
             names |= set(self.frames["frame_name"])
+        if self.family == "coco" and not self.has_scenes:  # train/1.jpg is not val/1.jpg
+            images = self.frames[["image_path", "scene"]].fillna("").to_numpy()
+            names = {f"{PurePath(path).parent.name}/{scene}" for path, scene in images}
         return sorted(names)
 
     @cached_property

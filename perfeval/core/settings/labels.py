@@ -43,11 +43,13 @@ class DataSettings:
     conditions: list[str] | None = None
     split_file: str | None = None
     tags: str | None = None
-    labels: str = "labels.csv"  # data=table: the two tables, relative to the root
+    # Relative to the root: the tables of data=table, or the JSON of data=coco and data=bdd100k.
+    labels: str = "labels.csv"
     frames: str = "frames.csv"
+    fps: float | None = key(None, POSITIVE)  # of the videos of data=coco and data=bdd100k
     box_frame: str = key("camera", BOX_FRAMES)  # data=table: what its 3D boxes are given in
     box_origin: str = key("center", BOX_ORIGINS)
-    # Of KITTI frames that have no image file.
+    # Of KITTI and BDD100K frames that have no image file.
     image_size: list[int] = key(
         [1242, 375], Rule("[width,height]", lambda size: len(size) == 2 and min(size) > 0)
     )

@@ -8,7 +8,7 @@ from itertools import repeat
 import numpy as np
 import pandas as pd
 
-from perfeval.core.dataset import Dataset
+from perfeval.core.dataset import FAMILIES_WITH_CROWDS, Dataset
 from perfeval.core.errors import listing
 from perfeval.core.messages import Message
 from perfeval.core.rois import serving, whole_image_roi
@@ -86,7 +86,8 @@ class Coco(Benchmark):
     headlines = {f"{KEY}/{key}": METRICS[key] for key in ("AP", "AP50", "AP75", "AR100")}
 
     def is_for(self, dataset: Dataset) -> bool:
-        return dataset.family == KEY or (dataset.family == "table" and "iscrowd" in dataset.objects)
+        is_marked = dataset.family == "table" and "iscrowd" in dataset.objects
+        return is_marked or dataset.family in FAMILIES_WITH_CROWDS
 
     def lacks(self, entry: Entry) -> str | None:
         objects = entry.dataset.objects

@@ -101,7 +101,7 @@ def _labels(entry: Entry) -> _Labels:
     objects = entry.dataset.objects
     cls_ids = entry.taxonomy.class_ids(objects["cls_name"])
     area_px, flags = (given_numbers(objects, column) for column in ("area", "iscrowd"))
-    is_region = objects["ignored_region"].to_numpy()
+    is_region = (objects["ignored_region"] & ~entry.dataset.crowds).to_numpy()
     # A label that says whether it is a crowd is taken at its word, whatever `ignore.*` says.
     is_crowd = is_region | np.where(np.isnan(flags), _ignored(entry), flags == 1)
     is_classless = np.where(flags == 1, is_region & (cls_ids < 0), is_region)
