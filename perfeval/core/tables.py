@@ -21,6 +21,10 @@ SIZE = ["length", "width", "height"]
 BOX_3D = [*CENTER, *SIZE, "yaw"]
 IMAGE_SIZE = ["width", "height"]
 INTRINSICS = ["fx", "fy", "cx", "cy"]
+# A lens as a user writes it. These stay the user's own columns, which conditions may name.
+LENS_TERMS = ["k1", "k2", "k3", "k4", "p1", "p2", "image_circle_deg"]
+# The lens that is applied: the fields of a Lens, or null. What earlier releases stored has none.
+LENS = [f"applied_{name}" for name in ("fisheye", *LENS_TERMS)]
 # The camera's pose in the world: a position in metres and a unit quaternion.
 POSE_POSITION = ["pose_x", "pose_y", "pose_z"]
 POSE_ROTATION = ["pose_qw", "pose_qx", "pose_qy", "pose_qz"]
@@ -44,7 +48,7 @@ FRAMES: Schema = {
     "night": "boolean",  # null where the data set says nothing of light
     "rain": "boolean",  # or of weather
     "tags": "str",
-    **dict.fromkeys(EGO_POSITION, "float64"),
+    **dict.fromkeys([*EGO_POSITION, *LENS], "float64"),
 }
 
 OBJECTS: Schema = {
@@ -138,7 +142,15 @@ def cameras_of(frames: pd.DataFrame) -> Cameras:
         floats(frames, IMAGE_SIZE),
         np.where(posed[:, None], position_m, np.nan),
         np.where(posed[:, None, None], turns.as_matrix(), np.nan),
+        lenses_of(frames),
     )
+
+
+def lenses_of(frames: pd.DataFrame) -> Floats | None:
+    """(N, LENS), with 0 for null. None if no frame has a lens."""
+    if LENS[0] not in frames or np.isnan(floats(frames, LENS[0])).all():
+        return None
+    return np.nan_to_num(floats(frames, LENS))
 
 
 def box_3d_columns(boxes: Boxes3D) -> dict[str, Floats]:

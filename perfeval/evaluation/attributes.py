@@ -7,6 +7,7 @@ import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.geometry.boxes import Boxes3D
+from perfeval.core.geometry.cameras import cut_boxes
 from perfeval.core.geometry.faces import IS_SIDE_FACE, face_angles_deg
 from perfeval.core.geometry.windows import diagonal_px
 from perfeval.core.settings.labels import LabelSettings
@@ -47,10 +48,14 @@ def with_attributes(
     faces = np.full(len(rows), UNKNOWN)
 
     boxes, frame_rows = boxes_3d(rows), ints(rows, "sample_index")
-    slopes = cameras_of(frames).side_slopes(windows)
-    solid = np.flatnonzero(has_faces & boxes.known & np.isfinite(slopes[:, 0])[frame_rows])
+    cameras = cameras_of(frames)
+    solid = np.flatnonzero(has_faces & boxes.known & cameras.calibrated[frame_rows])
     for step in np.array_split(solid, len(solid) // ROWS_PER_STEP + 1):
-        cut[step] = _cut_codes(boxes[step], slopes[frame_rows[step]], config.near_plane_m)
+        shown = frame_rows[step]
+        is_cut = cut_boxes(
+            boxes[step].corners_m, cameras[shown], windows[shown], config.near_plane_m
+        )
+        cut[step] = np.where(is_cut, CUT_STATUSES.index("cut"), CUT_STATUSES.index("non_cut"))
         faces[step] = _face_codes(boxes[step], config.visible_face_max_angle_deg)
     return rows.assign(
         class_group=categories(group, CLASS_GROUPS),
@@ -62,13 +67,6 @@ def with_attributes(
 
 def categories(codes: Ints, names: tuple[str, ...] | list[str]) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, dtype=category_type(tuple(names)))
-
-
-def _cut_codes(boxes: Boxes3D, slopes: Floats, near_m: float) -> Ints:
-    corners_m = boxes.corners_m
-    x_m, z_m = corners_m[..., 0], corners_m[..., 2]
-    beyond = (z_m < near_m) | (x_m < slopes[:, :1] * z_m) | (x_m > slopes[:, 1:] * z_m)
-    return np.where(beyond.any(axis=1), 0, 1)
 
 
 def _face_codes(boxes: Boxes3D, max_angle_deg: float) -> Ints:

@@ -1,14 +1,17 @@
 """Cameras, which alone know how a point becomes a pixel, and the 2D box of a 3D one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.core.geometry.boxes import BOX_EDGES, corners_of
+from perfeval.core.errors import InputError
+from perfeval.core.geometry import Floats, Ints, Mask, pinholes
+from perfeval.core.geometry.curves import LensCamera
+from perfeval.core.geometry.lenses import lens_of
 
-# The devkit's BoxVisibility.ANY wants one corner in the image and at least this far away.
-DEVKIT_MIN_VISIBLE_DEPTH_M = 1.0
+P1, P2 = 5, 6  # among a lens's numbers
 
 
 @dataclass(frozen=True)
@@ -16,12 +19,15 @@ class Cameras:
     """N cameras. What is not known of one, its calibration or its pose, is NaN.
 
     The first axis of a method's arrays has a row for each camera. One camera takes any number.
+    Through a lens, a point outside the field of view has no pixel, and the reverse: both are NaN.
     """
 
     intrinsics: Floats  # (N, 4): fx, fy, cx, cy
     image_px: Floats  # (N, 2): width and height
     position_m: Floats  # (N, 3), in the world
     world_from_camera: Floats  # (N, 3, 3)
+    # (N, 8): the fields of each Lens, all 0 for a pinhole without distortion. None if all are such.
+    lenses: Floats | None = None
 
     @classmethod
     def at_origin(cls, intrinsics: Floats, image_px: Floats) -> "Cameras":
@@ -36,7 +42,36 @@ class Cameras:
         return cls.at_origin(matrix[[0, 1, 0, 1], [0, 1, 2, 2]], image_px)
 
     def __getitem__(self, rows: Mask | Ints | list[int]) -> "Cameras":
-        return Cameras(*(values[rows] for values in vars(self).values()))
+        return Cameras(
+            self.intrinsics[rows],
+            self.image_px[rows],
+            self.position_m[rows],
+            self.world_from_camera[rows],
+            None if self.lenses is None else self.lenses[rows],
+        )
+
+    def without_poses(self) -> "Cameras":
+        return replace(Cameras.at_origin(self.intrinsics, self.image_px), lenses=self.lenses)
+
+    @property
+    def has_lens(self) -> Mask:
+        if self.lenses is None:
+            return np.zeros(len(self.intrinsics), bool)
+        return np.asarray(self.lenses.any(axis=1))
+
+    def with_lenses(self) -> Iterator[tuple[LensCamera, Ints | slice]]:
+        """Each distinct camera that has a lens, and its rows of a method's arrays."""
+        if self.lenses is None or not len(rows := np.flatnonzero(self.has_lens)):
+            return
+        numbers = np.hstack([self.intrinsics, self.image_px, self.lenses])[rows]
+        groups = [np.zeros(1, np.int64)]
+        if len(rows) > 1:
+            table = pd.DataFrame(numbers)
+            groups = list(table.groupby(list(table), sort=False).indices.values())
+        for group in groups:
+            intrinsics, image_px, lens = np.split(numbers[group[0]], [4, 6])
+            camera = LensCamera(lens_of(*lens.tolist()), intrinsics, image_px)
+            yield camera, slice(None) if len(self.lenses) == 1 else rows[group]
 
     @property
     def calibrated(self) -> Mask:
@@ -48,12 +83,12 @@ class Cameras:
 
     @property
     def focal_px(self) -> Floats:
-        """(N,) the height in pixels of one metre at a depth of one metre."""
+        """(N,) the height in pixels of one metre at a depth of one metre, on the axis."""
         return self.intrinsics[:, 1]
 
     @property
     def matrices(self) -> Floats:
-        """(N, 3, 3)."""
+        """(N, 3, 3). They leave out the lenses."""
         matrices = np.tile(np.eye(3), (len(self.intrinsics), 1, 1))
         matrices[:, [0, 1, 0, 1], [0, 1, 2, 2]] = self.intrinsics
         return matrices
@@ -70,8 +105,13 @@ class Cameras:
         """
         focal_px = self.intrinsics[:, :2] * np.abs(scale)
         principal_px = self.intrinsics[:, 2:] * scale + shift_px
+        lenses = self.lenses
+        if lenses is not None:
+            lenses = lenses.copy()
+            lenses[:, [P2, P1]] *= np.sign(scale)
         return replace(
             self,
+            lenses=lenses,
             intrinsics=np.hstack([focal_px, principal_px]),
             image_px=np.broadcast_to(image_px, self.image_px.shape),
         )
@@ -82,34 +122,76 @@ class Cameras:
 
     def project(self, points_m: Floats) -> Floats:
         """(N, ..., 3) points in the camera's frame to (N, ..., 2) pixels."""
-        return project(points_m, self._intrinsics_beside(points_m))
+        pixels = pinholes.project(points_m, self._intrinsics_beside(points_m))
+        for camera, rows in self.with_lenses():
+            landed, seen = camera.pixels(points_m[rows])
+            pixels[rows] = np.where(seen[..., None], landed, np.nan)
+        return pixels
 
     def unproject(self, pixels: Floats, depth_m: Floats) -> Floats:
-        """(N, ..., 2) pixels at (N, ...) depths to (N, ..., 3) points in the camera's frame."""
-        intrinsics = self._intrinsics_beside(pixels)
-        xy_m = (pixels - intrinsics[..., 2:]) / intrinsics[..., :2] * depth_m[..., None]
-        return np.concatenate([xy_m, depth_m[..., None]], axis=-1)
+        """(N, ..., 2) pixels at (N, ...) values of z to (N, ..., 3) points in the camera's frame.
+
+        Beyond 90 degrees z is negative. A fisheye's ray that never has that z gives NaN.
+        """
+        points_m = pinholes.unproject(pixels, depth_m, self._intrinsics_beside(pixels))
+        for camera, rows in self.with_lenses():
+            rays, lit = camera.rays(pixels[rows])
+            range_m = depth_m[rows] / rays[..., 2]
+            points_m[rows] = rays * np.where(lit & (range_m >= 0), range_m, np.nan)[..., None]
+        return points_m
+
+    def rays(self, pixels: Floats) -> Floats:
+        """(N, ..., 2) pixels to (N, ..., 3) directions of length 1."""
+        depth_m = np.ones(pixels.shape[:-1])
+        rays = pinholes.unproject(pixels, depth_m, self._intrinsics_beside(pixels))
+        rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
+        for camera, rows in self.with_lenses():
+            found, lit = camera.rays(pixels[rows])
+            rays[rows] = np.where(lit[..., None], found, np.nan)
+        return rays
+
+    def faces(self, points_m: Floats) -> Mask:
+        """Whether (N, ..., 3) points have a pixel, be it in the image or beside it."""
+        faced = points_m[..., 2] > 0
+        for camera, rows in self.with_lenses():
+            faced[rows] = camera.pixels(points_m[rows])[1]
+        return faced
 
     def _intrinsics_beside(self, coordinates: Floats) -> Floats:
         return np.expand_dims(self.intrinsics, tuple(range(1, coordinates.ndim - 1)))
 
-    def view_planes(self, near_m: float) -> tuple[Floats, Floats]:
-        return view_planes(self.intrinsics, self.image_px, near_m)
-
     def visible_lines(self, starts_m: Floats, ends_m: Floats, near_m: float) -> Floats:
-        """What shows of (N, S, 3) segments, as (lines, 2, 2): the two end pixels of each line."""
-        starts_m, ends_m, seen = clip_segments(starts_m, ends_m, *self.view_planes(near_m))
-        return np.stack([self.project(starts_m)[seen], self.project(ends_m)[seen]], axis=1)
+        """What shows of (N, S, 3) segments, as (lines, 2, 2): the two end pixels of each line.
+
+        Through a lens a segment gives many short lines, each beginning where the last one ends.
+        """
+        curves = [
+            camera.lines(starts_m[rows].reshape(-1, 3), ends_m[rows].reshape(-1, 3), near_m)
+            for camera, rows in self.with_lenses()
+        ]
+        planes = pinholes.view_planes(self.intrinsics, self.image_px, near_m)
+        *ends, seen = pinholes.clip_segments(starts_m, ends_m, *planes)
+        seen &= ~self.has_lens[:, None]
+        pixels = [pinholes.project(end_m, self.intrinsics[:, None])[seen] for end_m in ends]
+        return np.concatenate([np.stack(pixels, axis=1), *curves])
 
     def side_slopes(self, windows: Floats) -> Floats:
         """(N, 2) x / z of the left and right edges of (N, 4) windows."""
-        return (windows[:, [0, 2]] - self.intrinsics[:, [2]]) / self.intrinsics[:, [0]]
+        if self.has_lens.any():
+            raise InputError(
+                "This step takes an image's sides for planes, which through a lens they are not."
+                " Undistort the images, and remove the lens's columns."
+            )
+        return pinholes.side_slopes(windows, self.intrinsics)
 
     def between_sides(self, points_m: Floats) -> Mask:
         """Whether (N, 3) points lie between the image's left and right edges, at any height."""
         x_m, _, z_m = points_m.T
         fx, _, cx, _ = self.intrinsics.T
         inside: Mask = (x_m * fx >= -cx * z_m) & (x_m * fx < (self.image_px[:, 0] - cx) * z_m)
+        for camera, rows in self.with_lenses():
+            inside[rows] = ~camera.beyond_sides(points_m[rows], np.append([0, 0], camera.image_px))
+            inside[rows] &= camera.depth_m(points_m[rows]) > 0
         return inside
 
     def turned_into_world(self, vectors: Floats) -> Floats:
@@ -139,97 +221,30 @@ class Cameras:
         return self.world_from_camera @ covariance @ self.world_from_camera.transpose(0, 2, 1)
 
 
-def project(points_m: Floats, intrinsics: Floats) -> Floats:
-    """(..., 3) points to (..., 2) pixels, through pinholes with (..., 4) intrinsics."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return points_m[..., :2] / points_m[..., 2:] * intrinsics[..., :2] + intrinsics[..., 2:]
-
-
-def clip_segments(
-    start: Floats, end: Floats, normals: Floats, offsets: Floats
-) -> tuple[Floats, Floats, Mask]:
-    """Cut (N, S, 3) segments down to where normal . point >= offset for all (N, P) planes.
-
-    Returns the new ends, and which segments have anything left.
-    """
-    at_start = start @ normals.transpose(0, 2, 1) - offsets[:, None]
-    at_end = end @ normals.transpose(0, 2, 1) - offsets[:, None]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        crossing = np.nan_to_num(at_start / (at_start - at_end), posinf=0, neginf=0)
-    enter = np.where(at_start < 0, crossing, 0).max(axis=2, keepdims=True)
-    leave = np.where(at_end < 0, crossing, 1).min(axis=2, keepdims=True)
-    survives = (enter <= leave)[..., 0] & ~((at_start < 0) & (at_end < 0)).any(axis=2)
-    return start + enter * (end - start), start + leave * (end - start), survives
-
-
-def view_planes(intrinsics: Floats, image_size: Floats, near_m: float) -> tuple[Floats, Floats]:
-    """Inward normals (N, 5, 3) and offsets (N, 5): the image's four edges and the near plane."""
-    fx, fy, cx, cy = intrinsics.T
-    width, height = image_size.T
-    zero = np.zeros_like(fx)
-    normals = [
-        [fx, zero, cx],
-        [-fx, zero, width - cx],
-        [zero, fy, cy],
-        [zero, -fy, height - cy],
-        [zero, zero, zero + 1],
-    ]
-    return np.array(normals).transpose(2, 0, 1), np.tile([0, 0, 0, 0, near_m], (len(fx), 1))
-
-
 def corner_boxes(corners_m: Floats, cameras: Cameras, near_m: float) -> Floats:
-    """(N, 4) bounds of the projected corners, clamped. NaN where the devkit shows no box."""
-    pixels = cameras.project(corners_m)
-    depth_m = corners_m[..., 2]
-    in_image = ((pixels > 0) & (pixels < cameras.image_px[:, None])).all(axis=2)
-    kept = (in_image & (depth_m > DEVKIT_MIN_VISIBLE_DEPTH_M)).any(axis=1)
-    kept &= (depth_m > near_m).all(axis=1)
-    return _bounds(pixels, np.broadcast_to(kept[:, None], depth_m.shape), cameras.image_px)
+    """(N, 4) bounds of the projected edges, clamped. NaN where the devkit shows no box."""
+    boxes = pinholes.corner_boxes(corners_m, cameras.intrinsics, cameras.image_px, near_m)
+    for camera, rows in cameras.with_lenses():
+        boxes[rows] = camera.outline_boxes(corners_m[rows], near_m)
+    return boxes
 
 
 def clipped_boxes(
     center_m: Floats, size_m: Floats, axes: Floats, cameras: Cameras, near_m: float
 ) -> Floats:
-    """(N, 4) bounds of the part of each box that the camera can see. NaN where there is none.
-
-    That part is the intersection of two convex solids, the box and the field of view. Each of
-    its vertices ends an edge of one solid cut by the other, so two rounds of clipping find all.
-    """
-    corners_m = corners_of(center_m, size_m, axes)
-    normals, offsets = cameras.view_planes(near_m)
-    inside = corners_m @ normals.transpose(0, 2, 1) >= offsets[:, None]
-    whole = inside.all(axis=(1, 2))
-    part = inside.any(axis=1).all(axis=1) & ~whole
-
-    boxes = np.full((len(center_m), 4), np.nan)
-    pixels = cameras[whole].project(corners_m[whole])
-    boxes[whole] = np.concatenate([pixels.min(axis=1), pixels.max(axis=1)], axis=1)
-
-    corners_m, cameras = corners_m[part], cameras[part]
-    box_edges = clip_segments(
-        corners_m[:, BOX_EDGES[:, 0]], corners_m[:, BOX_EDGES[:, 1]], normals[part], offsets[part]
-    )
-    inward = np.concatenate([axes[part], -axes[part]], axis=2).transpose(0, 2, 1)
-    face_offsets = (inward * center_m[part, None]).sum(axis=2) - np.tile(size_m[part], 2) / 2
-    far_m = corners_m[..., 2].max(axis=1) + 1
-    view_edges = clip_segments(*_view_edges(cameras, near_m, far_m), inward, face_offsets)
-    vertices_m = np.concatenate([*box_edges[:2], *view_edges[:2]], axis=1)
-    real = np.concatenate([box_edges[2], box_edges[2], view_edges[2], view_edges[2]], axis=1)
-    boxes[part] = _bounds(cameras.project(vertices_m), real, cameras.image_px)
+    """(N, 4) bounds of the part of each box that the camera can see. NaN where there is none."""
+    intrinsics, image_px = cameras.intrinsics, cameras.image_px
+    boxes = pinholes.clipped_boxes(center_m, size_m, axes, intrinsics, image_px, near_m)
+    for camera, rows in cameras.with_lenses():
+        boxes[rows] = camera.clipped_boxes(center_m[rows], size_m[rows], axes[rows], near_m)
     return boxes
 
 
-def _view_edges(cameras: Cameras, near_m: float, far_m: Floats) -> tuple[Floats, Floats]:
-    """The rays through the image's four corners, and the rim of the near plane."""
-    image_corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * cameras.image_px[:, None]
-    rays = cameras.unproject(image_corners, np.ones(image_corners.shape[:2]))
-    rim = rays * near_m
-    ends = [rays * far_m[:, None, None], np.roll(rim, 1, axis=1)]
-    return np.concatenate([rim, rim], axis=1), np.concatenate(ends, axis=1)
-
-
-def _bounds(pixels: Floats, real: Mask, image_size: Floats) -> Floats:
-    low = np.where(real[..., None], pixels, np.inf).min(axis=1)
-    high = np.where(real[..., None], pixels, -np.inf).max(axis=1)
-    boxes = np.clip(np.concatenate([low, high], axis=1), 0, np.tile(image_size, 2))
-    return np.where(real.any(axis=1)[:, None], boxes, np.nan)
+def cut_boxes(corners_m: Floats, cameras: Cameras, windows: Floats, near_m: float) -> Mask:
+    """Whether a part of each box is too near, or beyond the left or right edge of its window."""
+    slopes = pinholes.side_slopes(windows, cameras.intrinsics)
+    x_m, z_m = corners_m[..., 0], corners_m[..., 2]
+    cut = ((z_m < near_m) | (x_m < slopes[:, :1] * z_m) | (x_m > slopes[:, 1:] * z_m)).any(axis=1)
+    for camera, rows in cameras.with_lenses():
+        cut[rows] = camera.cut(corners_m[rows], windows[rows], near_m)
+    return np.asarray(cut)
