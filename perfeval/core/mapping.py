@@ -28,9 +28,10 @@ class Mapped:
 def map_labels(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> Mapped:
     """Sorted by frame and box. `source_row` is the row among the data set's objects."""
     rows = _numbered(dataset.objects[list(OBJECTS)], dataset.frames, taxonomy, "gt_index")
-    unmapped = (rows["cls_id"] < 0) & ~rows["ignored_region"]
-    region = rows["ignored_region"] | (unmapped & config.ignore.unmapped)
-    ignored = region | (rows["num_points"].eq(0) & config.ignore.no_points)
+    is_classless = rows["ignored_region"] & ~dataset.crowds
+    unmapped = (rows["cls_id"] < 0) & ~is_classless
+    region = is_classless | (unmapped & config.ignore.unmapped)
+    ignored = region | rows["ignored_region"] | (rows["num_points"].eq(0) & config.ignore.no_points)
     if config.ignore.max_difficulty is not None:
         ignored |= rows["difficulty"] > config.ignore.max_difficulty
     if config.ignore.max_range_m is not None:
