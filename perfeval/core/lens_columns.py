@@ -28,25 +28,19 @@ def with_applied_lenses(dataset: Dataset) -> Dataset:
     """For any format. A reader that projects boxes has already called `with_lenses` itself."""
     account = dataset.account.copy()
     frames = with_lenses(dataset.frames, "the frames", account)
-    if frames is dataset.frames and account == dataset.account:
-        return dataset
-    return replace(dataset, frames=frames, account=account)
+    return dataset if frames is dataset.frames else replace(dataset, frames=frames, account=account)
 
 
 def with_lenses(frames: pd.DataFrame, source: str, account: Account) -> pd.DataFrame:
     """With LENS filled in. `frames` has the schema's columns, and the user's own."""
-    if frames[LENS[0]].notna().any():
+    if frames[LENS[0]].notna().any():  # done before
         return frames
+    doubts: list[str] = []
 
     def refuse(wrong: Mask, problem: str) -> None:
         if wrong.any():
             name = frames["frame_name"].iloc[int(wrong.argmax())]
             raise InputError(f"The lens of the frame {name} in {source}: {problem}.")
-
-    def doubt(text: str) -> None:
-        # The reader may have said it, with its file's name for the source.
-        if not any(said.startswith(text.partition(source)[0]) for said in account.doubts):
-            account.doubts.append(text)
 
     given = frames.rename(columns=lambda name: str(name).lower())
     given = given.loc[:, ~given.columns.duplicated()]
@@ -66,31 +60,31 @@ def with_lenses(frames: pd.DataFrame, source: str, account: Account) -> pd.DataF
         " If the column names a product, rename it",
     )
     if unknown.any():
-        doubt(
+        doubts.append(
             f"camera_model is {names} in {source}, which is taken for a pinhole without distortion."
             " Write pinhole or fisheye. If the column names a product, rename it."
         )
     _refuse_terms(terms, is_fisheye, has_lens, refuse)
     if blind := int((~calibrated & (bends | is_fisheye)).sum()):
-        doubt(
+        doubts.append(
             f"A lens without fx, fy, cx, cy is not applied ({source}, {blind:,} frames). 2D scores"
             " need neither. For anything in 3D, add them."
         )
     if unread := _unread(given, has_lens.any()):
-        doubt(
+        doubts.append(
             f"Lens distortion ({listing(unread)} in {source}) is not applied. Give camera_model"
             " and OpenCV's k1, k2, k3, k4, p1, p2, each in a column of its own."
         )
-    if not has_lens.any():
+    if not has_lens.any() and not doubts:
         return frames
     if (has_lens & models.isna() & terms["k4"].ne(0) & terms["p1"].eq(0) & terms["p2"].eq(0)).any():
-        doubt(
+        doubts.append(
             f"k1 to k4 without p1 and p2 in {source} look like a fisheye's, but are applied to a"
             " pinhole. Say which it is in a column camera_model."
         )
     numbers = np.column_stack([is_fisheye, terms[LENS_TERMS].to_numpy(float)])
-    frames = frames.assign(**columns_of(LENS, np.where(has_lens[:, None], numbers, np.nan)))
-    _check_reach(frames, source, refuse, doubt)
+    frames = frames.assign(**columns_of(LENS, np.where(has_lens[:, None], numbers, 0)))
+    account.doubts += doubts + _reach_doubts(frames, source, refuse)[:1]
     return frames
 
 
@@ -142,10 +136,9 @@ def _unread(given: pd.DataFrame, beside_a_lens: bool) -> list[str]:
     return [name for name in names if not given[name].dropna().isin([0]).all()]
 
 
-def _check_reach(
-    frames: pd.DataFrame, source: str, refuse: Refuse, doubt: Callable[[str], None]
-) -> None:
+def _reach_doubts(frames: pd.DataFrame, source: str, refuse: Refuse) -> list[str]:
     """A model may turn back in the image's corners, or outside a fisheye's image circle."""
+    doubts = []
     for camera, rows in cameras_of(frames).with_lenses():
         lens, (cx, cy), (width, height) = camera.lens, camera.intrinsics[2:], camera.image_px
         if lens.reach_rad >= min(lens.widest_rad, np.pi / 2):
@@ -156,8 +149,9 @@ def _check_reach(
         cure = "Give OpenCV's coefficients, which are not in pixels, under their own names"
         refuse(has_it & (reach_deg < MIN_REACH_DEG), f"its model {turn}. {cure}")
         if not camera.rays(np.array([(0, cy), (width, cy), (cx, 0), (cx, height)]))[1].all():
-            doubt(
+            doubts.append(
                 f"A lens's model in {source} {turn}, inside the image (frame"
                 f" {frames['frame_name'][has_it].iloc[0]}). Nothing is projected beyond that."
                 f" {cure}, and check camera_model."
             )
+    return doubts

@@ -23,7 +23,7 @@ IMAGE_SIZE = ["width", "height"]
 INTRINSICS = ["fx", "fy", "cx", "cy"]
 # A lens as a user writes it. These stay the user's own columns, which conditions may name.
 LENS_TERMS = ["k1", "k2", "k3", "k4", "p1", "p2", "image_circle_deg"]
-# The lens that is applied: the fields of a Lens, or null. What earlier releases stored has none.
+# The lens that is applied: the fields of a Lens. Null or 0 without one, as in earlier releases.
 LENS = [f"applied_{name}" for name in ("fisheye", *LENS_TERMS)]
 # The camera's pose in the world: a position in metres and a unit quaternion.
 POSE_POSITION = ["pose_x", "pose_y", "pose_z"]
@@ -150,7 +150,8 @@ def lenses_of(frames: pd.DataFrame) -> Floats | None:
     """(N, LENS), with 0 for null. None if no frame has a lens."""
     if LENS[0] not in frames or np.isnan(floats(frames, LENS[0])).all():
         return None
-    return np.nan_to_num(floats(frames, LENS))
+    lenses = np.nan_to_num(floats(frames, LENS))
+    return lenses if lenses.any() else None
 
 
 def box_3d_columns(boxes: Boxes3D) -> dict[str, Floats]:
