@@ -1,8 +1,9 @@
 """From the `data` keys of a config to a data set."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +44,19 @@ def _with_root(data: DataSettings) -> DataSettings:
     return data
 
 
-def load_dataset(config: SourceSettings, split: str | None = None) -> Dataset:
+Reader = Callable[[SourceSettings, str], Dataset]
+
+
+def load_dataset(
+    config: SourceSettings, split: str | None = None, read: Reader | None = None
+) -> Dataset:
+    """`read` stands for the format's reader where the data is not in files."""
     data = resolve_data(config.data)
     entry = label_format(data.name)
     split = split or config.split or entry.default_split
     stored_split = "all" if data.split_file else split
-    dataset = entry.read(_root(data, stored_split), replace(config, data=data), stored_split)
+    read = read or partial(entry.read, _root(data, stored_split))
+    dataset = read(replace(config, data=data), stored_split)
     dataset = select(dataset, data).without_copies()
     if dataset.objects["ignored_region"].all():
         raise EmptySplitError(

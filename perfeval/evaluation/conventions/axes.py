@@ -1,6 +1,6 @@
 """3D boxes in another frame than the camera's, told by their own 2D boxes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import permutations, product
@@ -8,12 +8,14 @@ from itertools import permutations, product
 import numpy as np
 import pandas as pd
 
+from perfeval.core.box_frames import FRAME_NAMES
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import heading_error_deg, yaw_of
 from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.geometry.windows import to_center_size
 from perfeval.core.tables import CENTER, INTRINSICS
 from perfeval.evaluation.conventions.boxes import Boxes
+from perfeval.evaluation.conventions.layouts import file_cameras, in_box_frame, layout_of, other_box_frames
 from perfeval.evaluation.conventions.sample import MIN_PAIRS, Sample, Side, other_side
 from perfeval.evaluation.conventions.suspicion import Suspicion, of_boxes
 
@@ -25,6 +27,7 @@ MIN_LANDING_SHARE, MIN_LANDING_GAIN = 0.7, 0.4
 ASTRAY_SHARE = 0.15  # even heavy noise leaves more boxes on their 2D box
 SIMPLER_WITHIN = 0.05  # of the median offset
 MIN_BOXES_PER_CAMERA = 8
+MIN_RAY_Z = 0.2
 MIN_CAMERA_HEIGHT_M = 1.0  # above the origin of a car's frame, which is on the road
 DIRECTIONS = ("right", "left"), ("down", "up"), ("forward", "back")
 UP = np.array([0.0, -1.0, 0.0])
@@ -62,24 +65,55 @@ def other_frame(sample: Sample, side: Side) -> Suspicion | None:
     before = _landing_share(boxes, cameras)
     if before > 1 - MIN_LANDING_GAIN:
         return None
+    enough = max(MIN_LANDING_SHARE, before + MIN_LANDING_GAIN)
+
+    def evidence(after: float) -> str:
+        return (
+            f"In a sample of {len(boxes):,}, {before:.0%} project onto their own 2D box, and"
+            f" {after:.0%} once corrected."
+        )
+
+    if file_cameras(sample, side):  # it was moved when it was read, so only a key can be at fault
+        return _by_key(sample, side, enough, evidence)
     frames = [*_world(sample), *_other_axes(), *_mounted(sample, boxes)]
     offsets = np.array([np.median(_offsets(f.into_camera(boxes), cameras)) for f in frames])
     frame = frames[int(np.argmax(offsets <= offsets.min() + SIMPLER_WITHIN))]
     after = _landing_share(frame.into_camera(boxes), cameras)
-    if after < max(MIN_LANDING_SHARE, before + MIN_LANDING_GAIN):
+    if after < enough:
         return None
-    with_yaw = _yaw_is_of(frame, sample, side)
+    with_yaw, cure = _yaw_is_of(frame, sample, side), frame.cure
+    if with_yaw:
+        if by_key := _by_key(sample, side, enough, evidence):
+            return by_key
+        cure += " Turn yaw with them, into KITTI's rotation_y."
+        if frame.cause != "world_frame" and (layout := layout_of(sample, side)):
+            cure += (
+                f" Or use {layout.word('frame', 'ego')}, and give the frames the pose of each"
+                " camera in that frame."
+            )
     return Suspicion(
         frame.cause,
         side,
         [*CENTER, "yaw"] if with_yaw else CENTER,
         f"The 3D boxes of the {side} are in {frame.name}, and not in the camera's frame (x right,"
         " y down, z forward).",
-        f"In a sample of {len(boxes):,}, {before:.0%} project onto their own 2D box, and"
-        f" {after:.0%} once corrected.",
-        frame.cure + (" Turn yaw with them, into KITTI's rotation_y." if with_yaw else ""),
+        evidence(after),
+        cure,
         of_boxes(side, partial(frame.into_camera, with_yaw=with_yaw)),
     )
+
+
+def _by_key(
+    sample: Sample, side: Side, enough: float, evidence: Callable[[float], str]
+) -> Suspicion | None:
+    boxes = _projectable(sample, side)
+    cameras, fitting = sample.cameras[boxes.frame], []
+    for layout, change in other_box_frames(sample, side):
+        moved = change(boxes)
+        if (after := _landing_share(moved, cameras)) >= enough:
+            suspicion = in_box_frame(sample, side, layout, evidence(after), change)
+            fitting.append((np.median(_offsets(moved, cameras)), suspicion))
+    return min(fitting, key=lambda entry: entry[0])[1] if fitting else None
 
 
 def astray(sample: Sample) -> Suspicion | None:
@@ -96,14 +130,17 @@ def astray(sample: Sample) -> Suspicion | None:
         return None
     counted = " and ".join(f"{share:.0%} of the {side}" for side, share in shares.items())
     both = len(shares) > 1
+    layouts = [layout_of(sample, side) for side in shares]
+    frames = dict.fromkeys(FRAME_NAMES[each.frame if each else "camera"] for each in layouts)
+    poses = " and the poses" if any(each and each.has_z_up for each in layouts) else ""
     return Suspicion(
         "not_projecting",
         "frames" if both else next(iter(shares)),
         [*INTRINSICS, *CENTER] if both else CENTER,
         f"The 3D boxes of the {' and the '.join(shares)} do not project onto their own 2D boxes.",
         f"In a sample, {counted} do.",
-        "Give x, y, z in the camera's frame (x right, y down, z forward), and fx, fy, cx, cy for"
-        " the image that the 2D boxes are in.",
+        f"Give x, y, z in {' and in '.join(frames)}, and fx, fy, cx, cy{poses} for the image that"
+        " the 2D boxes are in.",
         None,
     )
 
@@ -121,7 +158,7 @@ def _offsets(boxes: Boxes, cameras: Cameras) -> Floats:
     )
     size_px = np.maximum(size_px, MIN_BOX_RAD * cameras.focal_px[:, None])
     offsets = (np.abs(cameras.project(center_m) - middle_px) / size_px).max(axis=1)
-    return np.where(center_m[:, 2] > 0, offsets, np.inf)
+    return np.where(cameras.faces(center_m), offsets, np.inf)
 
 
 def _landing_share(boxes: Boxes, cameras: Cameras) -> float:
@@ -181,6 +218,9 @@ def _mounted(sample: Sample, boxes: Boxes) -> Iterator[_Frame]:
     camera_ids = pd.factorize(sample.inputs.dataset.frames["camera"], use_na_sentinel=False)[0]
     turn, origin_m = np.full((len(camera_ids), 3, 3), np.nan), np.full((len(camera_ids), 3), np.nan)
     boxes = boxes[_uncut(boxes, sample.cameras)]
+    # The fit is in x / z, which a fisheye's outermost rays do not have.
+    rays = sample.cameras[boxes.frame].rays(to_center_size(boxes.pixels)[:, :2])
+    boxes = boxes[rays[:, 2] > MIN_RAY_Z]
     for camera_id in np.unique(camera_ids):
         seen = boxes[camera_ids[boxes.frame] == camera_id]
         if len(seen) >= MIN_BOXES_PER_CAMERA:

@@ -10,9 +10,11 @@ from scipy.spatial.transform import Rotation
 
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import heading_error_deg, wrap_angle
+from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.tables import columns_of, floats
 from perfeval.core.world_boxes import ROTATION, rotations
 from perfeval.evaluation.conventions.boxes import Boxes
+from perfeval.evaluation.conventions.layouts import file_cameras
 from perfeval.evaluation.conventions.sample import (
     MIN_PAIRS,
     SEED,
@@ -166,27 +168,30 @@ def _best_turn(sample: Sample, side: Side) -> _Turn | None:
 
 
 def _turns(sample: Sample, side: Side) -> Iterator[_Turn]:
+    cameras = file_cameras(sample, side)
     for sign, quarters in product((1, -1), (0, 1, -1, 2)):
         if (sign, quarters) != (1, 0):
-            yield _linear_turn(sample, side, sign, quarters)
+            yield _linear_turn(cameras, sign, quarters)
 
     def from_alpha(boxes: Boxes) -> Boxes:
         x_m, _, z_m = boxes.solid.center_m.T
         return boxes.with_3d(yaw_rad=wrap_angle(boxes.solid.yaw_rad + np.arctan2(x_m, z_m)))
 
-    if not sample.is_submission(side):
+    if cameras is None:
         problem = "is measured from the line of sight, as KITTI's alpha is"
         yield _Turn("yaw_is_alpha", problem, "yaw + atan2(x, z)", from_alpha)
 
 
-def _linear_turn(sample: Sample, side: Side, sign: int, quarters: int) -> _Turn:
+def _linear_turn(cameras: Cameras | None, sign: int, quarters: int) -> _Turn:
+    """With `cameras`, the file's yaw is about the z of the frame that they are posed in."""
+
     def added_rad(yaw_rad: Floats) -> Floats:
         return (sign - 1) * yaw_rad + quarters * np.pi / 2
 
     def turned(boxes: Boxes) -> Boxes:
         yaw_rad = boxes.solid.yaw_rad
-        if sample.is_submission(side):  # the world's z points up, and the camera's y down
-            heading = sample.cameras[boxes.frame].turned_into_world(boxes.solid.axes[:, :, 0])
+        if cameras:  # that z points up, and the camera's y down
+            heading = cameras[boxes.frame].turned_into_world(boxes.solid.axes[:, :, 0])
             return boxes.with_3d(yaw_rad=yaw_rad - added_rad(_world_yaw(heading)))
         return boxes.with_3d(yaw_rad=wrap_angle(yaw_rad + added_rad(yaw_rad)))
 

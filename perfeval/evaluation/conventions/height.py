@@ -1,10 +1,13 @@
 """Height measured from the bottom instead of the centre, or the reverse."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from perfeval.core.geometry.cameras import Cameras
+from perfeval.core.box_frames import BoxLayout
 from perfeval.core.geometry.windows import to_center_size
 from perfeval.evaluation.conventions.boxes import Boxes
+from perfeval.evaluation.conventions.layouts import file_cameras, layout_of, with_keys
 from perfeval.evaluation.conventions.sample import MIN_PAIRS, Sample, Side
 from perfeval.evaluation.conventions.suspicion import BoxChange, Suspicion, of_boxes, of_submission
 
@@ -13,15 +16,22 @@ TOLERANCE = 0.2  # likewise
 MIN_EXPLAINED_SHARE = 0.6
 
 
-def lifting(lift: float, projecting: Cameras | None = None) -> BoxChange:
-    """With cameras, the 2D boxes move too."""
+def lifting(sample: Sample, side: Side, lift: float, *, with_2d: bool = False) -> BoxChange:
+    """Along the up of that side's file, which a tilted camera does not share."""
+    cameras = None if sample.is_submission(side) else file_cameras(sample, side)
 
     def lifted(boxes: Boxes) -> Boxes:
-        center_m = boxes.solid.center_m - np.outer(boxes.solid.size_m[:, 2], [0, lift, 0])
-        moved = boxes.with_3d(center_m=center_m)
-        return moved if projecting is None else moved.followed_in_image(boxes, projecting)
+        up = cameras.world_from_camera[boxes.frame, 2] if cameras else np.array([0, -1, 0])
+        moved = boxes.with_3d(center_m=boxes.solid.center_m + lift * boxes.solid.size_m[:, 2:] * up)
+        return moved.followed_in_image(boxes, sample.cameras) if with_2d else moved
 
     return lifted
+
+
+def lifting_layout(sample: Sample, side: Side, lift: float) -> BoxLayout | None:
+    """That with the other origin, if it gives this lift."""
+    given, origin = layout_of(sample, side), "bottom" if lift > 0 else "center"
+    return replace(given, origin=origin) if given and given.origin != origin else None
 
 
 def off_centre(sample: Sample, side: Side) -> Suspicion | None:
@@ -32,7 +42,12 @@ def off_centre(sample: Sample, side: Side) -> Suspicion | None:
         return None
     center_m = boxes.solid.center_m
     middle_px = to_center_size(boxes.pixels)[:, :2]
-    middle_m = sample.cameras[boxes.frame].unproject(middle_px, center_m[:, 2])
+    cameras = sample.cameras[boxes.frame]
+    middle_m = cameras.unproject(middle_px, center_m[:, 2])
+    if cameras.has_lens.any():  # beside a fisheye z is near 0, and says nothing of the distance
+        rays = cameras.rays(middle_px)
+        along = np.hypot(center_m[:, 0], center_m[:, 2]) / np.hypot(rays[:, 0], rays[:, 2])
+        middle_m = np.where(cameras.has_lens[:, None], rays * along[:, None], middle_m)
     drop = (center_m[:, 1] - middle_m[:, 1]) / boxes.solid.size_m[:, 2]
     for lift in LIFTS:
         share = np.mean(np.abs(drop - lift) <= TOLERANCE)
@@ -41,7 +56,7 @@ def off_centre(sample: Sample, side: Side) -> Suspicion | None:
                 f"In a sample of {len(boxes):,}, {share:.0%} have their centre about half a height"
                 f" {'below' if lift > 0 else 'above'} the middle of their own 2D box."
             )
-            return suspicion(sample, side, lift, evidence, lifting(lift))
+            return suspicion(sample, side, lift, evidence, lifting(sample, side, lift))
     return None
 
 
@@ -57,5 +72,11 @@ def suspicion(
         cure = f"Set translation[2] to translation[2] {'+' if lift > 0 else '-'} size[2] / 2."
         lifted = of_submission(lambda world: world.assign(z=world["z"] + lift * world["height"]))
         return Suspicion(cause, side, ["translation"], problem, evidence, cure, lifted)
-    cure = f"Set y, which points down, to y {'-' if lift > 0 else '+'} height / 2."
-    return Suspicion(cause, side, ["y"], problem, evidence, cure, of_boxes(side, change))
+    column, formula = "y", f"y, which points down, to y {'-' if lift > 0 else '+'} height / 2"
+    if file_cameras(sample, side):
+        column, formula = "z", f"z to z {'+' if lift > 0 else '-'} height / 2"
+    cure, correction = f"Set {formula}.", of_boxes(side, change)
+    if layout := lifting_layout(sample, side, lift):
+        cure = f"Use {layout.word('origin')}, or set {formula}."
+        correction = with_keys(layout, correction)
+    return Suspicion(cause, side, [column], problem, evidence, cure, correction)

@@ -11,6 +11,8 @@ from perfeval.core.geometry.boxes import yaw_of
 from perfeval.core.tables import BOX_2D
 from perfeval.evaluation.conventions import height
 from perfeval.evaluation.conventions.boxes import Boxes, best_overlaps
+from perfeval.evaluation.conventions.footprint import PROJECTED_SELF_OVERLAP
+from perfeval.evaluation.conventions.layouts import in_box_frame, layout_of, other_box_frames
 from perfeval.evaluation.conventions.resizing import Resize, fitted_resize
 from perfeval.evaluation.conventions.sample import (
     MIN_PAIRS,
@@ -22,7 +24,7 @@ from perfeval.evaluation.conventions.sample import (
     other_side,
 )
 from perfeval.evaluation.conventions.sequences import NO_FRAME, next_by_name, next_in_time, previous
-from perfeval.evaluation.conventions.suspicion import Suspicion, of_boxes, of_submission
+from perfeval.evaluation.conventions.suspicion import BoxChange, Suspicion, of_boxes, of_submission
 
 CLEAR_IOU_CHANGE = 0.1
 MIN_GAINS_PER_LOSS = 3
@@ -45,6 +47,7 @@ def misplaced(sample: Sample) -> Suspicion | None:
     trials = list(_other_frames(sample))
     if sample.pair_count < WELL_PLACED_SHARE * len(sample.detections):
         trials += [*_other_heights(sample), *_other_image_size(sample), *_other_corner(sample)]
+        trials += _other_box_frames(sample)
     return max(trials, key=lambda trial: trial.iou.mean()).suspicion if trials else None
 
 
@@ -134,16 +137,44 @@ def _overlaps_with(sample: Sample, side: Side, boxes: Boxes) -> Floats:
 def _other_heights(sample: Sample) -> Iterator[_Trial]:
     """Where 2D boxes were projected from 3D boxes at the wrong height, they are wrong too."""
     solid = [side for side in SIDES if sample.side(side).projectable(sample.cameras).any()]
-    for side in solid[:1]:
-        for lift in height.LIFTS:
-            change = height.lifting(lift, sample.cameras)
+    for lift in height.LIFTS if solid else ():
+        side = solid[0]
+        # Lifting one side fits as well as lowering the other. What a key cures is the likelier.
+        if (
+            len(solid) > 1
+            and not height.lifting_layout(sample, side, lift)
+            and height.lifting_layout(sample, "labels", -lift)
+            and _are_projections(sample, "labels")
+        ):
+            side, lift = "labels", -lift  # noqa: PLW2901
+        change = height.lifting(sample, side, lift, with_2d=True)
+        iou = _overlaps_with(sample, side, change(sample.side(side)))
+        if _helps(sample, iou, MIN_GAINING_SHARE_IF_FITTED):
+            suspicion = height.suspicion(sample, side, lift, _evidence(sample, iou), change)
+            cure = suspicion.cure
+            if layout_of(sample, side):
+                cure += " Remove any 2D columns, so that the boxes are projected again."
+            elif not sample.is_submission(side):
+                cure += " Then project the 2D boxes again."
+            yield _Trial(replace(suspicion, cure=cure, side_is_certain=False), iou)
+
+
+def _are_projections(sample: Sample, side: Side) -> bool:
+    return sample.side(side).self_overlap(sample.cameras) >= PROJECTED_SELF_OVERLAP
+
+
+def _other_box_frames(sample: Sample) -> Iterator[_Trial]:
+    """Boxes without 2D columns fit their own projections, in whichever frame they were read."""
+    for side in SIDES:
+        for layout, relaid in other_box_frames(sample, side):
+
+            def change(boxes: Boxes, relaid: BoxChange = relaid) -> Boxes:
+                return relaid(boxes).followed_in_image(boxes, sample.cameras)
+
             iou = _overlaps_with(sample, side, change(sample.side(side)))
             if _helps(sample, iou, MIN_GAINING_SHARE_IF_FITTED):
-                suspicion = height.suspicion(sample, side, lift, _evidence(sample, iou), change)
-                cure = suspicion.cure
-                if not sample.is_submission(side):
-                    cure += " Then project the 2D boxes again."
-                yield _Trial(replace(suspicion, cure=cure, side_is_certain=False), iou)
+                evidence = f"{_evidence(sample, iou)} Boxes that were read as out of view stay out."
+                yield _Trial(in_box_frame(sample, side, layout, evidence, change), iou)
 
 
 def _other_corner(sample: Sample) -> Iterator[_Trial]:

@@ -8,6 +8,7 @@ from perfeval.core.account import Account
 from perfeval.core.box_frames import BoxLayout
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError, listing
+from perfeval.core.lens_columns import with_lenses
 from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.tables import (
@@ -35,7 +36,6 @@ from perfeval.io.textfiles import refuse_first
 FRAME_COLUMNS = {**FRAMES, "split": "str"}
 FRAME_ALIASES = {"image": "image_path", "tag": "tags"}
 SPLITS = ["train", "val", "test"]
-DISTORTION = r"k[1-6]|p[12]|.*distort.*|dist_coef.*"
 
 
 def read_table_dataset(
@@ -55,6 +55,7 @@ def read_table_dataset(
     )
     listed = _with_seconds(listed, frames_path, account)
     frames = _checked_frames(listed, frames_path, root)
+    frames = with_lenses(frames, frames_path.name, account)
     _doubt_frames(listed, frames_path, account)
     objects = _labels(labels_path, frames, frames_path, config, account)
 
@@ -112,12 +113,6 @@ def _checked_frames(listed: pd.DataFrame, path: TableSource, root: Path) -> pd.D
 def _doubt_frames(listed: pd.DataFrame, path: TableSource, account: Account) -> None:
     """Of columns that do not do what their author may expect."""
     users = other_columns(listed, FRAME_COLUMNS)
-    lens = users.loc[:, users.columns.str.fullmatch(DISTORTION)]
-    if distorting := [name for name in lens if not lens[name].dropna().isin([0]).all()]:
-        account.doubts.append(
-            f"Lens distortion ({listing(distorting)} in {path.name}) is not applied: the camera is"
-            " a pinhole. Undistort the images and their 2D boxes."
-        )
     pose = listed.reindex(columns=[*POSE_POSITION, *POSE_ROTATION]).notna()
     if in_part := (pose.any(axis=1) & ~pose.all(axis=1)).sum():
         account.doubts.append(
