@@ -63,10 +63,7 @@ class BoxLayout:
         if self.frame == "world":
             return cameras
         if self.frame == "camera":
-            unturned = np.tile(np.eye(3), (len(frames), 1, 1))
-            return replace(
-                cameras, position_m=np.zeros((len(frames), 3)), world_from_camera=unturned
-            )
+            return cameras.without_poses()
         car_m, world_from_car = car_poses(frames)
         car_from_world = world_from_car.transpose(0, 2, 1)
         return replace(

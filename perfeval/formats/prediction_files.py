@@ -1,7 +1,6 @@
 """From `predictions=` to checked detections, whichever format they are in."""
 
 from functools import partial
-from pathlib import Path
 from typing import NoReturn
 
 import msgspec
@@ -22,7 +21,12 @@ from perfeval.core.tables import CAMERA_VELOCITY, DETECTIONS, conform, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.class_names import class_names
 from perfeval.formats.prediction_source import Found, PredictionSource
-from perfeval.formats.registry import PREDICTION_FORMATS, TABLE_BOXES, label_format, prediction_format
+from perfeval.formats.registry import (
+    PREDICTION_FORMATS,
+    TABLE_BOXES,
+    label_format,
+    prediction_format,
+)
 from perfeval.formats.table.predictions import FILE_NAME, read_users_table
 from perfeval.io.dataframes import GivenTable, TableSource
 from perfeval.io.paths import existing_path

@@ -58,7 +58,9 @@ def _as_text(values: pa.Array) -> pd.Series:
         return pd.Series(cells, dtype="str")
 
 
-def in_schema_types(table: pd.DataFrame, schema: Schema, source: object) -> tuple[pd.DataFrame, bool]:
+def in_schema_types(
+    table: pd.DataFrame, schema: Schema, source: object
+) -> tuple[pd.DataFrame, bool]:
     """Also whether its numbers have decimal commas."""
     typed: dict[str, Any] = {}
     spelled = {}

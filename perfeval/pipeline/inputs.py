@@ -27,7 +27,12 @@ from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.slices import users_slices
 from perfeval.evaluation.thresholds import chosen_thresholds, with_thresholds
 from perfeval.formats.loading import Reader, chosen_taxonomy, load_dataset, resolve_data
-from perfeval.formats.prediction_files import GROUND_TRUTH, given_predictions, labels_as_predictions, read_predictions
+from perfeval.formats.prediction_files import (
+    GROUND_TRUTH,
+    given_predictions,
+    labels_as_predictions,
+    read_predictions,
+)
 from perfeval.formats.table.labels import read_table_dataset
 from perfeval.formats.taxonomies import built_in_taxonomies
 from perfeval.formats.thresholds import read_thresholds

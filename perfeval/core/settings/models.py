@@ -40,9 +40,14 @@ class PredictionSettings:
 
     def check_together(self, prefix: str) -> None:
         is_file = self.predictions not in (None, "ground_truth")
-        for name, default in ("prediction_box_frame", "camera"), ("prediction_box_origin", "center"):
+        for name, default in (
+            ("prediction_box_frame", "camera"),
+            ("prediction_box_origin", "center"),
+        ):
             rule = f"{default} unless predictions= is a table, whose boxes it describes"
-            require(is_file or getattr(self, name) == default, prefix + name, getattr(self, name), rule)
+            require(
+                is_file or getattr(self, name) == default, prefix + name, getattr(self, name), rule
+            )
 
 
 @dataclass(frozen=True)

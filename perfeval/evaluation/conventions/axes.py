@@ -15,7 +15,13 @@ from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.geometry.windows import to_center_size
 from perfeval.core.tables import CENTER, INTRINSICS
 from perfeval.evaluation.conventions.boxes import Boxes
-from perfeval.evaluation.conventions.layouts import file_cameras, in_box_frame, layout_of, other_box_frames
+from perfeval.evaluation.conventions.height import LIFTS, lifting
+from perfeval.evaluation.conventions.layouts import (
+    file_cameras,
+    in_box_frame,
+    layout_of,
+    other_box_frames,
+)
 from perfeval.evaluation.conventions.sample import MIN_PAIRS, Sample, Side, other_side
 from perfeval.evaluation.conventions.suspicion import Suspicion, of_boxes
 
@@ -73,18 +79,19 @@ def other_frame(sample: Sample, side: Side) -> Suspicion | None:
             f" {after:.0%} once corrected."
         )
 
+    keyed_offset, keyed = _by_key(sample, side, enough, evidence)
     if file_cameras(sample, side):  # it was moved when it was read, so only a key can be at fault
-        return _by_key(sample, side, enough, evidence)
+        return keyed
     frames = [*_world(sample), *_other_axes(), *_mounted(sample, boxes)]
     offsets = np.array([np.median(_offsets(f.into_camera(boxes), cameras)) for f in frames])
     frame = frames[int(np.argmax(offsets <= offsets.min() + SIMPLER_WITHIN))]
     after = _landing_share(frame.into_camera(boxes), cameras)
     if after < enough:
-        return None
+        return keyed
     with_yaw, cure = _yaw_is_of(frame, sample, side), frame.cure
     if with_yaw:
-        if by_key := _by_key(sample, side, enough, evidence):
-            return by_key
+        if keyed_offset <= offsets.min() + SIMPLER_WITHIN:
+            return keyed
         cure += " Turn yaw with them, into KITTI's rotation_y."
         if frame.cause != "world_frame" and (layout := layout_of(sample, side)):
             cure += (
@@ -105,15 +112,18 @@ def other_frame(sample: Sample, side: Side) -> Suspicion | None:
 
 def _by_key(
     sample: Sample, side: Side, enough: float, evidence: Callable[[float], str]
-) -> Suspicion | None:
+) -> tuple[float, Suspicion | None]:
+    """The frame that a key names and that fits best, and its median offset with either origin."""
     boxes = _projectable(sample, side)
     cameras, fitting = sample.cameras[boxes.frame], []
     for layout, change in other_box_frames(sample, side):
         moved = change(boxes)
         if (after := _landing_share(moved, cameras)) >= enough:
             suspicion = in_box_frame(sample, side, layout, evidence(after), change)
-            fitting.append((np.median(_offsets(moved, cameras)), suspicion))
-    return min(fitting, key=lambda entry: entry[0])[1] if fitting else None
+            lifted = (lifting(sample, side, lift)(moved) for lift in (0, *LIFTS))
+            offset = min(np.median(_offsets(each, cameras)) for each in lifted)
+            fitting.append((float(offset), suspicion))
+    return min(fitting, key=lambda entry: entry[0]) if fitting else (np.inf, None)
 
 
 def astray(sample: Sample) -> Suspicion | None:

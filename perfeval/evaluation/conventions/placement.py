@@ -146,7 +146,7 @@ def _other_heights(sample: Sample) -> Iterator[_Trial]:
             and height.lifting_layout(sample, "labels", -lift)
             and _are_projections(sample, "labels")
         ):
-            side, lift = "labels", -lift  # noqa: PLW2901
+            side, lift = "labels", -lift
         change = height.lifting(sample, side, lift, with_2d=True)
         iou = _overlaps_with(sample, side, change(sample.side(side)))
         if _helps(sample, iou, MIN_GAINING_SHARE_IF_FITTED):

@@ -1,12 +1,11 @@
 """From a table's boxes, in the frame that they are given in, to rows in each camera's."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from perfeval.core.account import Account, Side
+from perfeval.core.account import Account
 from perfeval.core.box_frames import (
     EGO_POSE,
     FRAME_NAMES,
@@ -28,7 +27,6 @@ from perfeval.core.tables import (
     POSE_POSITION,
     POSE_ROTATION,
     SIZE,
-    Schema,
     box_3d_columns,
     boxes_3d,
     columns_of,
@@ -38,7 +36,6 @@ from perfeval.core.tables import (
 from perfeval.core.world_boxes import BOXES_PER_STEP
 from perfeval.formats.table.boxes import INSTANT
 from perfeval.io.dataframes import TableSource
-from perfeval.io.table_files import read_table
 from perfeval.io.textfiles import refuse_first
 
 MAX_RANGE_M = 300  # beyond what a camera labels
@@ -85,11 +82,11 @@ class Placing:
                 f"{len(np.unique(row[projected])):,} boxes of the {self.layout.side} have no 2D"
                 " columns, and get the 2D box of their projection."
             )
-        if len(projected) >= MIN_TRIED or not shown.any():
-            if doubt := self._doubt_of_frame(views.iloc[projected], frame[projected]):
-                if not shown.any():
-                    raise InputError(doubt)
-                account.doubts.append(doubt)
+        is_telling = len(projected) >= MIN_TRIED or not shown.any()
+        if is_telling and (doubt := self._doubt_of_frame(views.iloc[projected], frame[projected])):
+            if not shown.any():
+                raise InputError(doubt)
+            account.doubts.append(doubt)
         unseen = np.bincount(row, shown, len(rows)) == 0
         self._count(rows, unseen, int(shown.sum()), int(small.sum()), account)
         self._doubt_other_cameras(frame, unseen[row], account)
