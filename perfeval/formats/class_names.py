@@ -1,7 +1,7 @@
 """The names of class ids in predictions, from whichever file the user has them in."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +14,10 @@ from perfeval.io.paths import existing_path
 from perfeval.io.textfiles import decode_json, read_text, read_yaml
 
 Id = TypeVar("Id")
+ASK_FOR_NAMES = (
+    "These predictions have class ids. Add prediction_classes=FILE: the model's data.yaml, a COCO"
+    " annotation file, or a YAML map from id to name."
+)
 
 
 class _Category(msgspec.Struct):
@@ -45,10 +49,7 @@ def class_names(location: str | None, numbered_classes: list[str] | None) -> Cla
     """Those in the file at `location`, or else the data set's, where its format numbers them."""
     if location is None:
         if numbered_classes is None:
-            raise InputError(
-                "These predictions have class ids. Add prediction_classes=FILE: the model's"
-                " data.yaml, a COCO annotation file, or a YAML map from id to name."
-            )
+            raise InputError(ASK_FOR_NAMES)
         return _TaxonomyNames(dict(enumerate(numbered_classes)), True)
     path = existing_path(location, "prediction_classes")
     if path.suffix.lower() in (".txt", ".names"):
@@ -65,7 +66,19 @@ def class_names(location: str | None, numbered_classes: list[str] | None) -> Cla
 def names_of_ids(source: PredictionSource) -> ClassNames:
     """A data set's data.yaml may skip ids or repeat a name, which its taxonomy does not show."""
     names, file = source.class_names(), Path(source.dataset.source)
+    if isinstance(names, _TaxonomyNames) and source.dataset.numbering:
+        raise InputError(ASK_FOR_NAMES)  # a model counts its classes otherwise than a COCO file
     return _of_data_yaml(file) if isinstance(names, _TaxonomyNames) and file.is_file() else names
+
+
+def names_of_coco_ids(source: PredictionSource) -> ClassNames:
+    """Results for a COCO file have its ids, unless prediction_classes says otherwise."""
+    names, numbering = source.class_names(), source.dataset.numbering
+    if numbering is None:
+        return names_of_ids(source)
+    if isinstance(names, _TaxonomyNames):
+        return ClassNames(numbering.class_names, False, numbering.frame_names)
+    return replace(names, image_names=names.image_names or numbering.frame_names)
 
 
 def _of_data_yaml(path: Path) -> YamlNames:

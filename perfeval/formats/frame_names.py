@@ -17,6 +17,20 @@ def without_extension(name: str) -> str:
     return _EXTENSION.sub("", name)
 
 
+def names_of_images(paths: list[tuple[str, ...]]) -> list[str]:
+    """The images' stems. Where two would be alike, all get their folders, and then extensions."""
+    shared = 0
+    for folders in zip(*(parts[:-1] for parts in paths), strict=False):
+        if len(set(folders)) > 1:
+            break
+        shared += 1
+    whole = ["/".join(parts[shared:]) for parts in paths]
+    for names in ([parts[-1] for parts in paths], whole):
+        if len(set(stems := list(map(without_extension, names)))) == len(stems):
+            return stems
+    return whole
+
+
 def _loose(name: str) -> tuple[str, ...]:
     parts = re.split(r"[/\\]", without_extension(unicodedata.normalize("NFC", name)))
     return tuple(re.sub(r"^0*(\d+)(\.0)?$", r"\1", part) for part in parts)

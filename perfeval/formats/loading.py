@@ -1,50 +1,122 @@
 """From the `data` keys of a config to a data set."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from perfeval.core.dataset import Dataset
-from perfeval.core.errors import EmptySplitError, InputError
+from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.taxonomy import Taxonomy
-from perfeval.formats.registry import label_format
+from perfeval.formats.label_files import named_labels
+from perfeval.formats.registry import OPTIONS, label_format, label_formats
 from perfeval.formats.selection import select
 from perfeval.formats.taxonomies import load_taxonomy
 from perfeval.io.paths import existing_path
 
-# What `data=auto` stands for where there is a root, and where there is none.
+log = logging.getLogger(__name__)
+
+# What `data=auto` stands for where a variable names the root, and where nothing does.
 AUTO_WITH_ROOT, AUTO_WITHOUT_ROOT = "nuscenes", "demo"
 # What says where a data set is. The keys that chose its training frames are not inherited.
-LOCATING_KEYS = ("root", "version", "cameras", "tags", "labels", "frames", "image_size", "demo")
+LOCATING_KEYS = (
+    *("root", "version", "cameras", "tags", "labels", "frames", "image_size", "demo"),
+    *OPTIONS,
+)
 
 
 def resolve_data(data: DataSettings, trained_on: Mapping[str, Any] | None = None) -> DataSettings:
-    """What `data=auto` stands for: the checkpoint's data set, else nuScenes, else the demo."""
+    """What `data=auto` stands for: the checkpoint's data set, the root's, nuScenes or the demo."""
     if data.name != "auto":
         return _with_root(data)
     if trained_on and not (data.root and label_format(trained_on["name"]).generate):
-        defaults = asdict(DataSettings())
-        given = asdict(data)
-        inherited = {key: trained_on[key] for key in LOCATING_KEYS if given[key] == defaults[key]}
-        return msgspec.convert(given | inherited | {"name": trained_on["name"]}, DataSettings)
+        inherited = _inherited(data, trained_on)
+        # A root that is plainly of another format is not forced into the checkpoint's.
+        if not data.root or inherited.name in _fitting(inherited) or len(_fitting(data)) != 1:
+            return inherited
+    data = _with_root_of_labels(data)
+    if data.root:
+        return replace(data, name=_format_of_root(data))
     located = _with_root(replace(data, name=AUTO_WITH_ROOT))
     return located if located.root else replace(data, name=AUTO_WITHOUT_ROOT)
+
+
+def _inherited(data: DataSettings, trained_on: Mapping[str, Any]) -> DataSettings:
+    """A checkpoint lacks the keys that are newer than it."""
+    defaults, given = asdict(DataSettings()), asdict(data)
+    keys = [key for key in LOCATING_KEYS if key in trained_on and given[key] == defaults[key]]
+    inherited = {key: trained_on[key] for key in (*keys, "name")}
+    return msgspec.convert(given | inherited, DataSettings)
+
+
+def _fitting(data: DataSettings) -> list[str]:
+    root, names = Path(os.path.abspath(Path(str(data.root)).expanduser())), []
+    for name, entry in label_formats().items():
+        if entry.recognises and entry.recognises(root, data):
+            # Tools leave their own COCO and YOLO files in a nuScenes root.
+            if name == AUTO_WITH_ROOT:
+                return [name]
+            names.append(name)
+    return names
+
+
+def _format_of_root(data: DataSettings) -> str:
+    root, names = existing_path(str(data.root), "data.root"), _fitting(data)
+    if len(names) > 1:
+        choices = " or ".join(f"data={name}" for name in names)
+        raise InputError(f"data.root: {root} fits several formats. Add {choices}.")
+    if not names:
+        if data.labels != DataSettings.labels:
+            existing_path(str(named_labels(root, data)), "data.labels")
+        choices = listing(name for name, entry in label_formats().items() if not entry.generate)
+        raise InputError(
+            f"data.root: {root} is in no format that perfeval recognises. Name the data set's"
+            f" folder, or add data= with one of {choices} to learn what it lacks."
+        )
+    _say_format(root, names[0])
+    return names[0]
+
+
+@cache  # a command resolves its data more than once
+def _say_format(root: Path, name: str) -> None:
+    log.info("Reading %s as data=%s, the one format that fits.", root, name)
 
 
 def _with_root(data: DataSettings) -> DataSettings:
     variable = label_format(data.name).root_variable
     if variable and not data.root and (root := os.environ.get(variable)):
         return replace(data, root=root)
-    return data
+    return _with_root_of_labels(data)
+
+
+def _with_root_of_labels(data: DataSettings) -> DataSettings:
+    """A JSON file of labels needs no root."""
+    labels = Path(data.labels)
+    if data.root or labels.suffix.lower() != ".json":
+        return data
+    return replace(data, root=str(labels.parent), labels=labels.name)
+
+
+def _refuse_unheeded(data: DataSettings) -> None:
+    for key in OPTIONS:
+        is_given = (value := getattr(data, key)) != getattr(DataSettings, key)
+        if is_given and key not in label_format(data.name).options:
+            heeding = (name for name, entry in label_formats().items() if key in entry.options)
+            raise InputError(
+                f"data.{key}={value} is only for {' and '.join(f'data={name}' for name in heeding)}:"
+                f" data={data.name} settles that itself. Remove the key."
+            )
 
 
 def load_dataset(config: SourceSettings, split: str | None = None) -> Dataset:
     data = resolve_data(config.data)
+    _refuse_unheeded(data)
     entry = label_format(data.name)
     split = split or config.split or entry.default_split
     stored_split = "all" if data.split_file else split

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from perfeval.formats.prediction_source import Found, PredictionSource
 
 
+# Keys of `data` that most formats settle for themselves.
+OPTIONS = ("box_frame", "box_origin", "fps")
+
+
 @dataclass(frozen=True)
 class Format:
     """A format of labels: what `data=<name>` reads."""
@@ -26,6 +30,8 @@ class Format:
     has_class_ids: bool = False  # so that ids in predictions need no prediction_classes
     root_variable: str | None = None  # of the environment, for where data.root is not given
     generate: Callable[[DataSettings, str], Path] | None = None  # makes the root of a split
+    recognises: Callable[[Path, DataSettings], bool] | None = None  # a root, for `data=auto`
+    options: tuple[str, ...] = ()  # those of OPTIONS that it heeds
 
     @property
     def default_split(self) -> str:
@@ -49,17 +55,43 @@ def lazy(name: str) -> Callable[..., Any]:
 TABLE_BOXES = "x1, y1, x2, y2 in pixels of the full image, not shares of it or x, y, w, h"
 KITTI_BOXES = "left, top, right and bottom in pixels of the full image"
 COCO_BOXES = "bbox as x, y, width, height in pixels of the full image"
+SCALABEL_BOXES = "box2d as x1, y1, x2, y2 in pixels of the full image"
 YOLO_BOXES = "the centre, width and height as shares of the image"
 
 LABEL_FORMATS = {
     "demo": Format(
         lazy("generated.labels:read_generated"), generate=lazy("generated.writer:ensure_generated")
     ),
-    "nuscenes": Format(lazy("nuscenes.labels:read_nuscenes"), root_variable="NUSCENES"),
-    "kitti": Format(lazy("kitti.labels:read_objects")),
-    "kitti_tracking": Format(lazy("kitti.labels:read_sequences"), has_splits=False),
-    "yolo": Format(lazy("yolo.labels:read_yolo"), has_class_ids=True),
-    "table": Format(lazy("table.labels:read_table_dataset")),
+    "nuscenes": Format(
+        lazy("nuscenes.labels:read_nuscenes"),
+        root_variable="NUSCENES",
+        recognises=lazy("recognition:holds_nuscenes"),
+    ),
+    "kitti": Format(lazy("kitti.labels:read_objects"), recognises=lazy("recognition:holds_kitti")),
+    "kitti_tracking": Format(
+        lazy("kitti.labels:read_sequences"),
+        has_splits=False,
+        recognises=lazy("recognition:holds_kitti_tracking"),
+    ),
+    "yolo": Format(
+        lazy("yolo.labels:read_yolo"), has_class_ids=True, recognises=lazy("recognition:holds_yolo")
+    ),
+    "table": Format(
+        lazy("table.labels:read_table_dataset"),
+        recognises=lazy("recognition:holds_table"),
+        options=("box_frame", "box_origin"),
+    ),
+    "coco": Format(
+        lazy("coco.labels:read_coco"),
+        has_class_ids=True,
+        recognises=lazy("coco.labels:holds_coco"),
+        options=("fps",),
+    ),
+    "bdd100k": Format(
+        lazy("bdd100k.labels:read_bdd100k"),
+        recognises=lazy("bdd100k.labels:holds_bdd100k"),
+        options=("fps",),
+    ),
 }
 
 # From the general to the particular: the last that recognises a path reads it.
@@ -71,6 +103,14 @@ PREDICTION_FORMATS = {
     "nuscenes": PredictionFormat(
         lazy("nuscenes.predictions:recognises"), lazy("nuscenes.predictions:read")
     ),
+    "coco_annotations": PredictionFormat(
+        lazy("coco.annotations:is_annotation_file"),
+        lazy("coco.scored_annotations:read"),
+        COCO_BOXES,
+    ),
+    "bdd100k": PredictionFormat(
+        lazy("bdd100k.predictions:recognises"), lazy("bdd100k.predictions:read"), SCALABEL_BOXES
+    ),
     "yolo": PredictionFormat(
         lazy("yolo.predictions:recognises"), lazy("yolo.predictions:read"), YOLO_BOXES
     ),
@@ -78,6 +118,10 @@ PREDICTION_FORMATS = {
         lazy("kitti.predictions:recognises"), lazy("kitti.predictions:read"), KITTI_BOXES
     ),
 }
+
+
+def label_formats() -> dict[str, Format]:
+    return LABEL_FORMATS
 
 
 def label_format(name: str) -> Format:

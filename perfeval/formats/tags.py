@@ -51,6 +51,19 @@ def with_tags(frames: pd.DataFrame, text: "pd.Series[str]", account: Account) ->
     return frames
 
 
+def with_tags_as_said(
+    frames: pd.DataFrame, text: "pd.Series[str]", account: Account
+) -> pd.DataFrame:
+    """Where `frames` has a condition only for some, as at dusk, the others' stays unknown."""
+    marked = with_tags(frames, text, account)
+    for flag, opposite in OPPOSITES.items():
+        if frames[flag].notna().any():
+            marked[flag] = marked[flag].where(
+                frames[flag].notna() | _has_tag(text, f"{flag}|{opposite}")
+            )
+    return marked
+
+
 def doubt_unread_conditions(
     users: pd.DataFrame, table: pd.DataFrame, path: Path, account: Account
 ) -> None:
@@ -115,11 +128,15 @@ def tagged(dataset: Dataset, path: Path) -> Dataset:
     frames[CONDITION_FLAGS] = flags.fillna(frames[CONDITION_FLAGS])
     users = other_columns(listed, TAGS)
     doubt_unread_conditions(users, listed, path, account)
-    frames = with_tags(_with_users_columns(frames, users, table, path, account), text, account)
+    frames = _with_users_columns(frames, users, table, path, account)
+    frames = with_tags(frames, text, account)
     # A file that names the nights of another split says that these frames are by day.
     for flag, opposite in OPPOSITES.items():
         if table[flag].notna().any() or _has_tag(table["tags"], f"{flag}|{opposite}").any():
             frames[flag] = frames[flag].fillna(False)
+        if (given := dataset.frames[flag]).notna().any():  # what it leaves open, as dusk, stays so
+            is_said = given.notna() | flags[flag].notna() | _has_tag(text, f"{flag}|{opposite}")
+            frames[flag] = frames[flag].where(is_said)
     return replace(dataset, frames=frames, unchosen=unchosen, account=account)
 
 

@@ -1,1 +1,1 @@
-"""BDD100K's labels and predictions, in Scalabel's JSON."""
+"""BDD100K, and other files in Scalabel's format."""

@@ -1,1 +1,1 @@
-"""COCO's results."""
+"""COCO's annotation files and results."""

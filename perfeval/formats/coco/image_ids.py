@@ -31,8 +31,8 @@ def names_of_image_ids(
     if unlisted := [key for key in ids if key not in listed]:
         if differing:
             raise InputError(
-                f"{path} has the image ids {listing(unlisted, EXAMPLES)}, which the file of"
-                f" prediction_classes lacks. {ASK_FOR_ANNOTATIONS}"
+                f"{path} has the image ids {listing(unlisted, EXAMPLES)}, which the annotation"
+                f" file lacks. {ASK_FOR_ANNOTATIONS}"
             )
         if not listed:
             _check_that_ids_are_stems(unlisted, frames, path, account)

@@ -10,19 +10,19 @@ from perfeval.core.account import Account
 from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry import Floats
 from perfeval.core.tables import BOX_2D, columns_of
-from perfeval.formats.class_names import names_of_ids
+from perfeval.formats.class_names import names_of_coco_ids
+from perfeval.formats.coco.annotations import LAYOUT, corners
 from perfeval.formats.coco.image_ids import names_of_image_ids, refuse_shared_names
 from perfeval.formats.inverted_boxes import without_inverted_boxes
+from perfeval.formats.json_columns import typed
 from perfeval.formats.prediction_source import ClassNames, Found, PredictionSource
 from perfeval.io.textfiles import decode_json, read_text
 
-LAYOUT = "bbox as [x, y, width, height]"
 # What detectors' tools write beside a box, and which cannot change its score.
 OTHER_KEYS = {"area", "category_name", "id", "iscrowd", "keypoints", "rbox", "segmentation"}
 # COCO numbers its 80 classes from 1 to 90, and this is the first id that it skips.
 COCO_CLASS_COUNT, FIRST_SKIPPED_COCO_ID = 80, 12
 SKIPPED_COCO_IDS = {FIRST_SKIPPED_COCO_ID, 26, 29, 30, 45, 66, 68, 69, 71, 83}
-MIN_BOXES_FOR_DOUBT = 10
 
 
 class CocoResult(msgspec.Struct, gc=False):
@@ -32,6 +32,7 @@ class CocoResult(msgspec.Struct, gc=False):
     bbox: tuple[float, float, float, float] | None = None
     poly: tuple[float, float, float, float, float, float, float, float] | None = None  # of an OBB
     file_name: str | None = None  # only Ultralytics writes it
+    track_id: int | str | None = None
 
 
 def recognises(path: Path) -> bool:
@@ -46,13 +47,14 @@ def read(source: PredictionSource) -> Found:
     account.take_in("predictions", "rows", len(results))
     _count_keys(text, path, account)
 
-    names = names_of_ids(source)
+    names = names_of_coco_ids(source)
     rows = pd.DataFrame(
         {
             "frame_name": pd.array(_frame_names(results, names, source, account), "str"),
             "cls_name": pd.array(_class_names(results, names, path, account), "str"),
             "confidence": np.array([result.score for result in results]),
             **columns_of(BOX_2D, _boxes(results, path, account)),
+            "track_id": typed([result.track_id for result in results]).astype("str"),
         }
     )
     rows = without_inverted_boxes(rows.rename_axis("entry"), account, path, LAYOUT)
@@ -66,7 +68,7 @@ def _count_keys(text: str, path: Path, account: Account) -> None:
     account.leave_out("predictions", "columns", "not_scored", len(others), why, others)
     unknown = sorted(keys - OTHER_KEYS - set(CocoResult.__struct_fields__))
     why = "COCO results have no such key"
-    cure = "To score tracks or 3D boxes, give the predictions as a table."
+    cure = "To score 3D boxes, give the predictions as a table."
     account.leave_out("predictions", "columns", "unknown_column", len(unknown), why, unknown, cure)
 
 
@@ -81,14 +83,7 @@ def _boxes(results: list[CocoResult], path: Path, account: Account) -> Floats:
             given.append((min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)))
         else:
             raise InputError(f"{path}, entry {entry} has no box. Give {LAYOUT}.")
-    boxes = np.array(given).reshape(-1, 4)
-    if len(boxes) >= MIN_BOXES_FOR_DOUBT and (boxes[:, 2:] >= boxes[:, :2]).all():
-        account.doubts.append(
-            f"In all {len(boxes):,} boxes of {path}, the width is at least x and the height at"
-            f" least y, as if they were x1, y1, x2, y2. If they are, give {LAYOUT}."
-        )
-    boxes[:, 2:] += boxes[:, :2]
-    return boxes
+    return corners(np.array(given).reshape(-1, 4), path, account)
 
 
 def _frame_names(
