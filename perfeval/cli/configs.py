@@ -22,7 +22,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from perfeval.cli.catalogue import COMMANDS
 from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.keys import REQUIRED, check
-from perfeval.formats.registry import LABEL_FORMATS
+from perfeval.formats.registry import label_formats
 from perfeval.io.paths import conf_dir
 
 
@@ -64,7 +64,7 @@ def schema(command: str) -> DictConfig:
 def register_schema(command: str) -> None:
     store = ConfigStore.instance()
     store.store(f"{command}_schema", schema(command))
-    for name in LABEL_FORMATS:
+    for name in label_formats():
         if not (conf_dir() / "data" / f"{name}.yaml").exists():
             store.store(name, {"name": name}, group="data")
 

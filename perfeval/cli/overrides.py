@@ -54,7 +54,8 @@ def _override(word: str, schema: type, sweeping: bool) -> str:
     *_, (kind, in_open_section) = _types_along(schema, key.lstrip("+~").split("."))
     if in_open_section and key[0] not in "+~":
         key = f"++{key}"
-    if key.lstrip("+").startswith("slices.") and not QUOTED_TEXTS.fullmatch(value):
+    is_condition = key == "where" or key.lstrip("+").startswith("slices.")
+    if is_condition and not QUOTED_TEXTS.fullmatch(value):
         return f"{key}={quoted(value)}"  # its commas and quotes are SQL's
     if not equals or value == "null" or value[:1] in ("'", '"'):
         return key + equals + value

@@ -18,9 +18,11 @@ from perfeval.core.tables import (
     CONDITION_FLAGS,
     EGO_POSITION,
     FRAMES,
+    LENS,
     OBJECTS,
     conform,
     conform_keeping_others,
+    lenses_of,
 )
 from perfeval.core.taxonomy import Taxonomy
 
@@ -33,7 +35,9 @@ class WorldLabels:
     """What official nuScenes scoring needs: all labels around the car, in the world frame."""
 
     boxes: pd.DataFrame  # WORLD_BOXES
-    ego_positions: pd.DataFrame  # x, y, z at the lidar's time_s, indexed by sample_token
+    ego_positions: (
+        pd.DataFrame
+    )  # x, y, z and qw to qz at the lidar's time_s, indexed by sample_token
 
 
 @dataclass(frozen=True)
@@ -193,6 +197,8 @@ class Dataset:
         # Checkpoints hold digests, so the tables are hashed as format 1 had them: without the
         # newer columns, with unknown conditions as false, and with the copies of labels.
         frames = self.frames[list(FRAMES)].drop(columns=["image_path", *EGO_POSITION])
+        if lenses_of(frames) is None:
+            frames = frames.drop(columns=LENS)
         frames[CONDITION_FLAGS] = frames[CONDITION_FLAGS].fillna(False).astype(bool)
         objects = pd.concat([self.objects, self.copies])[list(OBJECTS)]
         objects = objects[objects["frame_name"].isin(frames["frame_name"])]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from unicodedata import normalize
@@ -31,13 +31,13 @@ def parts_of(file_name: str) -> Parts:
 
 
 def image_paths(
-    file_names: Sequence[str], min_depths: Sequence[int], source: LabelSource, root: Path
+    file_names: Sequence[str], min_depths: Sequence[int], places: Iterable[Path]
 ) -> list[str | None]:
     """A path may be another machine's, so its first folders are dropped until an image fits.
 
     `min_depths` says how many of its last parts tell each image from the others.
     """
-    folders = list(dict.fromkeys(map(str, _image_folders(source, root))))
+    folders = [str(place) for place in dict.fromkeys(places) if os.path.isdir(place)]
 
     @cache
     def names_in(folder: str, inner: Parts) -> dict[str, str]:
@@ -61,7 +61,7 @@ def image_paths(
     return list(map(find, file_names, min_depths))
 
 
-def _image_folders(source: LabelSource, root: Path) -> Iterator[Path]:
+def image_folders(source: LabelSource, root: Path) -> Iterator[Path]:
     """Those of the split come first, and those of other splits never."""
     beside = source.path if source.path.is_dir() else source.path.parent
     bases = [beside] if root.is_file() else [beside, root]

@@ -1,5 +1,6 @@
 """The free fields of JSON entries, as the user's columns."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -59,13 +60,13 @@ def under_free_names(
     """A field `height` is not the 3D box's. SQL's names have no letter case."""
     names = dict(_free_names(list(users), {name.lower() for name in taken}))
     if renamed := [f"{old} is {new}" for old, new in names.items() if old != new]:
-        account.notes.append(f"Fields of the {side} have taken names, so {', '.join(renamed)}.")
+        account.notes.append(f"As columns of the {side}, {', '.join(renamed)}.")
     return users.rename(columns=names)
 
 
 def _free_names(names: list[str], taken: set[str]) -> Iterator[tuple[str, str]]:
     for name in names:
-        free = name
+        free = re.sub(r"[\s-]+", "_", name.strip())
         while not free or free.lower() in taken:
             free = f"attribute_{free}"
         taken.add(free.lower())

@@ -12,10 +12,11 @@ import msgspec
 
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError, listing
+from perfeval.core.lens_columns import with_applied_lenses
 from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.label_files import named_labels
-from perfeval.formats.registry import OPTIONS, label_format, label_formats
+from perfeval.formats.registry import LABEL_FORMATS, OPTIONS, label_format, label_formats
 from perfeval.formats.selection import select
 from perfeval.formats.taxonomies import load_taxonomy
 from perfeval.io.paths import existing_path
@@ -107,9 +108,11 @@ def _refuse_unheeded(data: DataSettings) -> None:
     for key in OPTIONS:
         is_given = (value := getattr(data, key)) != getattr(DataSettings, key)
         if is_given and key not in label_format(data.name).options:
-            heeding = (name for name, entry in label_formats().items() if key in entry.options)
+            heeding = [
+                f"data={name}" for name, each in LABEL_FORMATS.items() if key in each.options
+            ]
             raise InputError(
-                f"data.{key}={value} is only for {' and '.join(f'data={name}' for name in heeding)}:"
+                f"data.{key}={value} is only for {' and '.join(heeding)}, and"
                 f" data={data.name} settles that itself. Remove the key."
             )
 
@@ -121,7 +124,7 @@ def load_dataset(config: SourceSettings, split: str | None = None) -> Dataset:
     split = split or config.split or entry.default_split
     stored_split = "all" if data.split_file else split
     dataset = entry.read(_root(data, stored_split), replace(config, data=data), stored_split)
-    dataset = select(dataset, data).without_copies()
+    dataset = select(with_applied_lenses(dataset), data).without_copies()
     if dataset.objects["ignored_region"].all():
         raise EmptySplitError(
             f"split={split} of {dataset.source} has no labels in the {len(dataset.frames)} chosen"

@@ -5,12 +5,14 @@ The command line needs the names, so this imports nothing heavy: an entry names 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.labels import DataSettings, SourceSettings
+from perfeval.formats.plugins import LABELS, PREDICTIONS, Plugin, plugins
 
 if TYPE_CHECKING:
     from perfeval.core.dataset import Dataset
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 # Keys of `data` that most formats settle for themselves.
 OPTIONS = ("box_frame", "box_origin", "fps")
+PRESETS = ("auto", "nuscenes_mini")  # what `data=` takes besides the formats
 
 
 @dataclass(frozen=True)
@@ -121,20 +124,37 @@ PREDICTION_FORMATS = {
 
 
 def label_formats() -> dict[str, Format]:
-    return LABEL_FORMATS
+    """The built-in ones, and those of other packages."""
+    found = plugins(LABELS, (*LABEL_FORMATS, *PRESETS))
+    return LABEL_FORMATS | {name: _as_label_format(plugin) for name, plugin in found.items()}
+
+
+def _as_label_format(plugin: Plugin) -> Format:
+    return Format(
+        partial(lazy("plugin_tables:read_labels"), plugin),
+        recognises=lambda root, _: plugin.recognises(root),
+    )
 
 
 def label_format(name: str) -> Format:
-    if name not in LABEL_FORMATS:
-        raise InputError(f"data.name={name} is not one of {listing(LABEL_FORMATS)}.")
-    return LABEL_FORMATS[name]
+    if entry := LABEL_FORMATS.get(name) or label_formats().get(name):
+        return entry
+    raise InputError(
+        f"data.name={name} is not one of {listing(label_formats())}. If another package brings"
+        " that format, install it."
+    )
 
 
 def prediction_format(path: Path) -> PredictionFormat:
-    for entry in reversed(PREDICTION_FORMATS.values()):
+    read = lazy("plugin_tables:read_predictions")
+    formats = PREDICTION_FORMATS | {
+        name: PredictionFormat(plugin.recognises, partial(read, plugin), TABLE_BOXES)
+        for name, plugin in plugins(PREDICTIONS, tuple(PREDICTION_FORMATS)).items()
+    }
+    for entry in reversed(formats.values()):
         if entry.recognises(path):
             return entry
     raise InputError(
-        f"predictions: {path} has no results in any of the formats {listing(PREDICTION_FORMATS)}."
+        f"predictions: {path} has no results in any of the formats {listing(formats)}."
         " Name their file or folder."
     )

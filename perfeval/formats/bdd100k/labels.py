@@ -14,7 +14,13 @@ from perfeval.core.tables import BOX_2D, FRAMES, OBJECTS, TAG_SEPARATOR, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.bdd100k.scalabel import Scalabel, is_scalabel, read_scalabel
 from perfeval.formats.frame_names import names_of_images
-from perfeval.formats.image_places import image_paths, note_absent_images, parts_of, with_sizes
+from perfeval.formats.image_places import (
+    image_folders,
+    image_paths,
+    note_absent_images,
+    parts_of,
+    with_sizes,
+)
 from perfeval.formats.json_columns import flags_of, under_free_names
 from perfeval.formats.label_files import (
     MAX_DEPTH,
@@ -83,10 +89,10 @@ def _frames(
     # The files for single images name them without the extension.
     images = [path if "." in path.rpartition("/")[2] else f"{path}.jpg" for path in paths]
     depths = [name.count("/") + 1 for name in names]
-    found = zip(*(image_paths(images, depths, source, root) for source in sources), strict=True)
+    folders = [folder for source in sources for folder in image_folders(source, root)]
     frames = listed[["width", "height"]].assign(
         frame_name=pd.array(names, "str"),
-        image_path=pd.array([next(filter(None, places), None) for places in found], "str"),
+        image_path=pd.array(image_paths(images, depths, folders), "str"),
         scene=listed["video"],
         time_s=_times_s(listed, data.fps, account),
     )

@@ -61,6 +61,7 @@ class _Entries(msgspec.Struct):
     images: list[msgspec.Raw]
     annotations: list[msgspec.Raw] = []
     videos: list[_Video] = []
+    info: Any = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Annotations:
     image_fields: list[Fields]
     boxes: pd.DataFrame  # image_row, cls_name, the corners, annotation_id, area, iscrowd
     box_fields: list[Fields]
+    image_root: Path | None  # which `perfeval find` writes
 
 
 def is_annotation_file(path: Path) -> bool:
@@ -110,7 +112,11 @@ def read_annotations(path: Path, side: Side, account: Account) -> Annotations:
     of_images = account if side == "labels" else Account()
     image_fields = _fields(entries.images, _Image, "frames", of_images)
     video_names = {str(video.id): video.name for video in entries.videos if video.name}
-    return Annotations(class_names, video_names, images, image_fields, boxes, box_fields)
+    folder = entries.info.get("image_root") if isinstance(entries.info, dict) else None
+    image_root = path.parent / folder if isinstance(folder, str) else None
+    return Annotations(
+        class_names, video_names, images, image_fields, boxes, box_fields, image_root
+    )
 
 
 def corners(boxes: Floats, path: Path, account: Account) -> Floats:

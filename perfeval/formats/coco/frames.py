@@ -11,7 +11,7 @@ from perfeval.core.errors import InputError
 from perfeval.core.tables import CONDITION_FLAGS, FRAMES
 from perfeval.formats.coco.annotations import Annotations
 from perfeval.formats.frame_names import names_of_images, without_extension
-from perfeval.formats.image_places import Parts, image_paths, parts_of, with_sizes
+from perfeval.formats.image_places import Parts, image_folders, image_paths, parts_of, with_sizes
 from perfeval.formats.json_columns import columns_of_fields, under_free_names
 from perfeval.formats.label_files import LabelSource
 from perfeval.formats.tags import doubt_unread_conditions, with_tags_as_said
@@ -58,7 +58,8 @@ def frames_of(
     for source, file in files.items():
         depths = [name.count("/") + 1 for name in names[len(found) :][: len(file.images)]]
         depths = [max(depth - (len(files) > 1), 1) for depth in depths]
-        found += image_paths(file.images["file_name"].tolist(), depths, source, root)
+        folders = [*filter(None, [file.image_root]), *image_folders(source, root)]
+        found += image_paths(file.images["file_name"].tolist(), depths, folders)
     frames = with_sizes(frames.assign(image_path=pd.array(found, "str")))
     frames["scene"] = frames["scene"].fillna(_videos(frames, files, sources, paths, fps))
     if fps and frames["time_s"].isna().any():

@@ -17,7 +17,7 @@ from perfeval.core.tables import (
     floats,
     positions,
 )
-from perfeval.core.world_boxes import VELOCITY, WORLD_BOXES, geometry_columns, rotations
+from perfeval.core.world_boxes import ROTATION, VELOCITY, WORLD_BOXES, geometry_columns, rotations
 from perfeval.formats.nuscenes.tables import (
     Annotation,
     CalibratedSensor,
@@ -111,6 +111,7 @@ def _keyframes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
         **columns_of(POSE_POSITION, position_m),
         **columns_of(POSE_ROTATION, world_from_sensor.as_quat(scalar_first=True)),
         **columns_of(["ego_x", "ego_y", "ego_z"], ego_m),
+        **columns_of([f"ego_{name}" for name in ROTATION], vectors_of(ego, "rotation")),
     )
 
 

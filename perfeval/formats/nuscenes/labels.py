@@ -16,7 +16,7 @@ from perfeval.core.tables import (
     conform,
     positions,
 )
-from perfeval.core.world_boxes import into_cameras
+from perfeval.core.world_boxes import ROTATION, into_cameras
 from perfeval.formats.nuscenes.frames import chosen_frames, ego_positions, sample_keyframes
 from perfeval.formats.nuscenes.index import build_index
 from perfeval.formats.nuscenes.tables import TABLES
@@ -24,7 +24,7 @@ from perfeval.formats.taxonomies import load_taxonomy
 from perfeval.io.paths import cache_dir
 from perfeval.io.table_cache import account_as_table, account_of_table, cached_tables
 
-INDEX_FORMAT, PROJECTION_FORMAT = 2, 3  # of the cache's entries
+INDEX_FORMAT, PROJECTION_FORMAT = 3, 3  # of the cache's entries
 
 
 def read_nuscenes(root: Path, config: SourceSettings, split: str) -> Dataset:
@@ -120,4 +120,6 @@ def _boxes_of(
 
 def _world_labels(keyframes: pd.DataFrame, boxes: pd.DataFrame) -> WorldLabels:
     car = ego_positions(keyframes).set_axis(["x", "y", "z"], axis=1)
-    return WorldLabels(boxes, car.assign(time_s=sample_keyframes(keyframes)["time_s"]))
+    of_samples = sample_keyframes(keyframes)
+    turn = {name: of_samples[f"ego_{name}"] for name in ROTATION}
+    return WorldLabels(boxes, car.assign(time_s=of_samples["time_s"], **turn))
