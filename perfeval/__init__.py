@@ -5,14 +5,25 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from perfeval.core.caller import state_kept
 from perfeval.core.errors import InputError
 
 if TYPE_CHECKING:
-    from perfeval.api import Result, analyze
+    from perfeval.api import Comparison, Result, analyze, compare, load
     from perfeval.inference.interface import Crop, Detections, Detector
 
 __version__ = "0.1.0"
-__all__ = ["Crop", "Detections", "Detector", "InputError", "Result", "analyze"]
+__all__ = [
+    "Comparison",
+    "Crop",
+    "Detections",
+    "Detector",
+    "InputError",
+    "Result",
+    "analyze",
+    "compare",
+    "load",
+]
 
 # In a checkout, conf/ and train/ lie beside the package; `mlflow run` uses it uninstalled.
 _checkout = Path(__file__).parent.parent
@@ -24,5 +35,11 @@ def __getattr__(name: str) -> object:
     """Imports on first use, so that `perfeval --help` loads nothing heavy."""
     if name not in __all__:
         raise AttributeError(f"module 'perfeval' has no attribute {name!r}")
-    module = "perfeval.api" if name in ("Result", "analyze") else "perfeval.inference.interface"
-    return getattr(import_module(module), name)
+    is_interface = name in ("Crop", "Detections", "Detector")
+    with state_kept():
+        module = import_module("perfeval.inference.interface" if is_interface else "perfeval.api")
+    return getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

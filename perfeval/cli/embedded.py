@@ -38,7 +38,11 @@ def config_of(command: str, words: Sequence[str]) -> Any:
 def _separate_hydra() -> Iterator[None]:
     """Hydra keeps all in singletons, where our group `data` would replace the caller's."""
     Plugins.instance()  # they store their configs only once
-    store, instances, resolvers = ConfigStore.instance(), Singleton._instances, BaseContainer._resolvers
+    store, instances, resolvers = (
+        ConfigStore.instance(),
+        Singleton._instances,
+        BaseContainer._resolvers,
+    )
     configs, callers_resolvers = store.repo, dict(resolvers)
     callers = {kind: instances.pop(kind, None) for kind in (GlobalHydra, JobRuntime, VersionBase)}
     store.repo = {name: configs[name] for name in HYDRAS_ENTRIES if name in configs}

@@ -1,7 +1,9 @@
 """Reading from the store: checkpoints and output folders."""
 
 import re
+import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +15,7 @@ from perfeval.core.errors import InputError, StorageError, listing
 from perfeval.io.paths import cache_dir, content_hash, existing_path
 from perfeval.runs.journal import COMMAND_TAG, OUT_TAG
 from perfeval.runs.registry import source_of
-from perfeval.runs.store import RefusedError, Store, UnreachableError
+from perfeval.runs.store import RefusedError, Store, UnreachableError, tracking_uri
 from perfeval.runs.stored_runs import StoredRun, require_run, runs_in
 from perfeval.store.benchmark_matches import FOLDER as BENCHMARKS_FOLDER
 from perfeval.store.matches import FOLDER as MATCHES_FOLDER
@@ -114,6 +116,32 @@ def _download_compared(client: MlflowClient, run_id: str, folder: Path) -> None:
         wanted += [path for path in inside if path == f"{view}/{MATCHES_FOLDER}"]
     for path in wanted:
         client.download_artifacts(stored_id, path, str(folder))
+
+
+class RunFiles:
+    """A run's artifacts, each fetched when it is first asked for, and kept as long as this is."""
+
+    def __init__(self, run_id: str) -> None:
+        self.run_id, self.uri = run_id, tracking_uri()
+        self.folder = Path(tempfile.mkdtemp(prefix="perfeval-"))
+        self.fetched: set[str] = set()
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+
+    def __call__(self, entry: str) -> Path:
+        """The place of a file or folder at the run's top. An empty name is all of them."""
+
+        def download(client: MlflowClient) -> None:
+            stored_id = require_run(client, self.run_id).info.run_id
+            for path in (found.path for found in client.list_artifacts(stored_id)):
+                if entry in ("", path) and path not in self.fetched:
+                    client.download_artifacts(stored_id, path, str(self.folder))
+                    self.fetched.add(path)
+
+        if not self.fetched & {"", entry}:
+            with _reading("load", "Name a run in the store of MLFLOW_TRACKING_URI."):
+                Store(self.uri).transfer(download)
+            self.fetched.add(entry)
+        return self.folder / entry
 
 
 def scoring_runs_in(experiment_name: str) -> list[StoredRun]:

@@ -2,17 +2,20 @@
 
 import io
 import re
+import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from perfeval.core.errors import InputError, first_line
-from perfeval.io.textfiles import read_parquet, read_text
-from perfeval.store.folder import read_summary
+from perfeval.core.errors import InputError, first_line, listing
+from perfeval.io.textfiles import decode_json, read_parquet, read_text
+from perfeval.store.folder import FORMAT_VERSION, read_summary
 
 QUOTED = re.compile(r'"[^"]*"(?:"[^"]*")*')
 GUARDED = r"^'([=+\-@\t\r])"  # the apostrophe that keeps a spreadsheet from running a text
@@ -20,24 +23,48 @@ GUARDED = r"^'([=+\-@\t\r])"  # the apostrophe that keeps a spreadsheet from run
 
 @dataclass(frozen=True)
 class StoredResults:
-    folder: Path
+    fetch: Callable[[str], Path]  # the place of a file or folder of the run, if it has that
     summary: dict[str, Any]
 
     @classmethod
-    def of(cls, folder: Path) -> "StoredResults":
-        summary = read_summary(folder)
-        if "model" not in summary or "checks" not in summary or not (folder / "inputs").is_dir():
+    def of(cls, fetch: Callable[[str], Path], name: str) -> "StoredResults":
+        if not (path := fetch("summary.json")).is_file():
             raise InputError(
-                f"{folder} is from `{summary.get('command')}`, which scores no model. Name a run"
+                f"{name} has no summary.json. Name the id or the output folder of a finished run."
+            )
+        summary = read_summary(path.parent)
+        if "model" not in summary or not summary.keys() & {"rois", "tracker"}:
+            raise InputError(
+                f"{name} is from `{summary.get('command')}`, which scores no one model. Name a run"
                 " of analyze, baseline, train or track."
             )
-        return cls(folder, summary)
+        return cls(fetch, summary)
 
-    def tables(self, view: str) -> dict[str, Path]:
-        """By name. A run of `track` has no views, and its tables lie at the top."""
-        folder = self.folder / view if "rois" in self.summary else self.folder
-        paths = [*folder.glob("*.parquet"), *folder.glob("*.csv")]
-        return {path.stem: path for path in sorted(paths)}
+    def table(self, name: str, view: str) -> pd.DataFrame:
+        """A run of `track` has no views, and its tables lie at the top."""
+        folder = self.fetch(view if "rois" in self.summary else "")
+        paths = {path.stem: path for path in [*folder.glob("*.csv"), *folder.glob("*.parquet")]}
+        if name not in paths:
+            is_old = self.summary.get("format_version", 1) < FORMAT_VERSION
+            again = " For today's tables, score its predictions.parquet again." if is_old else ""
+            names = listing(sorted(paths), 30)
+            raise InputError(f"The run stored no table {name}. Choose from {names}.{again}")
+        return read_stored_table(paths[name])
+
+    def logged_figures(self) -> dict[str, float]:
+        """By their MLflow keys. Empty for a folder that no command wrote."""
+        path = self.fetch("run.json")
+        return decode_json(read_text(path), _Logged, path).metrics if path.is_file() else {}
+
+    def copy_to(self, out: Path) -> None:
+        folder = self.fetch("")
+        if out.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"out={out} is inside the run's own folder. Name another.")
+        shutil.copytree(folder, out, dirs_exist_ok=True)
+
+
+class _Logged(msgspec.Struct):
+    metrics: dict[str, float] = {}
 
 
 def views_in(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
