@@ -11,6 +11,7 @@ from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.tables import CONDITION_FLAGS, FRAMES, TAG_SEPARATOR, other_columns
 from perfeval.formats.frame_names import resolve_names
+from perfeval.io.dataframes import TableSource
 from perfeval.io.table_files import read_table
 
 KEYS = ["frame_name", "scene"]  # what is said of a frame goes before what is said of its scene
@@ -51,8 +52,21 @@ def with_tags(frames: pd.DataFrame, text: "pd.Series[str]", account: Account) ->
     return frames
 
 
+def with_tags_as_said(
+    frames: pd.DataFrame, text: "pd.Series[str]", account: Account
+) -> pd.DataFrame:
+    """Where `frames` has a condition only for some, as at dusk, the others' stays unknown."""
+    marked = with_tags(frames, text, account)
+    for flag, opposite in OPPOSITES.items():
+        if frames[flag].notna().any():
+            marked[flag] = marked[flag].where(
+                frames[flag].notna() | _has_tag(text, f"{flag}|{opposite}")
+            )
+    return marked
+
+
 def doubt_unread_conditions(
-    users: pd.DataFrame, table: pd.DataFrame, path: Path, account: Account
+    users: pd.DataFrame, table: pd.DataFrame, path: TableSource, account: Account
 ) -> None:
     """Of the user's columns of `table` that speak of light or weather under another name."""
     text = table["tags"] if "tags" in table else pd.Series(dtype="str")
@@ -115,11 +129,15 @@ def tagged(dataset: Dataset, path: Path) -> Dataset:
     frames[CONDITION_FLAGS] = flags.fillna(frames[CONDITION_FLAGS])
     users = other_columns(listed, TAGS)
     doubt_unread_conditions(users, listed, path, account)
-    frames = with_tags(_with_users_columns(frames, users, table, path, account), text, account)
+    frames = _with_users_columns(frames, users, table, path, account)
+    frames = with_tags(frames, text, account)
     # A file that names the nights of another split says that these frames are by day.
     for flag, opposite in OPPOSITES.items():
         if table[flag].notna().any() or _has_tag(table["tags"], f"{flag}|{opposite}").any():
             frames[flag] = frames[flag].fillna(False)
+        if (given := dataset.frames[flag]).notna().any():  # what it leaves open, as dusk, stays so
+            is_said = given.notna() | flags[flag].notna() | _has_tag(text, f"{flag}|{opposite}")
+            frames[flag] = frames[flag].where(is_said)
     return replace(dataset, frames=frames, unchosen=unchosen, account=account)
 
 
