@@ -106,7 +106,7 @@ def _with_root_of_labels(data: DataSettings) -> DataSettings:
 
 def _refuse_unheeded(data: DataSettings) -> None:
     for key in OPTIONS:
-        is_given = (value := getattr(data, key)) != getattr(DataSettings, key)
+        is_given = (value := getattr(data, key)) != getattr(DataSettings(), key)
         if is_given and key not in label_format(data.name).options:
             heeding = [
                 f"data={name}" for name, each in LABEL_FORMATS.items() if key in each.options

@@ -48,8 +48,8 @@ def read_predictions(plugin: Plugin, source: PredictionSource) -> Found:
 
 
 def _frame_and_origin(plugin: Plugin) -> tuple[str, str]:
-    frame = plugin.member("BOX_FRAME", DataSettings.box_frame)
-    origin = plugin.member("BOX_ORIGIN", DataSettings.box_origin)
+    frame = plugin.member("BOX_FRAME", DataSettings().box_frame)
+    origin = plugin.member("BOX_ORIGIN", DataSettings().box_origin)
     for name, value, rule in (
         ("BOX_FRAME", frame, BOX_FRAMES),
         ("BOX_ORIGIN", origin, BOX_ORIGINS),
