@@ -32,7 +32,7 @@ from perfeval.pipeline.inputs import assemble
 
 from .job import Job
 from .losses import Mono3DLoss
-from .samples import Windows, collate
+from .samples import Windows, collate, refuse_wide_lenses
 
 VALIDATED = (
     "map50_2d",
@@ -81,6 +81,8 @@ class Trainer:
             raise InputError(
                 "model=mono3d trains on one device and takes mono3d.* keys, not ultralytics.*."
             )
+        refuse_wide_lenses(job.train)
+        refuse_wide_lenses(job.val)
         self.job = job
         self.device = torch_device(config.device)
         self.progress = Progress()

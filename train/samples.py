@@ -27,6 +27,7 @@ from perfeval.evaluation.selections import group_mask
 from perfeval.inference import mono3d_codec as codec
 from perfeval.inference.letterbox import PADDING_GREY, Letterbox
 from perfeval.inference.shards import refuse_resized
+from perfeval.inference.undistortion import undistortion_of
 from perfeval.io.images import Pixels, read_rgb
 
 
@@ -101,28 +102,33 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
             return None
         refuse_resized(image, self.cameras.image_px[frame], self.paths[frame])
         rng = np.random.default_rng([config.seed, index])
-        low, high = self.windows[roi, frame].reshape(2, 2)
+        rows = np.arange(self.starts[frame], self.starts[frame + 1])
+        camera, boxes, window = self.cameras[[frame]], self.boxes[rows], self.windows[roi, frame]
+        if bent := camera.lens_camera:
+            undistortion = undistortion_of(bent, self.paths[frame])
+            image, camera = undistortion.image(image), undistortion.pinhole
+            boxes, window = undistortion.boxes(boxes), undistortion.window(window)
+        low, high = window.reshape(2, 2)
         box = Letterbox.fitting(high - low, np.full(2, config.imgsz))
         size_px = (high - low) * config.mono3d.zoom ** rng.uniform(-1, 1)
         middle_px = (low + high) / 2 + size_px * config.mono3d.shift * rng.uniform(-1, 1, 2)
         window = np.append(middle_px - size_px / 2, middle_px + size_px / 2)
         warp = Warp.onto(window, box.content_px, rng.random() < config.mono3d.flip)
 
-        rows = np.arange(self.starts[frame], self.starts[frame + 1])
         in_pieces = index // len(self) <= config.epochs - config.mono3d.whole_epochs
         if config.mono3d.piece_px and in_pieces:
             piece_px = np.array(config.mono3d.piece_px, float)
-            corner_px = _piece_corner(warp.boxes(self.boxes[rows]), box.content_px, piece_px, rng)
+            corner_px = _piece_corner(warp.boxes(boxes), box.content_px, piece_px, rng)
             warp = Warp(warp.scale, warp.shift - corner_px)
             box = Letterbox(box.scale, piece_px, piece_px)
-        boxes, inside = clip_to(warp.boxes(self.boxes[rows]), np.append([0, 0], box.content_px))
+        boxes, inside = clip_to(warp.boxes(boxes), np.append([0, 0], box.content_px))
         large_enough = (boxes[:, 2:] - boxes[:, :2] >= 1).all(axis=1)
         kept = large_enough & (inside >= config.ignore.min_inside_share)
         rows, boxes = rows[kept], boxes[kept]
         targets = codec.encode(
             warp.solids(self.solids[rows]),
             boxes,
-            warp.camera(self.cameras[[frame]], box.content_px),
+            warp.camera(camera, box.content_px),
             self.has_faces[self.cls_ids[rows]],
             config.visible_face_max_angle_deg,
         )
@@ -137,6 +143,12 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         sums = np.zeros((len(self.has_faces), 3))
         np.add.at(sums, self.cls_ids[known], np.log(self.solids.size_m[known]))
         return sums / np.maximum(np.bincount(self.cls_ids[known], minlength=len(sums)), 1)[:, None]
+
+
+def refuse_wide_lenses(dataset: Dataset) -> None:
+    names = dataset.frames["frame_name"].to_numpy()
+    for camera, rows in cameras_of(dataset.frames).with_lenses():
+        undistortion_of(camera, f"the frame {names[rows][0]}")
 
 
 def _piece_corner(

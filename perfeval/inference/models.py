@@ -60,6 +60,8 @@ def model_of_detector(detector: Detector) -> Model:
         raise InputError(f"detector: {kind.__name__} needs `class_names` and `detect(crops)`.")
     fingerprint = getattr(detector, "fingerprint", None)
     model_hash = fingerprint and text_hash(kind.__module__, kind.__qualname__, str(fingerprint))
+    if model_hash and (assumes_pinhole := getattr(detector, "assumes_pinhole", None)) is not None:
+        model_hash = text_hash(model_hash, bool(assumes_pinhole))
     card = Card("", None, [str(name) for name in detector.class_names])
     return Model(kind.__name__, model_hash or None, "own", "", lambda _: detector, lambda: card)
 

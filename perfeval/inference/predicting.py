@@ -20,7 +20,7 @@ from perfeval.core.rois import roi_windows
 from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.models import InferenceSettings
 from perfeval.core.settings.scoring import Roi
-from perfeval.core.tables import DETECTIONS, IMAGE_SIZE, INTRINSICS, conform, floats
+from perfeval.core.tables import DETECTIONS, IMAGE_SIZE, INTRINSICS, conform, floats, lenses_of
 from perfeval.inference.models import Model
 from perfeval.inference.options import Settings, require_extra
 from perfeval.inference.shards import Shard, detect_shard
@@ -140,6 +140,8 @@ def _shards(frames: pd.DataFrame, rois: dict[str, Roi], by_scene: bool) -> Itera
 def _entry_name(shard: Shard, roi: str) -> str:
     frames = shard.frames
     numbers = np.hstack([shard.windows[roi], floats(frames, [*INTRINSICS, *IMAGE_SIZE])]).tolist()
+    if (lenses := lenses_of(frames)) is not None:
+        numbers += lenses.tolist()
     key = text_hash(roi, frames["frame_name"].tolist(), frames["image_hash"].tolist(), numbers)
     return f"{key[:32]}.parquet"
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from perfeval.core.errors import InputError
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.cameras import Cameras
+from perfeval.core.geometry.curves import LensCamera
 from perfeval.core.geometry.overlap import survivors
 from perfeval.core.settings.models import NmsSettings
 from perfeval.core.tables import (
@@ -21,14 +22,16 @@ from perfeval.core.tables import (
     cameras_of,
     columns_of,
     conform,
+    lenses_of,
 )
 from perfeval.inference.interface import Crop, Detections, Detector
 from perfeval.inference.options import Settings
 from perfeval.inference.tallies import Kind, Tally, tally_table
+from perfeval.inference.undistortion import Undistortion, undistortion_of
 from perfeval.io.images import Pixels, read_rgb
 
 NUMBERS = [*BOX_2D, "confidence", "cls_id", *BOX_3D, "edge_yaw", "edge_length", "edge_confident"]
-CONFIDENCE, CLS_ID = NUMBERS.index("confidence"), NUMBERS.index("cls_id")
+CONFIDENCE, CLS_ID, DEPTH = map(NUMBERS.index, ("confidence", "cls_id", "z"))
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,21 @@ def detect_shard(detector: Detector, shard: Shard, settings: Settings, batch: in
     parts = [np.empty((0, len(NUMBERS)))]
     places = []
     tallies = []
-    for crops in batches(shard, batch):
-        results = detector.detect(crops)
+    has_lenses = lenses_of(shard.frames) is not None
+    assumes_pinhole = getattr(detector, "assumes_pinhole", None) if has_lenses else False
+    for crops in batches(shard, batch, undistorted=bool(assumes_pinhole)):
+        undistortions = [_undistortion(crop) if assumes_pinhole else None for crop in crops]
+        results = detector.detect(list(map(_as_given, crops, undistortions)))
         if len(results) != len(crops):
             raise InputError(
                 f"detector: {len(results)} results for {len(crops)} crops. Give one for each."
             )
-        for crop, found in zip(crops, results, strict=True):
+        for crop, found, undistortion in zip(crops, results, undistortions, strict=True):
             rows = _rows(found, crop, len(detector.class_names))
+            if undistortion:
+                rows[:, :4] = undistortion.boxes_back(rows[:, :4])
+            elif assumes_pinhole is None:
+                _refuse_3d_without_lens(rows, crop)
             kept, counted = _sifted(rows, found, crop, settings.nms)
             parts.append(kept)
             places += [(crop.frame_name, crop.roi)] * len(kept)
@@ -60,8 +70,37 @@ def detect_shard(detector: Detector, shard: Shard, settings: Settings, batch: in
     return pd.concat([conform(table, DETECTIONS), tally_table(tallies)], ignore_index=True)
 
 
-def batches(shard: Shard, batch: int) -> Iterator[list[Crop]]:
-    """Crops of one ROI and one size, so that padding never depends on a crop's neighbours."""
+def _undistortion(crop: Crop) -> Undistortion | None:
+    if crop.lens is None or crop.intrinsics is None:
+        return None
+    pinhole = Cameras.of_matrix(crop.intrinsics, np.array(crop.image.shape[1::-1], float))
+    camera = LensCamera(crop.lens, pinhole.intrinsics[0], pinhole.image_px[0])
+    return undistortion_of(camera, f"the ROI {crop.roi} of the frame {crop.frame_name}")
+
+
+def _as_given(crop: Crop, undistortion: Undistortion | None) -> Crop:
+    if undistortion is None:
+        return crop
+    matrix = undistortion.pinhole.matrices[0]
+    return replace(crop, image=undistortion.image(crop.image), intrinsics=matrix, lens=None)
+
+
+def _refuse_3d_without_lens(rows: Floats, crop: Crop) -> None:
+    """A crop makes its `camera` when it is first asked for it, and then holds it."""
+    if crop.lens and "camera" not in vars(crop) and np.isfinite(rows[:, DEPTH]).any():
+        raise InputError(
+            f"detector: it gave 3D boxes for {crop.frame_name} without using crop.camera, but that"
+            " frame has a lens, which crop.intrinsics leaves out. Use crop.camera. Or give the"
+            " detector assumes_pinhole = True to get undistorted crops, or False if it knows the"
+            " lens already."
+        )
+
+
+def batches(shard: Shard, batch: int, *, undistorted: bool = False) -> Iterator[list[Crop]]:
+    """Crops of one ROI and one size, so that padding never depends on a crop's neighbours.
+
+    Those that will be `undistorted` are also of one size afterwards.
+    """
     waiting: dict[object, list[Crop]] = defaultdict(list)
     cameras = cameras_of(shard.frames)
     with ThreadPoolExecutor(2) as decoders:
@@ -69,7 +108,9 @@ def batches(shard: Shard, batch: int) -> Iterator[list[Crop]]:
             if image is None:
                 continue
             for crop in _crops(shard, row, image, cameras[[row]]):
-                key = crop.roi, crop.image.shape
+                undistortion = _undistortion(crop) if undistorted else None
+                size = undistortion and tuple(undistortion.pinhole.image_px[0])
+                key = crop.roi, crop.image.shape, size
                 waiting[key].append(crop)
                 if len(waiting[key]) == batch:
                     yield waiting.pop(key)
@@ -80,10 +121,11 @@ def _crops(shard: Shard, row: int, image: Pixels, camera: Cameras) -> Iterator[C
     refuse_resized(image, camera.image_px[0], shard.frames["image_path"].iloc[row])
     image.flags.writeable = False  # the ROIs share it
     frame_name = shard.frames["frame_name"].iloc[row]
+    lens = bent.lens if (bent := camera.lens_camera) else None
     for roi, windows in shard.windows.items():
         x1, y1, x2, y2 = windows[row].astype(int).tolist()
         matrix = camera.cropped(windows[[row]]).matrices[0] if camera.calibrated[0] else None
-        yield Crop(image[y1:y2, x1:x2], matrix, frame_name, roi, (x1, y1, x2, y2))
+        yield Crop(image[y1:y2, x1:x2], matrix, frame_name, roi, (x1, y1, x2, y2), lens)
 
 
 def refuse_resized(image: Pixels, labelled_px: Floats, path: str) -> None:

@@ -12,6 +12,7 @@ from scipy.optimize import linear_sum_assignment
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.cameras import Cameras
+from perfeval.core.geometry.curves import LensCamera
 from perfeval.core.geometry.windows import clip_to, iou_matrix
 from perfeval.core.settings.models import TrackerSettings, WorldTrackerSettings
 from perfeval.core.tables import (
@@ -75,8 +76,37 @@ class Tracks:
 def _in_image(world_m: Floats, camera: Cameras) -> tuple[Floats, Floats]:
     """Pixels as (N, 4) boxes, and (N, 1) depths. What is behind moves to just before the camera."""
     local_m = camera.from_world(world_m)
-    local_m[:, 2] = np.maximum(local_m[:, 2], MIN_DEPTH_M)
-    return np.tile(camera.project(local_m), 2), local_m[:, 2:]
+    bent = camera.lens_camera
+    if bent is None or not bent.lens.is_fisheye:
+        local_m[:, 2] = np.maximum(local_m[:, 2], MIN_DEPTH_M)
+    if bent is None:
+        return np.tile(camera.project(local_m), 2), local_m[:, 2:]
+    depth_m = np.maximum(bent.depth_m(local_m), MIN_DEPTH_M)
+    return np.tile(bent.pixels(local_m)[0], 2), depth_m[:, None]
+
+
+def _placed_by_height(boxes: Floats, height_m: Floats, camera: Cameras) -> tuple[Floats, Floats]:
+    """Where objects of these heights would be to fill their 2D boxes, and how wide they are."""
+    middle_px, size_px = (
+        (boxes[:, :2] + boxes[:, 2:]) / 2,
+        np.maximum(boxes[:, 2:] - boxes[:, :2], 1),
+    )
+    if bent := camera.lens_camera:
+        return _placed_through_lens(middle_px, size_px, height_m, bent)
+    depth_m = camera.focal_px * height_m / size_px[:, 1]
+    return camera.unproject(middle_px, depth_m), size_px[:, 0] * depth_m / camera.focal_px
+
+
+def _placed_through_lens(
+    middle_px: Floats, size_px: Floats, height_m: Floats, camera: LensCamera
+) -> tuple[Floats, Floats]:
+    """By the distance on the ground, which unlike z does not vanish beside a fisheye."""
+    offsets = np.array([(0, 0), (0, -0.5), (0, 0.5), (-0.5, 0), (0.5, 0)])[:, None]
+    rays = camera.rays(middle_px + offsets * size_px)[0]
+    middle, top, bottom, left, right = rays / np.hypot(rays[..., :1], rays[..., 2:]).clip(1e-6)
+    least = 1 / camera.intrinsics[1]  # a pixel
+    ground_m = height_m / np.maximum(np.abs(bottom - top)[:, 1], least)
+    return middle * ground_m[:, None], np.linalg.norm(right - left, axis=1) * ground_m
 
 
 def has_poses(frames: pd.DataFrame) -> bool:
@@ -90,7 +120,7 @@ def world_track(
     cameras = cameras_of(frames).with_guessed_calibration()
     posed = bool(cameras.posed.all())
     if not posed:
-        cameras = Cameras.at_origin(cameras.intrinsics, cameras.image_px)
+        cameras = cameras.without_poses()
     by_frame = detections.groupby("sample_index").indices
     times_s = floats(frames, "time_s")
     track_ids = np.zeros(len(detections), int)
@@ -129,16 +159,15 @@ def _measured(
     cls_id = ints(detections, "cls_id").copy()
     focal_px = camera.focal_px
     traits = list(taxonomy.classes.values())
-    size_px = np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
-    guessed_m = focal_px * np.array([kind.height_m for kind in traits])[cls_id] / size_px[:, 1]
+    heights_m = np.array([kind.height_m for kind in traits])[cls_id]
     solid = np.isfinite(floats(detections, "z"))
-    middle_m = camera.unproject((boxes[:, :2] + boxes[:, 2:]) / 2, guessed_m)
+    middle_m, width_m = _placed_by_height(boxes, heights_m, camera)
     local_m = np.where(solid[:, None], floats(detections, CENTER), middle_m)
 
     range_m = np.maximum(np.linalg.norm(local_m, axis=1), MIN_DEPTH_M)
     along_m = range_m * np.where(solid, config.depth_noise_share, config.height_noise_share)
     # The middle of a 2D box wanders over a wide object as the view of it turns.
-    wander_m = np.where(solid, 0, config.width_noise_share * size_px[:, 0] * guessed_m / focal_px)
+    wander_m = np.where(solid, 0, config.width_noise_share * width_m)
     across_m = config.lateral_noise_m + config.bearing_noise_rad * range_m + wander_m
     ray = local_m / range_m[:, None]
     noise = (

@@ -55,6 +55,19 @@ class Canvas:
         for dash in np.linspace(ends[0], ends[1], pieces + 1).reshape(-1, 4).tolist():
             self._draw.line(dash, pen.colour, width)
 
+    def curve(self, points: Floats, pen: Pen, width: int = 2) -> None:
+        """Its dashes run on from one point to the next."""
+        pixels = (points - self.view[:2]) * self.scale
+        if not pen.dash_px:
+            self._draw.line(pixels.ravel().tolist(), pen.colour, width)
+            return
+        along_px = np.append(0, np.linalg.norm(np.diff(pixels, axis=0), axis=1).cumsum())
+        pieces = int(min(along_px[-1] // pen.dash_px, 500)) | 1
+        marks_px = np.linspace(0, along_px[-1], pieces + 1)
+        marks = np.column_stack([np.interp(marks_px, along_px, axis) for axis in pixels.T])
+        for dash in marks.reshape(-1, 4).tolist():
+            self._draw.line(dash, pen.colour, width)
+
     def polygon(self, corners: Floats, pen: Pen, width: int = 2) -> None:
         for start, end in zip(corners, np.roll(corners, 1, axis=0), strict=True):
             self.line(start, end, pen, width)
@@ -103,8 +116,14 @@ class Canvas:
         """Wire frames, with a cross on the front face."""
         for edges, line_width in ((BOX_EDGES, width), (FRONT_CROSS, 1)):
             starts, ends = (boxes.corners_m[:, edges[:, end]].reshape(1, -1, 3) for end in (0, 1))
-            for start, end in camera.visible_lines(starts, ends, NEAR_M):
-                self.line(start, end, pen, line_width)
+            lines = camera.visible_lines(starts, ends, NEAR_M)
+            if camera.has_lens[0] and len(lines):
+                gaps = np.linalg.norm(lines[1:, 0] - lines[:-1, 1], axis=1) > 1e-6
+                for joined in np.split(lines, np.flatnonzero(gaps) + 1):
+                    self.curve(np.vstack([joined[:, 0], joined[-1, 1]]), pen, line_width)
+            else:
+                for start, end in lines:
+                    self.line(start, end, pen, line_width)
 
 
 def frame_image(frame: pd.Series) -> Image.Image | None:

@@ -59,6 +59,11 @@ class Cameras:
             return np.zeros(len(self.intrinsics), bool)
         return np.asarray(self.lenses.any(axis=1))
 
+    @property
+    def lens_camera(self) -> LensCamera | None:
+        """Of a single camera, if it has a lens."""
+        return next((camera for camera, _ in self.with_lenses()), None)
+
     def with_lenses(self) -> Iterator[tuple[LensCamera, Ints | slice]]:
         """Each distinct camera that has a lens, and its rows of a method's arrays."""
         if self.lenses is None or not len(rows := np.flatnonzero(self.has_lens)):
@@ -233,7 +238,8 @@ def clipped_boxes(
     center_m: Floats, size_m: Floats, axes: Floats, cameras: Cameras, near_m: float
 ) -> Floats:
     """(N, 4) bounds of the part of each box that the camera can see. NaN where there is none."""
-    intrinsics, image_px = cameras.intrinsics, cameras.image_px
+    intrinsics = np.broadcast_to(cameras.intrinsics, (len(center_m), 4))
+    image_px = np.broadcast_to(cameras.image_px, (len(center_m), 2))
     boxes = pinholes.clipped_boxes(center_m, size_m, axes, intrinsics, image_px, near_m)
     for camera, rows in cameras.with_lenses():
         boxes[rows] = camera.clipped_boxes(center_m[rows], size_m[rows], axes[rows], near_m)

@@ -31,6 +31,12 @@ class Lens:
     image_circle_deg: float = 0.0  # from rim to rim, or 0 if it is not known
 
     @property
+    def opencv_terms(self) -> Floats:
+        if self.is_fisheye:
+            return np.array([self.k1, self.k2, self.k3, self.k4], float)
+        return np.array([self.k1, self.k2, self.p1, self.p2, self.k3, self.k4, 0, 0], float)
+
+    @property
     def widest_rad(self) -> float:
         """From the axis, whatever the coefficients are."""
         widest_deg = WIDEST_FISHEYE_DEG if self.is_fisheye else WIDEST_PINHOLE_DEG
@@ -96,14 +102,13 @@ class Lens:
             # OpenCV takes tan(angle), which ends at 90 degrees. At half the angle, the same
             # polynomial has twice the focal length and each k times a power of four.
             halved = (np.tan(angle_rad / 2) * outward).reshape(-1, 1, 2)
-            terms = np.array([4 * self.k1, 16 * self.k2, 64 * self.k3, 256 * self.k4], float)
+            terms = self.opencv_terms * [4, 16, 64, 256]
             spots = cv2.fisheye.distortPoints(halved, np.diag([2.0, 2.0, 1.0]), terms)
             return np.asarray(spots, float).reshape(tilt.shape)
         points = np.ones((angle_rad.size, 3))
         points[:, :2] = (np.tan(angle_rad) * outward).reshape(-1, 2)
-        terms = np.array([self.k1, self.k2, self.p1, self.p2, self.k3, self.k4, 0, 0], float)
         parts = [
-            cv2.projectPoints(part, np.zeros(3), np.zeros(3), np.eye(3), terms)[0]
+            cv2.projectPoints(part, np.zeros(3), np.zeros(3), np.eye(3), self.opencv_terms)[0]
             for part in np.array_split(points, len(points) // POINTS_PER_CALL + 1)
         ]
         return np.concatenate(parts, dtype=float).reshape(tilt.shape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,12 @@ def open_checkpoint(path: Path, settings: Settings) -> Detector:
     return YoloDetector(network_or_export(path), settings)
 
 
+def _boxes_of(output: Any) -> Any:
+    while isinstance(output, list | tuple):  # masks and features follow the boxes
+        output = output[0]
+    return output
+
+
 class YoloDetector:
     """Also RT-DETR. Its three steps are separate, so that `latency` can time each."""
 
@@ -56,6 +63,26 @@ class YoloDetector:
             ) from error
         self.limit_px = np.array(self.traits.card.input_px, float)
         self.stride_px = None if self.traits.fixed else int(self.backend.stride)
+
+    @cached_property
+    def assumes_pinhole(self) -> bool:
+        """Whether it is mono3d, which of an export only the output tells."""
+        width, height = self.limit_px.astype(int).tolist()
+        blank = Crop(np.zeros((height, width, 3), np.uint8), None, "", "", (0, 0, width, height))
+        shape = _boxes_of(self.infer(self.preprocess([blank]))).shape
+        return self.traits.task == "detect" and self._more_channels(shape) == codec.CHANNELS
+
+    @property
+    def _gives_rows(self) -> bool:
+        return bool(self.backend.end2end or self.traits.is_rtdetr)
+
+    def _more_channels(self, shape: torch.Size) -> int:
+        """Than a box and its scores have. Negative for an output of another layout."""
+        if len(shape) != 3:
+            return -1
+        return (
+            shape[2] - ROW_WIDTH if self._gives_rows else shape[1] - SCORE - len(self.class_names)
+        )
 
     def detect(self, crops: Sequence[Crop]) -> list[Detections]:
         return self.postprocess(self.infer(self.preprocess(crops)), crops)
@@ -84,12 +111,10 @@ class YoloDetector:
 
     @torch.inference_mode()
     def postprocess(self, output: Any, crops: Sequence[Crop]) -> list[Detections]:
-        while isinstance(output, list | tuple):  # masks and features follow the boxes
-            output = output[0]
-        output = output.float()
+        output = _boxes_of(output).float()
         nms, class_count = self.settings.nms, len(self.class_names)
-        gives_rows = self.backend.end2end or self.traits.is_rtdetr
-        self._refuse_other_layout(output.shape, gives_rows)
+        gives_rows = self._gives_rows
+        self._refuse_other_layout(output.shape)
         # No NaN is above the floor, so these would vanish.
         scores = output[..., SCORE] if gives_rows else output[:, SCORE : SCORE + class_count].sum(1)
         not_finite = scores.isnan().sum(1).tolist()
@@ -113,12 +138,11 @@ class YoloDetector:
             for rows, lost, crop in zip(kept, not_finite, crops, strict=True)
         ]
 
-    def _refuse_other_layout(self, shape: torch.Size, gives_rows: bool) -> None:
+    def _refuse_other_layout(self, shape: torch.Size) -> None:
         """Another repository's export, such as yolov5's, would be read as plausible boxes."""
-        if len(shape) == 3:
-            more = shape[2] - ROW_WIDTH if gives_rows else shape[1] - SCORE - len(self.class_names)
-            if more in (0, codec.CHANNELS) or (more > 0 and self.traits.task != "detect"):
-                return
+        more = self._more_channels(shape)
+        if more in (0, codec.CHANNELS) or (more > 0 and self.traits.task != "detect"):
+            return
         raise InputError(
             f"ckpt: {self.source} gives an output of shape {list(shape[1:])}, which is not"
             f" Ultralytics' for {len(self.class_names)} classes. {EXPORT_AGAIN}"
