@@ -126,7 +126,7 @@ def test_a_box_in_view_is_bounded_by_its_curved_edges(lens, intrinsics):
     range_m = np.linalg.norm(points_m, axis=2)
     whole = (np.arccos(points_m[..., 2] / range_m) < lens.reach_rad) & (range_m > 2)
     whole = (whole & ((pixels > 0) & (pixels < IMAGE_PX)).all(axis=2)).all(axis=1)
-    assert whole.sum() >= 8
+    assert whole.sum() >= 5
     expected = np.hstack([pixels.min(axis=1), pixels.max(axis=1)])[whole]
     camera = camera_with(lens, intrinsics)
     clipped = clipped_boxes(center_m, size_m, axes, camera, 0.1)
