@@ -1,0 +1,148 @@
+"""Objects that have no label."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from perfeval.comparison.audit.hearing import Hearing
+from perfeval.comparison.audit.labels import ANY_OVERLAP, Labels, best_of_each
+from perfeval.comparison.audit.signs import FRAMES, GEOMETRY, MISSING, RUNS, Sign, judged
+from perfeval.comparison.audit.witnesses import MIN_TRUST, Witness
+from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.geometry.overlap import survivors
+from perfeval.core.geometry.windows import clip_to
+from perfeval.core.tables import BOX_2D, floats, ints
+from perfeval.evaluation.overlaps import boxes_2d, covered_shares, overlapping_pairs
+from perfeval.evaluation.pairs import UNMATCHED, picked
+
+DOUBT = 1.0
+FURTHER_RUN_SHARE = 0.5  # models share mistakes, so all but the surest count by half
+GAP_POINTS, LABELLED_BESIDE_POINTS, PART_POINTS = 6.0, 1.0, 3.0
+
+
+def missing_labels(hearing: Hearing) -> pd.DataFrame:
+    """With `in_region`, for those that lie in an ignored region."""
+    labels, settings = hearing.labels, hearing.settings
+    gaps = _unlabelled_gaps(hearing)
+    places = _places(hearing, gaps)
+    gap = _box_at(places, gaps, np.ones(len(gaps)), hearing)
+    track_ids = gaps["track_id"].array.take(gap, allow_fill=True)
+    covered = covered_shares(places, labels.regions, len(labels.frames))[1]
+    places = places.assign(track_id=track_ids, in_region=covered >= settings.min_covered_share)
+    signs = [
+        *(_testimony(places, number, hearing) for number in range(len(hearing.witnesses))),
+        Sign(
+            FRAMES,
+            GAP_POINTS * (gap != UNMATCHED),
+            lambda row: f"Track {track_ids[row]} is labelled before and after, but not here.",
+        ),
+        _labelled_beside(places, gap != UNMATCHED, hearing),
+        _part_of_a_label(places, gap != UNMATCHED, labels, settings.near_iou),
+        *(
+            replace(sign, points=-sign.points)
+            for sign in (hearing.shapes.odd_stance(places), hearing.shapes.odd_outline(places))
+        ),
+    ]
+    return judged(MISSING, places, signs, DOUBT, settings.min_score)
+
+
+def _unlabelled_gaps(hearing: Hearing) -> pd.DataFrame:
+    """Where another label lies, the track has only changed its id."""
+    gaps = hearing.neighbours.gaps().sort_values("sample_index", kind="stable", ignore_index=True)
+    pairs = hearing.labels.pairs_with(gaps, hearing.settings.same_iou)
+    track = hearing.neighbours.track[pairs.label]
+    steps = [side[pairs.label] != UNMATCHED for side in hearing.neighbours.steps()]
+    passes_by = (track >= 0) & steps[0] & steps[1]
+    return gaps[pairs.closest(~passes_by) == UNMATCHED].reset_index(drop=True)
+
+
+def _places(hearing: Hearing, gaps: pd.DataFrame) -> pd.DataFrame:
+    """One box for each place: a track's, or else the most trusted of any run and class."""
+    offers = [gaps.assign(trust=1.0, leader=-1)]
+    for number, witness in enumerate(hearing.witnesses):
+        offers.append(witness.boxes[witness.is_stray].assign(leader=number))
+    offered = pd.concat(offers, ignore_index=True).drop(columns="track_id")
+    offered = offered.sort_values(["trust", *BOX_2D], ascending=False, ignore_index=True)
+    # Two tracks' gaps are two objects, however close.
+    source = np.where(offered["leader"] < 0, -1, np.arange(len(offered)))
+    frame = ints(offered, "sample_index")
+    stays = survivors(boxes_2d(offered), frame, source, hearing.settings.near_iou)
+    return offered[stays].sort_values("sample_index", kind="stable", ignore_index=True)
+
+
+def _box_at(places: pd.DataFrame, boxes: pd.DataFrame, trust: Floats, hearing: Hearing) -> Ints:
+    """For each place, the best of the boxes of its class there."""
+    frame_count, near_iou = len(hearing.labels.frames), hearing.settings.near_iou
+    pairs = overlapping_pairs(places, boxes, frame_count, near_iou)
+    merit = pairs.same_class * pairs.closeness * trust[pairs.label]
+    return picked(pairs.label, best_of_each(pairs.detection, merit, len(places)), UNMATCHED)
+
+
+def _testimony(places: pd.DataFrame, number: int, hearing: Hearing) -> Sign:
+    witness: Witness = hearing.witnesses[number]
+    box = _box_at(places, witness.boxes, floats(witness.boxes, "trust") * witness.is_stray, hearing)
+    trust, confidence = witness.column("trust", box), witness.column("confidence", box)
+    miss_rate = witness.miss_rate(places)
+    # A run that has any box there, say of a neighbour, is not silent.
+    pairs = overlapping_pairs(
+        places, witness.boxes, len(hearing.labels.frames), hearing.settings.same_iou
+    )
+    is_silent = witness.sight.covers(places) & ~np.isin(np.arange(len(places)), pairs.detection)
+    points = np.where(
+        box != UNMATCHED, logit(trust) - logit(MIN_TRUST), is_silent * np.log(miss_rate)
+    )
+    points[ints(places, "leader") != number] *= FURTHER_RUN_SHARE
+    names, cls_ids = hearing.labels.taxonomy.names, ints(places, "cls_id")
+
+    def text(row: int) -> str:
+        if box[row] == UNMATCHED:
+            return (
+                f"{witness.name} sees nothing here, and finds {1 - miss_rate[row]:.0%} of such"
+                " objects."
+            )
+        return (
+            f"{witness.name} sees {names[cls_ids[row]]} at {confidence[row]:.3g}, where"
+            f" {min(trust[row], 0.99):.0%} of its boxes have a label."
+        )
+
+    return Sign(RUNS, points, text)
+
+
+def _labelled_beside(places: pd.DataFrame, is_gap: Mask, hearing: Hearing) -> Sign:
+    """Needs no identities: a label of the next frame lies here, and nothing here continues it."""
+    labels, neighbours, near_iou = hearing.labels, hearing.neighbours, hearing.settings.near_iou
+    overlapping = neighbours.beside(labels.rows, labels.rows, near_iou)
+    goes_on = [
+        np.where(neighbours.track >= 0, step, overlap) != UNMATCHED
+        for step, overlap in zip(neighbours.steps(), overlapping, strict=True)
+    ]
+    before, after = (
+        ~picked(continues, label, True) & ~is_gap
+        for label, continues in zip(
+            neighbours.beside(places, labels.rows, near_iou), reversed(goes_on), strict=True
+        )
+    )
+
+    def text(row: int) -> str:
+        sides = [side for side, has in (("before", before), ("after", after)) if has[row]]
+        return f"It has a label in the frame {' and in the one '.join(sides)}."
+
+    return Sign(FRAMES, LABELLED_BESIDE_POINTS * (1.0 * before + after) ** 2, text)
+
+
+def _part_of_a_label(places: pd.DataFrame, is_gap: Mask, labels: Labels, near_iou: float) -> Sign:
+    """Detectors put boxes on a part of an object, and across two."""
+    pairs = labels.pairs_with(places, ANY_OVERLAP)
+    inside = clip_to(boxes_2d(places)[pairs.detection], labels.boxes[pairs.label])[1]
+    share = np.maximum(np.minimum(pairs.closeness / near_iou, 1), inside * pairs.same_class) ** 2
+    pair = best_of_each(pairs.detection, share, len(places))
+    cls_ids = picked(labels.cls_ids[pairs.label], pair, 0)
+    return Sign(
+        GEOMETRY,
+        -PART_POINTS * picked(share, pair, 0) * ~is_gap,
+        lambda row: (
+            f"It may be a part of the {labels.taxonomy.names[cls_ids[row]]} labelled there."
+        ),
+    )
