@@ -7,10 +7,10 @@ from perfeval.comparison.audit.hearing import Hearing
 from perfeval.comparison.audit.shapes import MAX_POINTS, USUAL_SIGMAS, oddness
 from perfeval.comparison.audit.signs import CLASS, FRAMES, GEOMETRY, RUNS, Sign, judged
 from perfeval.comparison.audit.witnesses import Witness
-from perfeval.core.geometry import Ints
+from perfeval.core.geometry import Floats, Ints
 from perfeval.core.tables import SIZE, floats, ints
 
-DOUBT = 2.0
+DOUBT = 2.5
 TRACK_POINTS, ONE_CLASS_TRACK_POINTS = 8.0, 1.0
 
 
@@ -30,7 +30,7 @@ def _candidates(hearing: Hearing) -> tuple[Ints, Ints]:
     labels, class_count = hearing.labels, len(hearing.labels.taxonomy.names)
     everyone = np.arange(len(labels))
     is_candidate = np.zeros((len(labels), class_count), bool)
-    is_odd = oddness(hearing.shapes.size_sigmas(labels.rows)) > DOUBT
+    is_odd = _odd_size(hearing.shapes.size_sigmas(labels.rows)) > DOUBT
     for cls_id in range(class_count):
         is_candidate[:, cls_id] = hearing.neighbours.track_counts(everyone, np.array(cls_id)) > 0
         sigmas = hearing.shapes.size_sigmas(labels.rows[is_odd].assign(cls_id=cls_id))
@@ -100,13 +100,18 @@ def _rest_of_track(label: Ints, other: Ints, hearing: Hearing) -> Sign:
     return Sign(FRAMES, points, text)
 
 
+def _odd_size(sigmas: Floats) -> Floats:
+    """By half, as every class has its giants and dwarfs."""
+    return oddness(sigmas, 3 * MAX_POINTS) / 2
+
+
 def _size(rows: pd.DataFrame, hearing: Hearing) -> Sign:
     names, size_m = hearing.labels.taxonomy.names, floats(rows, SIZE)
     cls_ids, other = ints(rows, "cls_id"), ints(rows, "other_cls_id")
     as_labelled, as_other = (
         hearing.shapes.size_sigmas(rows.assign(cls_id=ids)) for ids in (cls_ids, other)
     )
-    points = np.where(np.isfinite(as_other), oddness(as_labelled) - oddness(as_other), 0)
+    points = np.where(np.isfinite(as_other), _odd_size(as_labelled) - _odd_size(as_other), 0)
 
     def text(row: int) -> str:
         better, worse = (other, cls_ids) if points[row] > 0 else (cls_ids, other)

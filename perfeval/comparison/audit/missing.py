@@ -17,7 +17,7 @@ from perfeval.core.tables import BOX_2D, floats, ints
 from perfeval.evaluation.overlaps import boxes_2d, covered_shares, overlapping_pairs
 from perfeval.evaluation.pairs import UNMATCHED, picked
 
-DOUBT = 1.0
+DOUBT = 2.0
 FURTHER_RUN_SHARE = 0.5  # models share mistakes, so all but the surest count by half
 GAP_POINTS, LABELLED_BESIDE_POINTS, PART_POINTS = 6.0, 1.0, 3.0
 
@@ -31,6 +31,7 @@ def missing_labels(hearing: Hearing) -> pd.DataFrame:
     track_ids = gaps["track_id"].array.take(gap, allow_fill=True)
     covered = covered_shares(places, labels.regions, len(labels.frames))[1]
     places = places.assign(track_id=track_ids, in_region=covered >= settings.min_covered_share)
+    stance = hearing.shapes.odd_stance(places)
     signs = [
         *(_testimony(places, number, hearing) for number in range(len(hearing.witnesses))),
         Sign(
@@ -40,10 +41,7 @@ def missing_labels(hearing: Hearing) -> pd.DataFrame:
         ),
         _labelled_beside(places, gap != UNMATCHED, hearing),
         _part_of_a_label(places, gap != UNMATCHED, labels, settings.near_iou),
-        *(
-            replace(sign, points=-sign.points)
-            for sign in (hearing.shapes.odd_stance(places), hearing.shapes.odd_outline(places))
-        ),
+        replace(stance, points=-stance.points),
     ]
     return judged(MISSING, places, signs, DOUBT, settings.min_score)
 

@@ -22,10 +22,10 @@ USUAL_SIGMAS = 2.0
 MAX_POINTS = 4.0
 
 
-def oddness(sigmas: Floats) -> Floats:
+def oddness(sigmas: Floats, most: float = MAX_POINTS) -> Floats:
     """Points, by the density of Student's t with 4 degrees of freedom. 0 if usual or unknown."""
     points = 2.5 * np.log((4 + sigmas**2) / (4 + USUAL_SIGMAS**2))
-    return np.nan_to_num(points).clip(0, MAX_POINTS)
+    return np.nan_to_num(points).clip(0, most)
 
 
 def sigmas_among(known: Floats, groups: Ints, asked: Floats, asked_groups: Ints) -> Floats:
@@ -102,7 +102,7 @@ class Shapes:
         sigmas = sigmas_among(iou, labels.cls_ids, iou, labels.cls_ids)
         return Sign(
             GEOMETRY,
-            2 * oddness(np.minimum(sigmas, 0)),
+            oddness(np.minimum(sigmas, 0), 2 * MAX_POINTS),
             lambda row: f"Its 2D box overlaps the image of its 3D box by only {iou[row]:.2f}.",
         )
 
