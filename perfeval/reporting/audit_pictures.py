@@ -14,8 +14,8 @@ from perfeval.core.tables import BOX_2D, boxes_3d, floats, ints
 from perfeval.evaluation.pairs import UNMATCHED
 from perfeval.reporting import drawing
 
-SUSPECT, REGION = drawing.MISSED, drawing.Pen("#9aa6b6", 5)
-KEY = "thick red: suspect, solid green: labels, dashed orange: runs' boxes, grey: ignored regions"
+SUSPECT, REGION = drawing.Pen(drawing.MISSED.colour), drawing.Pen("#9aa6b6", 5)
+KEY = "thick red: suspect, thin green: labels, dashed orange: runs' boxes, grey: ignored regions"
 WIDTH_PX, HEIGHT_PX = 722, 300
 ABOVE_PX, BESIDE_PX = (160, HEIGHT_PX), (200, 149)
 AROUND_M = 5
@@ -37,10 +37,12 @@ def save_suspect(suspect: pd.DataFrame, hearing: Hearing, path: Path, title: str
         if _is_in_view(label_box[:2], canvas) and iou_matrix(box, label_box[None]).item() > 0.1:
             canvas.text(label_box[:2], names[cls_id], drawing.LABEL.colour)
     name = suspect["cls_name"].item()
-    canvas.box(box[0], SUSPECT, f"{name}?" if suspect["kind"].item() == MISSING else name, 3)
+    canvas.box(box[0], SUSPECT, width=3)
     said = [rows for rows in detections if len(rows)]
     for rows in said:
         canvas.box(floats(rows, BOX_2D)[0], drawing.PREDICTION)
+    title_of_box = f"{name}?" if suspect["kind"].item() == MISSING else name
+    canvas.text(box[0, :2] - [0, 2] / canvas.scale, title_of_box, SUSPECT.colour)
     for line, rows in enumerate(said):
         text = (
             f"{rows['run'].item()}: {names[rows['cls_id'].item()]} {rows['confidence'].item():.3g}"
@@ -103,8 +105,8 @@ def _beside(box: Floats, frame: int, hearing: Hearing) -> Image.Image | None:
 def _from_above(
     suspect: pd.DataFrame, others: pd.DataFrame, detections: list[pd.DataFrame]
 ) -> Image.Image | None:
-    layers = [(boxes_3d(rows), drawing.PREDICTION) for rows in detections]
-    layers.append((boxes_3d(suspect), SUSPECT))
+    layers = [(boxes_3d(suspect), SUSPECT)]
+    layers += [(boxes_3d(rows), drawing.PREDICTION) for rows in detections]
     layers = [(boxes, pen) for boxes, pen in layers if boxes.known.any()]
     if not layers:
         return None

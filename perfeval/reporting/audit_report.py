@@ -12,6 +12,7 @@ from perfeval.reporting.audit_pictures import save_suspect
 from perfeval.reporting.csv_files import write_csv
 from perfeval.reporting.page import Block, Card, Cell, Gallery, Page, Picture, Table, Tile
 from perfeval.reporting.picture_names import file_safe
+from perfeval.reporting.plain_words import counted
 
 TITLES = {
     MISSING: "Missing label",
@@ -44,12 +45,12 @@ def counts(audit: Audit) -> dict[str, int]:
 
 def answer(audit: Audit) -> str:
     labels, found = audit.hearing.labels, counts(audit)
-    among = f"{_counted(len(labels), 'label')} in {_counted(len(labels.frames), 'frame')}"
+    among = f"{counted(len(labels), 'label')} in {counted(len(labels.frames), 'frame')}"
     if not found["total"]:
         return f"Nothing is suspect among {among}. That does not prove them right."
-    parts = [_counted(found[MISSING], "object") + " may lack a label"] if found[MISSING] else []
+    parts = [counted(found[MISSING], "object") + " may lack a label"] if found[MISSING] else []
     if wrong := found["total"] - found[MISSING]:
-        parts.append(f"{_counted(wrong, 'label')} may be wrong")
+        parts.append(f"{counted(wrong, 'label')} may be wrong")
     return f"{' and '.join(parts)}, among {among}."
 
 
@@ -84,7 +85,7 @@ def write_audit(audit: Audit, out: Path, picture_count: int, run_id: str | None)
         Card(
             _title(suspect),
             f"Rank {suspect['rank']:,}, in {suspect['frame_name']}. {suspect['reason']}",
-            Picture(pictures[row].path) if row in pictures else None,
+            Picture(pictures[row].path, _title(suspect)) if row in pictures else None,
         )
         for row, suspect in rows.drop_duplicates("kind").iterrows()
     ]
@@ -118,7 +119,14 @@ def write_audit(audit: Audit, out: Path, picture_count: int, run_id: str | None)
         tiles=[Tile(TITLES[kind], f"{found[kind]:,}", meaning=MEANINGS[kind]) for kind in KINDS],
         warnings=audit.warnings,
         cards=cards,
-        cards_note="The first suspect of each kind." if cards else "",
+        cards_title="The first suspect of each kind",
+        gists={
+            "Suspects": "Pictures of the first ones, each with its reason",
+            "By class": "How many labels and suspects each class has",
+            "What was not checked": "Classes, regions and frames without evidence",
+            "How the runs count": "What each model could see",
+        },
+        unfolded=["Suspects", "What was not checked"],
     ).write(out / "report.html")
 
 
@@ -185,7 +193,3 @@ def _title(suspect: pd.Series) -> str:
 
 def _number(count: int) -> Cell:
     return Cell(f"{count:,}", number=float(count), mark="number")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -51,13 +51,15 @@ def _testimony(witness: Witness, settings: SuspectSettings) -> Sign:
         floats(labels.rows, GROUND), witness.columns(GROUND, witness.box_of)
     )
     in_image = np.where(iou < settings.placed_iou, rarity(1 - iou, labels), 1)
-    on_ground = np.where(apart_m > settings.placed_m, rarity(apart_m, labels), 1)
+    # A camera's depth is often off by metres, and then says nothing of the label's.
+    is_precise = labels.usual(apart_m, 0) < settings.placed_m / 2
+    on_ground = np.where(is_precise & (apart_m > settings.placed_m), rarity(apart_m, labels), 1)
     # With two measures, one of them is rare twice as often.
     on_ground = np.minimum(2 * on_ground, 1)
     share = np.minimum(in_image, on_ground)
     fit = np.nan_to_num((iou - settings.placed_iou) / max(1 - settings.placed_iou, 1e-9))
     points = witness.trust * np.where(
-        (share < 1) & ((in_image < 1) | (share < np.exp(-DOUBT))),
+        share < 1,
         -np.log(share),
         -FITTING_POINTS * np.minimum(2 * fit, 1).clip(0),
     )

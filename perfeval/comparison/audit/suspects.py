@@ -52,6 +52,6 @@ def find_suspects(hearing: Hearing) -> Suspects:
     rows = pd.concat([rows, frames.reset_index(drop=True)], axis=1).assign(
         rank=np.arange(len(rows)) + 1,
         cls_name=names.take(ints(rows, "cls_id")),
-        other_cls_name=names.take(rows["other_cls_id"].fillna(-1).astype(int), allow_fill=True),
+        other_cls_name=names.take(rows["other_cls_id"].to_numpy(int, na_value=-1), allow_fill=True),
     )
     return Suspects(rows[[*COLUMNS, "sample_index", "label"]], int(in_region.sum()))
