@@ -63,8 +63,14 @@ def _dispatch(command: str, words: list[str]) -> int:
 
         getattr(housekeeping, command)(words)
         return 0
+    if command == "explore":
+        from perfeval.cli.commands.explore import explore
+
+        explore(words)
+        return 0
     if command not in COMMANDS:
-        raise InputError(f"There is no command {command}. Choose from {listing(COMMANDS)}.")
+        names = [*COMMANDS, *(usage.split()[0] for usage in HOUSEKEEPING)]
+        raise InputError(f"There is no command {command}. Choose from {listing(names, 20)}.")
     from perfeval.cli.launch import launch
 
     return launch(command, words)
