@@ -84,11 +84,19 @@ class Page:
         names = list(dict.fromkeys([*LISTED, *self.columns, *self.side.added.values()]))
         rows = self.table.rows[names].take(places).to_dict("records")
         return [
-            {"key": self.table.key(place), "shown": {name: shown(row[name]) for name in names}}
-            | {"range_m": row["range_m"] if np.isfinite(row["range_m"]) else None}
-            | {"confidence": row["confidence"] if np.isfinite(row["confidence"]) else None}
+            {
+                "key": self.table.key(place),
+                "shown": {name: shown(row[name]) for name in names},
+                "range_m": _known(row["range_m"]),
+                "confidence": {
+                    run: _known(row[self.column_of(run, "confidence")]) for run in self.sides
+                },
+            }
             for place, row in zip(places.tolist(), rows, strict=True)
         ]
+
+    def column_of(self, run: str, name: str) -> str:
+        return self.side.added.get(f"{run}_{name}", name)
 
     def outcomes(self, run: str) -> list[Choice]:
         counts = self.selections[run].counts
@@ -119,7 +127,9 @@ class Page:
     def _pick(self, column: str, value: str, title: str, count: int, run: str) -> Choice:
         key, condition = PICK + column, f"{identifier(column)} = {literal(value)}"
         if run != self.side.name:
-            return Choice(title, self.address.anew(**{key: condition}, run=run), False, count, value)
+            return Choice(
+                title, self.address.anew(**{key: condition}, run=run), False, count, value
+            )
         is_chosen = condition in self.address.all(key)
         return Choice(title, self.address.choosing(key, condition), is_chosen, count, value)
 
@@ -170,7 +180,9 @@ class Page:
         if not 0 <= place < self.total:
             return None
         key = self.table.key(int(self.selection.sorted_rows[place]))
-        return self.address.set(object=key, page=place // PER_PAGE + 1 if place >= PER_PAGE else None)
+        return self.address.set(
+            object=key, page=place // PER_PAGE + 1 if place >= PER_PAGE else None
+        )
 
     @cached_property
     def command(self) -> str | None:
@@ -183,3 +195,7 @@ class Page:
     @cached_property
     def picture_keys(self) -> Address:
         return self.address.only(*TABLE_KEYS, "run")
+
+
+def _known(number: float) -> float | None:
+    return number if np.isfinite(number) else None

@@ -14,6 +14,7 @@ from perfeval.comparison.stored_objects import ObjectFiles, StoredObjects
 from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry import Ints
 from perfeval.explorer.address import CONF_KEYS, Address
+from perfeval.explorer.bins import identifier
 from perfeval.explorer.changes import NO_PARTNER, paired
 from perfeval.explorer.table import Table
 from perfeval.formats.table.predictions import FILE_NAME as PREDICTIONS_FILE
@@ -108,7 +109,9 @@ class Runs:
             )
         self.first_view = view or self.views[0]
         self._sides = lru_cache(KEPT_TABLES)(self._opened)
-        self.sides(Address())  # so that what is wrong is said before a page is asked for
+        # Opened now, so that what is wrong is said before a page is asked for.
+        table = self.sides(Address())[self.listed(Address())].table
+        self.identifiers = [identifier(name) for name in table.columns]
 
     def sides(self, address: Address) -> dict[str, Side]:
         confs = tuple(address.number(CONF_KEYS[name]) for name in self.runs)
@@ -124,7 +127,9 @@ class Runs:
 
     def _opened(self, view: str, confs: tuple[float | None, ...]) -> dict[str, Side]:
         if len(self.runs) > 1 and view not in self.views:
-            raise InputError(f"Not both runs have a view {view}. Choose from {listing(self.views)}.")
+            raise InputError(
+                f"Not both runs have a view {view}. Choose from {listing(self.views)}."
+            )
         chosen = [
             (name, run, conf, run.stored.files(view, conf))
             for (name, run), conf in zip(self.runs.items(), confs, strict=True)

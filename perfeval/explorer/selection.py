@@ -1,5 +1,6 @@
 """The objects that fit the page's filters, and what is counted of them. No count is of a sample."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -48,6 +49,17 @@ class Confusion:
     classes: list[str]
     cells: dict[tuple[str | None, str | None], Cell]
     other_classes: int
+
+    def shade(self, label: str | None, cell: Cell) -> int:
+        """From 0 to 3, by its share of its row."""
+        return int(np.searchsorted([0.05, 0.25, 0.6], cell.count / self._row_totals[label]))
+
+    @cached_property
+    def _row_totals(self) -> Counter[str | None]:
+        totals: Counter[str | None] = Counter()
+        for (label, _), cell in self.cells.items():
+            totals[label] += cell.count
+        return totals
 
 
 @dataclass(frozen=True)
@@ -163,7 +175,9 @@ def _cells_of_class(
     """`counts` are by the class that it was confused with, and by outcome."""
 
     def cell(count: int, outcome: str, more: str = "") -> Cell:
-        return Cell(int(count), f"cls_name = {literal(name)} AND outcome = '{outcome}'{more}", outcome)
+        return Cell(
+            int(count), f"cls_name = {literal(name)} AND outcome = '{outcome}'{more}", outcome
+        )
 
     cells: dict[tuple[str | None, str | None], Cell] = {
         (name, name): cell(counts[:, FOUND].sum(), "found"),
