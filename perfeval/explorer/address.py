@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 from perfeval.core.errors import InputError
 
 PICK = "pick."  # then a column, with the condition of a bar that was clicked
+OUTCOME = f"{PICK}outcome"
 CELL, FINDING, WHERE = "cell", "finding", "where"
 CONF_KEYS = {"a": "conf", "b": "conf_b"}
 TABLE_KEYS = "view", *CONF_KEYS.values()

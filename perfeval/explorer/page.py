@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perfeval.explorer.address import FINDING, PICK, TABLE_KEYS, Address, is_pick
+from perfeval.explorer.address import CONF_KEYS, FINDING, OUTCOME, PICK, TABLE_KEYS, Address, is_pick
 from perfeval.explorer.bins import identifier, literal
 from perfeval.explorer.changes import CHANGES, ONLY_IN
 from perfeval.explorer.detail import Detail, detail_of, shown
@@ -18,8 +18,6 @@ from perfeval.reporting.find_report import find_command
 PER_PAGE = 48
 LISTED = ["outcome", "cls_name", "error_kind", "confused_with", "confidence", "range_m"]
 IN_TABLE = [*LISTED, "match_iou", "center_error_m", "yaw_abs_deg", "frame_name"]
-# What a finding on this metric is about: the objects with this outcome, or the largest of a column.
-ERRORS_OF_METRIC = {"recall": "missed", "precision": "false"}
 
 
 @dataclass(frozen=True)
@@ -135,36 +133,29 @@ class Page:
 
     @cached_property
     def findings(self) -> list[Choice]:
-        """Each holds in its view, at the run's own confidence, and without other filters."""
-        choices = []
-        for name, run in self.runs.runs.items():
-            for finding in run.findings:
-                if finding["view"] not in self.runs.views:
-                    continue
-                target = self.address.only("chart", "show").set(
-                    view=finding["view"],
-                    run=name if self.is_pair else None,
-                    **{FINDING: finding["where"]},
-                    **self._errors_of(finding),
-                )
-                is_chosen = (
-                    self.address.all(FINDING) == [finding["where"]]
-                    and (self.side.name, self.side.files.view) == (name, finding["view"])
-                    and self.address.get("sort") == target.get("sort")
-                )
-                if is_chosen:
-                    target = self.address.anew().without(FINDING, f"{PICK}outcome", "sort", "order")
-                where = f"{name} · {finding['view']}" if self.is_pair else finding["view"]
-                choices.append(Choice(finding["text"], target, is_chosen, name=where))
-        return choices
+        return [
+            self._finding(name, finding)
+            for name, run in self.runs.runs.items()
+            for finding in run.findings
+            if finding["view"] in self.runs.views
+        ]
 
-    def _errors_of(self, finding: dict[str, Any]) -> dict[str, str]:
-        """The keys that bring its errors to the front."""
-        for metric, outcome in ERRORS_OF_METRIC.items():
-            if finding["metric"].startswith(metric):
-                return {f"{PICK}outcome": f"outcome = '{outcome}'"}
-        column = next((name for name in self.table.columns if name == finding["metric"]), None)
-        return {"sort": column, "order": "desc"} if column else {}
+    def _finding(self, run: str, finding: dict[str, Any]) -> Choice:
+        """It holds in its view, at the run's own confidence, and without other filters.
+
+        Its errors are listed. As they stand for a chosen outcome, the counts are of all its objects.
+        """
+        view, filters = finding["view"], {FINDING: finding["where"]}
+        filters[OUTCOME] = finding.get("error_where")
+        of_other_run = [key for name, key in CONF_KEYS.items() if name != run]
+        target = self.address.only("chart", "show", *of_other_run)
+        target = target.set(view=view, run=run if self.is_pair else None, **filters)
+        is_chosen = (self.side.name, self.side.files.view, self.side.conf) == (run, view, None)
+        is_chosen &= self.address.filters == target.filters
+        if is_chosen:
+            target = self.address.anew().without(*filters)
+        source = f"{run} · {view}" if self.is_pair else view
+        return Choice(finding["text"], target, is_chosen, name=source)
 
     @cached_property
     def detail(self) -> Detail | None:

@@ -16,7 +16,7 @@ from perfeval.core.geometry import Ints
 from perfeval.explorer.address import CONF_KEYS, Address
 from perfeval.explorer.bins import identifier
 from perfeval.explorer.changes import NO_PARTNER, paired
-from perfeval.explorer.table import Table
+from perfeval.explorer.table import IGNORED, Table
 from perfeval.formats.table.predictions import FILE_NAME as PREDICTIONS_FILE
 from perfeval.formats.table.predictions import stored_origin
 from perfeval.io.parquet import write_parquet
@@ -112,6 +112,10 @@ class Runs:
         # Opened now, so that what is wrong is said before a page is asked for.
         table = self.sides(Address())[self.listed(Address())].table
         self.identifiers = [identifier(name) for name in table.columns]
+        classes = table.bins("cls_name")
+        commonest = np.bincount(classes.of_row[table.outcome != IGNORED], minlength=1).argmax()
+        size = "range_m < 30" if "range_m" in table.filled_columns else "bbox_diag_px > 50"
+        self.example = f"{classes.condition(int(commonest))} AND {size}"
 
     def sides(self, address: Address) -> dict[str, Side]:
         confs = tuple(address.number(CONF_KEYS[name]) for name in self.runs)

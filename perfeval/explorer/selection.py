@@ -8,7 +8,7 @@ import numpy as np
 
 from perfeval.core.geometry import Ints, Mask
 from perfeval.evaluation.objects import RESULTS
-from perfeval.explorer.address import CELL, PICK, Address
+from perfeval.explorer.address import CELL, OUTCOME, PICK, Address
 from perfeval.explorer.bins import Bins, literal
 from perfeval.explorer.table import FALSE, FOUND, IGNORED, MISSED, OUTCOMES, Table
 
@@ -21,6 +21,7 @@ class Bar:
     title: str
     condition: str
     counts: list[int]  # by outcome
+    has_value: bool
 
     @property
     def total(self) -> int:
@@ -44,7 +45,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Confusion:
-    """By labelled class and by what became of it. None is the last row, false, or column, missed."""
+    """By the class of the label and of the detection, which is None where there is none."""
 
     classes: list[str]
     cells: dict[tuple[str | None, str | None], Cell]
@@ -105,12 +106,12 @@ class Selection:
     @cached_property
     def counts(self) -> list[int]:
         """By outcome, whichever outcome was clicked."""
-        outcome = self.table.outcome[self._rows_without(f"{PICK}outcome")]
+        outcome = self.table.outcome[self._rows_without(OUTCOME)]
         return [np.count_nonzero(outcome == place) for place in range(len(OUTCOMES))]
 
     def rate(self, error: int) -> Rate:
         """Recall, against `MISSED`, or precision, against `FALSE`."""
-        reads = [names for key, names in self._reads.items() if key != f"{PICK}outcome"]
+        reads = [names for key, names in self._reads.items() if key != OUTCOME]
         names = sorted(set().union(*reads))
         if results := [name for name in names if name in self._results]:
             return Rate(None, f"{results[0]} is a result, so a rate would say nothing")
@@ -134,7 +135,7 @@ class Selection:
             filled = filled[np.argsort(-totals[filled], kind="stable")]
         most = len(filled) if bins.is_ordered else MOST_BARS
         shown, others = [*filled[:most], *([0] if totals[0] else [])], filled[most:]
-        bars = [Bar(bins.title(at), bins.condition(at), counts[at].tolist()) for at in shown]
+        bars = [Bar(bins.title(at), bins.condition(at), counts[at].tolist(), at > 0) for at in shown]
         return Histogram(column, bars, len(others), int(totals[others].sum()))
 
     def confusion(self) -> Confusion:
