@@ -22,6 +22,7 @@ CHANGES = {
     "both_false": "False in both",
     "both_found": "Found in both",
 }
+WORSE = ["lost", "new_false"]
 ONLY_IN = {"fixed_false": "a", "new_false": "b"}
 OF_BOTH = [
     *("outcome", "error_kind", "confidence", "match_iou"),

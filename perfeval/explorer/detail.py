@@ -1,6 +1,7 @@
 """One object in full: its numbers, the others in its frame, and its track."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from pandas.api.types import is_scalar
 from perfeval.core.geometry import Ints
 from perfeval.core.tables import BOX_2D, boxes_3d, floats
 from perfeval.evaluation.objects import RESULTS
-from perfeval.explorer.pictures import has_image
 from perfeval.explorer.runs import Side
 from perfeval.explorer.table import FALSE, OUTCOMES
+from perfeval.io.images import read_size
 from perfeval.reporting.object_pictures import caption
 from perfeval.reporting.terms import BLANK
 
@@ -33,12 +34,15 @@ class InRun:
     run: str
     row: pd.Series | None  # None for a false detection that only the other run has
     has_3d: bool
-    has_image: bool
     others: list[Outline]  # of its frame, the smallest last so that each can be clicked
 
     @property
     def text(self) -> str:
-        return "No such false detection" if self.row is None else caption(self.row)
+        return (
+            "No such false detection. Its place is outlined in grey"
+            if self.row is None
+            else caption(self.row)
+        )
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Detail:
     key: str
     row: pd.Series
     frame: pd.Series
+    has_image: bool
     in_runs: list[InRun]
     results: dict[str, list[str]]  # by column: the value in each run
     facts: dict[str, str]
@@ -63,10 +68,9 @@ class Detail:
 
 def detail_of(sides: dict[str, Side], listed: Side, row: int) -> Detail:
     table, frame = listed.table, int(listed.table.frames[row])
-    in_runs = [
-        _in_run(side, row if side is listed else listed.partner(row), frame)
-        for side in sides.values()
-    ]
+    in_runs = [_in_run(side, listed, row) for side in sides.values()]
+    of_frame = listed.run.stored.frames.iloc[frame]
+    path = of_frame["image_path"]
     values = table.rows.iloc[row]
     names = [name for name in table.columns if name not in listed.added.values()]
     # Two false detections share their frame, and little else.
@@ -81,7 +85,8 @@ def detail_of(sides: dict[str, Side], listed: Side, row: int) -> Detail:
     return Detail(
         table.key(row),
         values,
-        listed.run.stored.frames.iloc[frame],
+        of_frame,
+        pd.notna(path) and read_size(Path(path)) is not None,
         in_runs,
         {name: texts for name, texts in results.items() if set(texts) != {BLANK}},
         {name: text for name, text in facts.items() if text not in (BLANK, "")},
@@ -101,19 +106,18 @@ def shown(value: Any) -> str:
     return str(value)
 
 
-def _in_run(side: Side, row: int | None, frame: int) -> InRun:
-    table, places = side.table, side.table.rows_of_frame(frame)
-    rows = table.rows.iloc[places.start : places.stop]
-    corners = floats(rows, BOX_2D)
-    boxes = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+def _in_run(side: Side, listed: Side, row: int) -> InRun:
+    rows = side.table.of_frame(int(listed.table.frames[row]))
+    corners, values = floats(rows, BOX_2D), rows.to_dict("records")
+    boxes = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(1)
     others = [
-        Outline(table.key(places[at]), caption(rows.iloc[at]), boxes[at].round(1).tolist())
+        Outline(side.table.key(rows.index[at]), caption(pd.Series(values[at])), boxes[at].tolist())
         for at in np.argsort(-boxes[:, 2] * boxes[:, 3])
     ]
-    if row is None:
-        return InRun(side.name, None, False, has_image(side, frame), others)
-    has_3d = bool(boxes_3d(table.rows.iloc[[row]]).known[0])
-    return InRun(side.name, table.rows.iloc[row], has_3d, has_image(side, frame), others)
+    same = row if side is listed else listed.partner(row)
+    drawn = listed.table.rows.iloc[[row]] if same is None else side.table.rows.iloc[[same]]
+    has_3d = bool(boxes_3d(drawn).known[0])
+    return InRun(side.name, None if same is None else drawn.iloc[0], has_3d, others)
 
 
 def _track(sides: dict[str, Side], listed: Side, row: int) -> list[Step]:

@@ -6,12 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from perfeval.explorer.address import CONF_KEYS, FINDING, OUTCOME, PICK, TABLE_KEYS, Address, is_pick
+from perfeval.explorer.address import (
+    CONF_KEYS,
+    FINDING,
+    OUTCOME,
+    PICK,
+    TABLE_KEYS,
+    Address,
+    is_pick,
+)
 from perfeval.explorer.bins import identifier, literal
 from perfeval.explorer.changes import CHANGES, ONLY_IN
 from perfeval.explorer.detail import Detail, detail_of, shown
 from perfeval.explorer.runs import Runs
-from perfeval.explorer.selection import Confusion, Histogram, Selection
+from perfeval.explorer.selection import Confusion, Histogram, Rate, Selection
 from perfeval.explorer.table import FALSE, MISSED, OUTCOMES
 from perfeval.reporting.find_report import find_command
 
@@ -103,11 +111,18 @@ class Page:
             for name, count in zip(OUTCOMES, counts, strict=True)
         ]
 
-    def rates(self, run: str) -> dict[str, Any]:
-        return {
-            "Recall": self.selections[run].rate(MISSED),
-            "Precision": self.selections[run].rate(FALSE),
-        }
+    def rates(self, run: str) -> dict[str, Rate]:
+        selection = self.selections[run]
+        return {"recall": selection.rate(MISSED), "precision": selection.rate(FALSE)}
+
+    @property
+    def why_no_rate(self) -> str:
+        by_reason: dict[str, dict[str, None]] = {}
+        for run in self.sides:
+            for name, rate in self.rates(run).items():
+                if rate.value is None:
+                    by_reason.setdefault(rate.why_not, {})[name] = None
+        return " ".join(f"No {' or '.join(names)}: {why}." for why, names in by_reason.items())
 
     @cached_property
     def changes(self) -> list[Choice]:
@@ -143,7 +158,7 @@ class Page:
     def _finding(self, run: str, finding: dict[str, Any]) -> Choice:
         """It holds in its view, at the run's own confidence, and without other filters.
 
-        Its errors are listed. As they stand for a chosen outcome, the counts are of all its objects.
+        Its errors are listed as a chosen outcome is, so the counts are of all its objects.
         """
         view, filters = finding["view"], {FINDING: finding["where"]}
         filters[OUTCOME] = finding.get("error_where")

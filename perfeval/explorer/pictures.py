@@ -2,49 +2,39 @@
 
 from io import BytesIO
 
-from PIL import Image
+import pandas as pd
 
-from perfeval.core.tables import BOX_2D, boxes_3d, floats
+from perfeval.core.tables import boxes_3d
 from perfeval.explorer.runs import Side
 from perfeval.reporting.object_pictures import FrameObjects
 
-SMALL_PX, LARGE_PX, FRAME_WIDTH_PX = (320, 240), (640, 480), 1280
 KINDS = ("small", "small-above", "close", "above", "frame")
-JPEG_QUALITY = 88
+SMALL_PX = (264, 198)
+# Of one run, and of two. Lines are a few pixels wide, and fade in a picture that is shown smaller.
+LARGE_PX, FRAME_WIDTH_PX = ((560, 420), (400, 300)), (1200, 720)
+JPEG_QUALITY = 90
+ELSEWHERE = -1  # the index of a row that only marks a place
 
 
 def picture(kind: str, drawn: Side, listed: Side, row: int) -> bytes | None:
-    """A row of `listed`, among what the run `drawn` has there. None if it cannot be shown so."""
-    frame = _frame(drawn, int(listed.table.frames[row]))
-    same = row if drawn is listed else listed.partner(row)
-    size = SMALL_PX if kind.startswith("small") else LARGE_PX
-    has_3d = same is not None and boxes_3d(frame.objects.loc[[same]]).known[0]
+    """A row of `listed`, among what the run `drawn` has there. None if it has no 3D box to show."""
+    number = int(listed.table.frames[row])
+    objects = drawn.table.of_frame(number)
+    if (same := row if drawn is listed else listed.partner(row)) is None:
+        place = listed.table.rows.iloc[[row]].assign(outcome="ignored", confused_with=None)
+        objects, same = pd.concat([objects, place.set_axis([ELSEWHERE])]), ELSEWHERE
+    records, frames = drawn.records_of_frame(number), drawn.run.stored.frames
+    frame = FrameObjects.of(number, frames, objects, records, not drawn.files.is_roi)
+    is_pair, has_3d = listed.partners is not None, boxes_3d(objects).known[objects.index == same][0]
+    size = SMALL_PX if kind.startswith("small") else LARGE_PX[is_pair]
     if kind == "frame":
-        return _jpeg(frame.whole_frame(same, FRAME_WIDTH_PX))
-    if same is None:
-        box = floats(listed.table.rows.iloc[[row]], BOX_2D)
-        return None if kind == "above" else _jpeg(frame.around(box, size))
-    if has_3d and (kind.endswith("above") or (kind == "small" and frame.image is None)):
-        return _jpeg(frame.from_above(same, size))
-    return None if kind == "above" else _jpeg(frame.close_up(same, size))
-
-
-def has_image(side: Side, frame: int) -> bool:
-    return _frame(side, frame).image is not None
-
-
-def _frame(side: Side, frame: int) -> FrameObjects:
-    rows = side.table.rows_of_frame(frame)
-    return FrameObjects.of(
-        frame,
-        side.run.stored.frames,
-        side.table.rows.iloc[rows.start : rows.stop],
-        side.records_of_frame(frame),
-        not side.files.is_roi,
-    )
-
-
-def _jpeg(image: Image.Image) -> bytes:
+        image = frame.whole_frame(same, FRAME_WIDTH_PX[is_pair])
+    elif has_3d and (kind.endswith("above") or (kind == "small" and frame.image is None)):
+        image = frame.from_above(same, size)
+    elif kind == "above":
+        return None
+    else:
+        image = frame.close_up(same, size)
     content = BytesIO()
     image.save(content, "JPEG", quality=JPEG_QUALITY, subsampling=0)
     return content.getvalue()

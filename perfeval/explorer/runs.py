@@ -15,7 +15,7 @@ from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry import Ints
 from perfeval.explorer.address import CONF_KEYS, Address
 from perfeval.explorer.bins import identifier
-from perfeval.explorer.changes import NO_PARTNER, paired
+from perfeval.explorer.changes import NO_PARTNER, WORSE, paired
 from perfeval.explorer.table import IGNORED, Table
 from perfeval.formats.table.predictions import FILE_NAME as PREDICTIONS_FILE
 from perfeval.formats.table.predictions import stored_origin
@@ -107,6 +107,12 @@ class Runs:
                 f"The two runs share no view: a has {listing(first)}, and b has"
                 f" {listing(others[0])}. Explore one at a time."
             )
+        self.lone_views = {
+            view: name
+            for name, run in self.runs.items()
+            for view in run.stored.views
+            if view not in self.views
+        }
         self.first_view = view or self.views[0]
         self._sides = lru_cache(KEPT_TABLES)(self._opened)
         # Opened now, so that what is wrong is said before a page is asked for.
@@ -145,6 +151,7 @@ class Runs:
         for name, run, conf, files in chosen:
             path, rows = Path(mkdtemp(dir=self.scratch), "changes.parquet"), pair.tables[name]
             write_parquet(path, rows[list(pair.added.values())])
-            table = Table(files.objects_path, rows, path)
+            is_worse = rows[pair.added["change"]].isin(WORSE).to_numpy()
+            table = Table(files.objects_path, rows, path, is_worse)
             sides[name] = Side(name, run, conf, files, table, pair.partners[name], pair.added)
         return sides

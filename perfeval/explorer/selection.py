@@ -114,7 +114,10 @@ class Selection:
         reads = [names for key, names in self._reads.items() if key != OUTCOME]
         names = sorted(set().union(*reads))
         if results := [name for name in names if name in self._results]:
-            return Rate(None, f"{results[0]} is a result, so a rate would say nothing")
+            return Rate(
+                None,
+                f"{results[0]} is a result, and among objects chosen by one a rate says nothing",
+            )
         if error == FALSE:
             for name in names:
                 if self.table.is_lacked_by_false(name):
@@ -135,7 +138,9 @@ class Selection:
             filled = filled[np.argsort(-totals[filled], kind="stable")]
         most = len(filled) if bins.is_ordered else MOST_BARS
         shown, others = [*filled[:most], *([0] if totals[0] else [])], filled[most:]
-        bars = [Bar(bins.title(at), bins.condition(at), counts[at].tolist(), at > 0) for at in shown]
+        bars = [
+            Bar(bins.title(at), bins.condition(at), counts[at].tolist(), at > 0) for at in shown
+        ]
         return Histogram(column, bars, len(others), int(totals[others].sum()))
 
     def confusion(self) -> Confusion:

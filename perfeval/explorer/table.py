@@ -4,9 +4,11 @@ Each column is binned and ordered once, so that a filter costs DuckDB's test and
 """
 
 import glob
+import re
 from functools import cached_property, lru_cache
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -25,9 +27,15 @@ KEPT = 32  # of each kind of result that is worked out for the whole table
 
 
 class Table:
-    def __init__(self, path: Path, rows: pd.DataFrame, added: Path | None = None) -> None:
-        """`rows` is what the files hold. `added` has more columns of the same rows."""
-        self.rows = rows
+    def __init__(
+        self,
+        path: Path,
+        rows: pd.DataFrame,
+        added: Path | None = None,
+        is_worse: Mask | None = None,
+    ) -> None:
+        """`rows` is what the files hold. Of two runs, `added` has the columns that tell of both."""
+        self.rows, self._is_worse = rows, is_worse
         self.columns = [str(name) for name in self.rows.columns]
         self._database, self._lock = _sealed_on([path, added] if added else [path]), Lock()
         self.holds = lru_cache(KEPT)(self._holds)
@@ -79,31 +87,46 @@ class Table:
         return bool(is_false.any() and known.any() and is_lacked)
 
     def _order(self, name: str, descending: bool) -> Ints:
-        """Rows without a value come last. Without a name, the errors that look largest lead."""
+        """Rows without a value come last."""
         if name:
             column = self.column(name, "sort").reset_index(drop=True)
             try:
                 return column.sort_values(ascending=not descending, kind="stable").index.to_numpy()
             except (TypeError, ValueError, pa.ArrowException) as error:
                 raise InputError(f"sort: {name} has no order. Choose another column.") from error
-        height_px = floats(self.rows, "y2") - floats(self.rows, "y1")
-        rank = np.array([1, 0, 0, 2])[self.outcome]
-        return np.lexsort((-height_px, rank))
+        return self._errors_first()
+
+    def _errors_first(self) -> Ints:
+        """Those that only b makes lead. Then the tallest, one of each track before its second."""
+        rank = np.array([2, 1, 1, 3])[self.outcome]
+        if self._is_worse is not None:
+            rank[self._is_worse] = 0
+        order = np.argsort(floats(self.rows, "y1") - floats(self.rows, "y2"), kind="stable")
+        track, scene = (self.bins(name).of_row[order] for name in ("track_id", "scene"))
+        tracked, repeat = track > 0, np.zeros(len(order), np.int64)
+        keys = [of_row[tracked] for of_row in (rank[order], track, scene)]
+        repeat[tracked] = pd.Series(keys[0]).groupby(keys, sort=False).cumcount()
+        return order[np.lexsort((repeat, rank[order]))]
 
     def key(self, row: int) -> str:
         """What names an object at any confidence: its frame, and its label or detection there."""
-        is_false = self.outcome[row] == FALSE
-        index = self.rows["pred_index" if is_false else "gt_index"].iat[row]
-        return f"{self.rows['sample_index'].iat[row]}-{'d' if is_false else 'l'}{index}"
-
-    def rows_of_frame(self, frame: int) -> range:
-        return range(*np.searchsorted(self.frames, [frame, frame + 1]))
+        kind = "d" if self.outcome[row] == FALSE else "l"
+        return f"{self.frames[row]}-{kind}{self._places[kind][row]}"
 
     def row_of(self, key: str) -> int | None:
-        frame = key.partition("-")[0]
-        if not (frame.isascii() and frame.isdigit() and len(frame) < 12):
+        if not (found := re.fullmatch(r"([0-9]{1,12})-.*", key)):
             return None
-        return next((row for row in self.rows_of_frame(int(frame)) if self.key(row) == key), None)
+        return next(
+            (row for row in self.of_frame(int(found[1])).index if self.key(row) == key), None
+        )
+
+    def of_frame(self, frame: int) -> pd.DataFrame:
+        start, end = np.searchsorted(self.frames, [frame, frame + 1])
+        return self.rows.iloc[start:end]
+
+    @cached_property
+    def _places(self) -> dict[str, Any]:
+        return {"l": self.rows["gt_index"].array, "d": self.rows["pred_index"].array}
 
     @cached_property
     def frames(self) -> Ints:
