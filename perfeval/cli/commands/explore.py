@@ -2,7 +2,7 @@
 
 import sys
 import webbrowser
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,14 +33,16 @@ class Options:
 
 
 def options_of(words: list[str]) -> Options:
-    runs, given = [], {}
-    for word in words:
+    runs, given, remaining = [], {}, iter(words)
+    for word in remaining:
         key, equals, value = word.removeprefix("--").partition("=")
+        if word == f"--{key}" and key in KEYS:
+            equals, value = "=", next(remaining, "")
         if equals and key in KEYS:
             given[key] = value
         elif equals and key in ("run", "a", "b"):  # as find and compare name them
             runs.append((key, value))
-        elif (equals or word.startswith("-")) and not Path(word).exists():
+        elif (word.startswith("-") or (equals and "/" not in key)) and not Path(word).exists():
             raise InputError(f"explore has no key {key}. It takes port=, view= and browser=.")
         else:
             runs.append(("", word))
@@ -64,11 +66,10 @@ def explore(words: list[str]) -> None:
     options = options_of(words)
     from perfeval.explorer.runs import Runs
     from perfeval.explorer.server import HOST, listening, server_of
-    from perfeval.runs.artifacts import results_of
 
     with ExitStack() as stack:
         listener = stack.enter_context(listening(options.port))
-        folders = [(run, stack.enter_context(results_of(run, "run"))) for run in options.runs]
+        folders = [(run, stack.enter_context(_folder_of(run))) for run in options.runs]
         scratch = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
         server = server_of(Runs(folders, Path(scratch), options.view), listener)
         url = f"http://{HOST}:{listener.getsockname()[1]}/"
@@ -78,3 +79,11 @@ def explore(words: list[str]) -> None:
             Thread(target=webbrowser.open, args=[url], daemon=True).start()
         with suppress(KeyboardInterrupt):
             server.serve_forever()
+
+
+def _folder_of(run: str) -> AbstractContextManager[Path]:
+    if Path(run).is_dir():  # MLflow takes seconds to import
+        return nullcontext(Path(run).absolute())
+    from perfeval.runs.artifacts import results_of
+
+    return results_of(run, "run")
