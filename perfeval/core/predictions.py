@@ -24,6 +24,7 @@ class Origin(msgspec.Struct, frozen=True):
     unknown_frames: int = 0  # that had predictions, but are not in the data set
     format_version: int = FORMAT_VERSION
     unlisted_frames: list[str] = []  # without a file or entry, where an empty one is the rule
+    of_instants: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,10 @@ class Predictions:
     world: pd.DataFrame | None = None  # WORLD_BOXES all around the car, from a submission
     account: Account = field(default_factory=Account)  # of the file, or of the model's output
     as_written: pd.DataFrame | None = None  # KITTI_LINES, from a folder of results
+    from_table: bool = False  # a table of the user's, which the prediction_box_ keys describe
 
     @property
     def are_copies(self) -> bool:
         """Whether two cameras' boxes of one object are one box, and not two opinions."""
-        return self.world is not None or self.origin.name == LABELS_ORIGIN
+        origin = self.origin
+        return self.world is not None or origin.of_instants or origin.name == LABELS_ORIGIN
