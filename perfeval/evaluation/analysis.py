@@ -88,7 +88,7 @@ def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
     tables = {
         "class_metrics": _class_table(measures, confusion, outcomes),
         "slices": _slice_table(measures, outcomes),
-        "weakest_slices": _weakest(measures, outcomes),
+        "weakest_slices": weakest_slices(measures, outcomes, "recall"),
         "error_costs": costs,
         "operating_points": points.table(settings.targets),
         "curves": points.curves_table(),
@@ -208,24 +208,24 @@ def _slice_table(measures: list[Measure], outcomes: Outcomes) -> pd.DataFrame:
     )
 
 
-def _weakest(measures: list[Measure], outcomes: Outcomes) -> pd.DataFrame:
-    """Where recall is below the overall one, most clearly so first: by the gap's upper bound."""
-    rows, recall_key = [], f"recall{outcomes.protocol.suffix}_at_conf"
+def weakest_slices(measures: list[Measure], outcomes: Outcomes, figure: str) -> pd.DataFrame:
+    """Where "recall" or "precision" is below the overall one, ranked by the gap's upper bound."""
+    rows, overall_key = [], f"{figure}{outcomes.protocol.suffix}_at_conf"
     metric = metric_of("recall_gap", outcomes.protocol.space)
     for measure in measures[1:]:
-        key = "recall" if measure.level is Level.SLICE else recall_key
-        recall, support = measure.draws[key], measure.support[key]
-        gap = recall - measures[0].draws[recall_key]
+        key = figure if measure.level is Level.SLICE else overall_key
+        draws, support = measure.draws[key], measure.support[key]
+        gap = draws - measures[0].draws[overall_key]
         if gap[0] < 0 and measure.kind != "range":  # distance_bin says the same, more finely
             bounds = change_interval(gap, metric, support, outcomes.settings.bootstrap.level)
             size = int(measure.draws["gt_total"][0]), measure.scene_count
-            row = measure.kind, measure.name, *size, _is_indicative(measure, outcomes), recall[0]
+            row = measure.kind, measure.name, *size, _is_indicative(measure, outcomes), draws[0]
             rows.append((*row, gap[0], *bounds, support.scenes, support.effective_scenes))
-    gaps = ["recall_gap", "recall_gap_low", "recall_gap_high"]
-    columns = ["kind", "slice", "gt_total", "scenes", "indicative", "recall", *gaps]
-    columns += ["recall_gap_scenes", "recall_gap_effective_scenes"]
+    gaps = [f"{figure}_gap{end}" for end in ("", "_low", "_high")]
+    columns = ["kind", "slice", "gt_total", "scenes", "indicative", figure, *gaps]
+    columns += [f"{figure}_gap_scenes", f"{figure}_gap_effective_scenes"]
     table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(gaps, float))
-    return table.sort_values(["indicative", "recall_gap_high", "recall_gap"], ignore_index=True)
+    return table.sort_values(["indicative", gaps[2], gaps[0]], ignore_index=True)
 
 
 def _bad_cases(outcomes: Outcomes, records: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,12 @@ from perfeval.core.geometry import Mask
 from perfeval.core.messages import ENGLISH, Language
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.core.tables import ints
-from perfeval.evaluation.analysis import ViewAnalysis
+from perfeval.evaluation.analysis import ViewAnalysis, weakest_slices
 from perfeval.evaluation.error_costs import ALL, cost_column
 from perfeval.evaluation.error_kinds import ERROR_KINDS
 from perfeval.evaluation.metric import NEITHER, Level
 from perfeval.evaluation.registry import shown_at
+from perfeval.evaluation.selections import BREAKDOWNS
 from perfeval.evaluation.slices import NAMED
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
@@ -40,7 +42,7 @@ LATERAL_KEYS = (
     "z_abs_mae_m",
     "edge_based_yaw_mae_deg",
 )
-WEAKEST_SHOWN = 6
+WEAKEST_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class ViewTables:
     def classes(self) -> list[Table]:
         tables, columns = [], ["cls_name", *self._shown(Level.CLASS)]
         for view in self.views:
-            rows = _rows(view, "class_metrics").loc[_has_objects]
+            rows = _with_support(view, view.tables["class_metrics"]).loc[_has_objects]
             least = view.outcomes.settings.indicative.class_objects
             table = self._sized(view, rows, columns, f"Fewer than {least:,} objects")
             is_predicted = predicted_classes(view)[rows["cls_id"]]
@@ -124,30 +126,39 @@ class ViewTables:
     def slices(self, only_the_users: bool = False) -> list[Table]:
         tables = []
         for view in self.views:
-            rows = _rows(view, "slices")
+            rows = _with_support(view, view.tables["slices"])
             shown = _has_objects(rows) | (rows["kind"] == NAMED)
             if only_the_users:
                 shown &= rows["kind"].isin([NAMED, *view.outcomes.settings.slice_by])
-            tables.append(self._of_slices(view, rows[shown], self._shown(Level.SLICE)))
+            tables.append(
+                self._of_slices(view, self._titled(rows[shown]), self._shown(Level.SLICE))
+            )
         return tables
 
     def weakest(self) -> list[Table]:
-        """By recall. Of slices that are the same objects, the first stands for all."""
+        """By recall and by precision. Slices with the very same figures share a row."""
         tables = []
-        for view in self.views:
-            rows = _rows(view, "weakest_slices")
-            rows = rows[~rows["slice"].isin(["n/a", "unknown"])]
-            rows = rows.drop_duplicates(["gt_total", "scenes", "recall"]).head(WEAKEST_SHOWN)
-            tables.append(self._of_slices(view, rows, ["gt_total", "recall", "recall_gap"]))
+        for view, figure in product(self.views, ("recall", "precision")):
+            rows = _with_support(view, weakest_slices(view.measures, view.outcomes, figure))
+            rows = self._titled(rows[~_is_no_weakness(view, rows)])
+            numbers = [name for name in rows.columns if name not in ("slice", "kind")]
+            rows = rows.groupby(numbers, sort=False, dropna=False, as_index=False).agg(
+                lambda names: "; ".join(dict.fromkeys(names))
+            )
+            if len(rows):
+                keys = ["gt_total", figure, f"{figure}_gap"]
+                tables.append(self._of_slices(view, rows.head(WEAKEST_SHOWN), keys))
         return tables
 
-    def _of_slices(self, view: ViewAnalysis, rows: pd.DataFrame, keys: list[str]) -> Table:
-        language, least = self.terms.language, view.outcomes.settings.indicative
-        names = zip(rows["kind"], rows["slice"], strict=True)
-        rows = rows.assign(
+    def _titled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        language, names = self.terms.language, zip(rows["kind"], rows["slice"], strict=True)
+        return rows.assign(
             slice=[value_title(kind, name, language) for kind, name in names],
             kind=[kind_title(kind, language) for kind in rows["kind"]],
         )
+
+    def _of_slices(self, view: ViewAnalysis, rows: pd.DataFrame, keys: list[str]) -> Table:
+        least = view.outcomes.settings.indicative
         small = f"Fewer than {least.slice_objects:,} objects or {least.slice_scenes:,} scenes"
         return self._sized(view, rows, ["slice", "kind", *keys], small)
 
@@ -221,9 +232,16 @@ def _has_objects(rows: pd.DataFrame) -> "pd.Series[bool]":
     return (rows["gt_total"] > 0) | precisions.notna().any(axis=1)
 
 
-def _rows(view: ViewAnalysis, name: str) -> pd.DataFrame:
+def _is_no_weakness(view: ViewAnalysis, rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Buckets of leftovers, and classes that the model does not attempt or the labels lack."""
+    never = np.array(view.outcomes.taxonomy.names)[~predicted_classes(view)]
+    is_leftover = rows["kind"].isin(BREAKDOWNS) & rows["slice"].isin(["n/a", "unknown"])
+    is_never = (rows["kind"] == "class") & rows["slice"].isin(never)
+    return is_leftover | is_never | (rows["gt_total"] == 0)
+
+
+def _with_support(view: ViewAnalysis, rows: pd.DataFrame) -> pd.DataFrame:
     """If the whole view has too few scenes, the headline says so, and not every cell."""
-    rows = view.tables[name]
     if view.measures[0].scene_count >= MIN_SCENES:
         return rows
     return rows.drop(columns=rows.filter(regex="_scenes$").columns)

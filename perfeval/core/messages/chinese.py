@@ -26,6 +26,7 @@ MESSAGES = {
     "column.bucket": "分组",
     "column.kind": "类型",
     "column.slice": "切片",
+    "column.precision_gap": "精确率差距",
     "column.indicative": "样本偏少",
     "column.errors_of": "范围",
     "column.track_id": "轨迹",

@@ -25,6 +25,7 @@ MESSAGES = {
     "column.bucket": "Group",
     "column.kind": "Kind",
     "column.slice": "Slice",
+    "column.precision_gap": "Precision gap",
     "column.indicative": "Small sample",
     "column.errors_of": "Among",
     "column.track_id": "Track",
