@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -11,13 +12,13 @@ from perfeval.evaluation.benchmark import Figure, Layout, Score
 from perfeval.pipeline.benchmarks import BenchmarkScores
 from perfeval.reporting.csv_files import write_csv
 from perfeval.reporting.latex import latex_table
-from perfeval.reporting.page import Block, Cell, Table, markdown_table, markdown_text
+from perfeval.reporting.page import Block, Cell, Heading, Table, markdown_table, markdown_text
 from perfeval.reporting.terms import BLANK, Terms
 from perfeval.store.benchmark_matches import write_benchmark_matches
 
 
 def score_tables(found: BenchmarkScores, score: Score, language: Language = ENGLISH) -> list[Table]:
-    """The first one's title says why the score is not the leaderboard's, if it is not."""
+    """Each one's title says why the score is not the leaderboard's, if it is not."""
     terms = Terms(language=language)
     has_intervals = any(
         each.interval(found.level)[0] is not None for each in score.figures.values()
@@ -44,19 +45,47 @@ def score_tables(found: BenchmarkScores, score: Score, language: Language = ENGL
             for names, paths in layout.rows
         ]
         title = ": ".join(filter(None, [score.title, language.say(layout.title)]))
-        if caveats := found.caveats[score.key]:
-            reasons = language.say("and_then").join(each.told_in(language) for each in caveats)
-            title = language.say("benchmark.caveats", title=title, reasons=reasons)
-        return Table(header, rows, title)
+        return Table(header, rows, _with_caveats(title, found, score, language))
 
     return [table(layout) for layout in score.layouts if layout.rows]
 
 
 def benchmark_section(found: BenchmarkScores) -> list[Block]:
+    """A page says the caveats once for each score, and what its short names stand for."""
     blocks: list[Block] = []
     for score in found.scores:
-        blocks += [*score_tables(found, score), *filter(None, [score.method])]
+        layouts = [layout for layout in score.layouts if layout.rows]
+        caveats = _with_caveats("", found, score, ENGLISH).removeprefix(". ")
+        blocks += [Heading(score.title), caveats, score.method]
+        blocks += map(partial(_explained, score), layouts, score_tables(found, score))
     return blocks
+
+
+def _with_caveats(title: str, found: BenchmarkScores, score: Score, language: Language) -> str:
+    if not (caveats := found.caveats[score.key]):
+        return title
+    reasons = language.say("and_then").join(each.told_in(language) for each in caveats)
+    return language.say("benchmark.caveats", title=title, reasons=reasons)
+
+
+def _explained(score: Score, layout: Layout, table: Table) -> Table:
+    """A meaning goes to the column whose figures share it, or to the row of a lone figure."""
+    meanings = [
+        [score.figures[path].metric.meaning if path in score.figures else "" for path in paths]
+        for _, paths in layout.rows
+    ]
+    header, rows, first = list(table.header), table.rows, len(layout.name_columns)
+    shared = [set(column) - {""} for column in zip(*meanings, strict=True)]
+    if len(shared) == 1 and len(shared[0]) > 1 and first:
+        rows = [
+            [replace(name, note=meaning), *rest]
+            for (name, *rest), (meaning,) in zip(rows, meanings, strict=True)
+        ]
+    elif len(shared) == 1 or len(set().union(*shared)) > 1:
+        for place, of_column in enumerate(shared, first):
+            if len(of_column) == 1:
+                header[place] = replace(header[place], note=of_column.pop())
+    return Table(header, rows, ENGLISH.say(layout.title))
 
 
 def figures_table(found: BenchmarkScores) -> pd.DataFrame:
