@@ -12,6 +12,7 @@ from perfeval.pipeline.analysis import Analysis
 from perfeval.pipeline.exports import write_exports
 from perfeval.reporting import first_screen
 from perfeval.reporting.analysis_sections import Details
+from perfeval.reporting.at_a_glance import glance
 from perfeval.reporting.benchmark_report import write_benchmarks
 from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.csv_files import write_csvs
@@ -81,9 +82,10 @@ def write_analysis(
         answer=first_screen.answer(analysis),
         tiles=first_screen.tiles(analysis),
         tiles_note=first_screen.tiles_note(analysis),
-        warnings=details.warnings(),
+        warnings=[*first_screen.warnings(analysis), *details.warnings()],
         cards=analysis_cards(analysis, out, run_id),
         cards_note=cards_note(analysis.findings),
+        glance=glance(analysis, details.pictures),
         gists=details.gists(),
         unfolded=(),
     ).write(out / "report.html")
@@ -112,10 +114,10 @@ def facts(inputs: Inputs, run_id: str | None) -> dict[str, object]:
     return {
         "Data": data_fact(inputs),
         "Frames": f"{len(frames):,}",
-        "Scenes": f"{frames['scene'].nunique():,}" if inputs.dataset.has_scenes else "none",
+        "Scenes": f"{frames['scene'].nunique():,}" if inputs.dataset.has_scenes else "not given",
         "Taxonomy": inputs.taxonomy.name,
         "Confidence": "by class" if inputs.thresholds else " / ".join(dict.fromkeys(confs)),
-        "IoU": config.iou,
+        "IoU for 2D boxes": config.iou,
         "Run": run_id,
         "Trained in run": ", ".join(training for training in trainings if training != run_id),
     }

@@ -7,6 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from perfeval.core.messages import ENGLISH, Message
+from perfeval.core.tables import ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.fusion import FUSED
 from perfeval.evaluation.spaces import Space
@@ -16,6 +17,7 @@ from perfeval.reporting.analysis_tables import (
     ViewTables,
     by_space,
     interval_note,
+    predicted_classes,
     title_of,
     why_no_3d,
 )
@@ -23,12 +25,12 @@ from perfeval.reporting.benchmark_report import benchmark_section
 from perfeval.reporting.case_galleries import case_galleries
 from perfeval.reporting.page import Block, Heading, Picture, Table
 from perfeval.reporting.path_report import path_section
-from perfeval.reporting.plain_words import counted
+from perfeval.reporting.plain_words import counted, error_title
 from perfeval.reporting.summaries import Files
 from perfeval.reporting.terms import Terms
 from perfeval.reporting.view_plots import map_caption
 
-CASES, BENCHMARKS = "Errors, case by case", "Benchmarks"
+CASES, BENCHMARKS, COSTS = "Errors, case by case", "Benchmarks", "What errors cost"
 GISTS = {
     "All figures": "Every overall figure in each view, and what it means.",
     "Classes": "Each class's figures, and what it is mistaken for.",
@@ -36,7 +38,7 @@ GISTS = {
     "Distance and size": "How it does near and far, and on small objects.",
     "3D errors": "How far off the boxes are, by kind of object.",
     "Slices": "The figures on parts of the data, such as night or one camera.",
-    "What errors cost": "Which kind of error takes the most average precision.",
+    COSTS: "Which kind of error takes the most average precision.",
     "Over time": "How soon objects are found, and how steadily.",
     "Choosing a confidence": "What each threshold gives in recall and precision.",
     "Input": "Where every frame, label and detection went.",
@@ -78,6 +80,12 @@ class Details:
         return by_space(self.views, spells_out=True)
 
     @cached_property
+    def pictures(self) -> list[Picture]:
+        """The worst first."""
+        ranked = [picture for drawn in self.files.values() for picture in drawn.pictures]
+        return [picture for _, picture in sorted(ranked, key=lambda pair: pair[0])]
+
+    @cached_property
     def path(self) -> list[Block]:
         events = {name: drawn.events for name, drawn in self.files.items()}
         return list(path_section(self.analysis, events))
@@ -90,12 +98,12 @@ class Details:
             "All figures": [*self._figures(), *unmeasured],
             BENCHMARKS: benchmark_section(analysis.benchmarks),
             "Classes": self._classes(),
-            CASES: self._galleries(),
+            CASES: case_galleries(self.views, self.pictures, self.run),
             "In the car's path": self.path if _has_figures(self.path) else [],
             "Distance and size": self._distances(),
             "3D errors": [] if why_no_3d(self.views) else self._errors_3d(),
             "Slices": self._slices(),
-            "What errors cost": self._costs(),
+            COSTS: self._costs(),
             "Over time": self.over_time if _has_figures(self.over_time) else [],
             "Choosing a confidence": [*self.operating, Heading("Curves"), curves],
             "Input": account_section(analysis.inputs, analysis.view_accounts),
@@ -103,7 +111,11 @@ class Details:
 
     def gists(self) -> dict[str, str]:
         scores = "; ".join(score.title for score in self.analysis.benchmarks.scores)
-        return GISTS | {BENCHMARKS: f"{scores}.", CASES: self._errors_gist()}
+        return GISTS | {
+            BENCHMARKS: f"{scores}.",
+            CASES: self._errors_gist(),
+            COSTS: self._costs_gist(),
+        }
 
     def warnings(self) -> list[str]:
         of_views = (
@@ -122,6 +134,7 @@ class Details:
             " its folder and the start of its keys in MLflow. "
             + interval_note(config.bootstrap, dataset.frames["scene"].nunique(), unit)
         )
+        yield self._unpredicted_note()
         for group in self.groups:
             yield group.headline()
             yield from (_told(self.analysis.notes_of(view)) for view in group.views)
@@ -151,6 +164,7 @@ class Details:
 
     def _distances(self) -> list[Block]:
         return [
+            self._unpredicted_note(),
             *(
                 group.breakdown("distance_bin", DISTANCES[group.views[0].protocol.distance])
                 for group in self.groups
@@ -161,9 +175,17 @@ class Details:
 
     def _slices(self) -> list[Block]:
         conditions = self.analysis.inputs.config.slices.items()
+        weakest = [*_joined(group.weakest() for group in self.groups)]
         return [
+            self._unpredicted_note(),
             *(f"The slice {name} is where {condition}" for name, condition in conditions),
             *_joined(group.slices() for group in self.groups),
+            Heading(ENGLISH.say("heading.weakest")),
+            "The classes, buckets and slices whose recall or precision is most clearly below the"
+            " overall one. Among so many, some differ by chance: only the findings allow for that."
+            if weakest
+            else "",
+            *weakest,
         ]
 
     def _costs(self) -> list[Block]:
@@ -201,10 +223,27 @@ class Details:
             f" {counted(len(view.false_positives), 'false detection')}, over all classes."
         )
 
-    def _galleries(self) -> list[Block]:
-        ranked = [picture for drawn in self.files.values() for picture in drawn.pictures]
-        pictures = [picture for _, picture in sorted(ranked, key=lambda pair: pair[0])]
-        return case_galleries(self.views, pictures, self.run)
+    def _costs_gist(self) -> str:
+        view = self.views[0]
+        costs = {kind: cost for kind, cost in view.summary["error_costs"].items() if cost}
+        if not costs:
+            return GISTS[COSTS]
+        kind = max(costs, key=costs.__getitem__)
+        return (
+            f'{title_of(view)}: "{error_title(kind)}" costs the most, {costs[kind]:.3f} of average'
+            " precision."
+        )
+
+    def _unpredicted_note(self) -> str:
+        view = self.views[0]
+        is_predicted = predicted_classes(view)[ints(view.outcomes.labels, "cls_id")]
+        if is_predicted.all() or not is_predicted.any():
+            return ""
+        return (
+            "These tables count the classes that the model never predicts too, which lowers recall"
+            f" and AP. {title_of(view)}, those are {(~is_predicted).sum():,} of"
+            f" {counted(len(is_predicted), 'object')}."
+        )
 
     def _plots(self, *names: str) -> list[Picture]:
         return [

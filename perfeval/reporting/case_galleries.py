@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from perfeval.core.tables import floats, ints
+from perfeval.core.tables import ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.bad_cases import bad_case_kinds
 from perfeval.evaluation.selections import range_slices
@@ -22,11 +22,11 @@ from perfeval.reporting.case_samples import (
     distance_column,
     stored_name,
 )
+from perfeval.reporting.gallery_totals import UNKNOWN, range_names, totals_of
 from perfeval.reporting.page import Block, Code, Fill, Gallery, Picture
 from perfeval.reporting.plain_words import ERROR_KINDS
 from perfeval.reporting.surroundings import Surroundings
 
-UNKNOWN = "unknown"
 SPECIAL_IN_DOUBLE_QUOTES = set('"$`\\!')
 
 
@@ -65,7 +65,8 @@ def _cases(views: Sequence[ViewAnalysis], pictures: list[Picture], run: str) -> 
             for kind in KINDS
         ),
     ]
-    yield "The pictures are a sample: the worst few, some of each class, and some at random."
+    if pictures:
+        yield "The pictures are a sample: the worst few, some of each class, and some at random."
     yield Gallery(
         pictures,
         totals,
@@ -88,20 +89,14 @@ def _cases(views: Sequence[ViewAnalysis], pictures: list[Picture], run: str) -> 
 
 
 def _totals(view: ViewAnalysis, kind: str) -> pd.DataFrame:
-    cases, ranges = cases_of(view, kind), range_slices(view.outcomes.settings.bins)
-    distance_m = floats(cases, distance_column(view, cases.columns))
-    inside = [(low_m <= distance_m) & (distance_m < high_m) for low_m, high_m in ranges.values()]
-    names = [*ranges, UNKNOWN]
+    cases, bins = cases_of(view, kind), view.outcomes.settings.bins
     facets = {
         "class": cases["cls_name"].array,
-        "range": pd.Categorical.from_codes(
-            np.select(inside, list(range(len(ranges))), len(ranges)), pd.Index(names)
-        ),
+        "range": range_names(cases[distance_column(view, cases.columns)], bins),
     }
     if "error_kind" in cases:
         facets["kind"] = cases["error_kind"].array
-    counts = pd.DataFrame(facets).groupby(list(facets), observed=True).size()
-    totals = counts.rename("count").reset_index().astype(dict.fromkeys(facets, "str"))
+    totals = totals_of(pd.DataFrame(facets)).astype(dict.fromkeys(facets, "str"))
     return totals.assign(view=view.name, error=TITLES[kind])[["view", "error", *facets, "count"]]
 
 

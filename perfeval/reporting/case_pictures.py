@@ -68,7 +68,7 @@ def write_visuals(
             name = f"{choice.rank:03d}_{file_safe(frame['frame_name'])}_{choice.cases.index[0]}.jpg"
             path = folder / stored_name(view, choice.kind) / choice.folder / name
             drawing.save_picture(path, panels, [caption, key])
-            caption = f"{view.name} · {frame['frame_name']} · {caption}"
+            caption = f"{caption} · {view.name} · {frame['frame_name']}"
             picture = Picture(path, caption, _facets(view, choice))
             # A picture stands for its first case, and one that two samples drew is shown once.
             pictures.setdefault((choice.kind, choice.cases.index[0]), (choice.rank, picture))

@@ -9,9 +9,10 @@ import pandas as pd
 
 from perfeval.core.geometry import Ints
 from perfeval.core.settings.outputs import PictureSettings, VisualSettings
-from perfeval.core.tables import floats
+from perfeval.core.tables import floats, ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.bad_cases import BadCase, bad_case_kinds
+from perfeval.reporting.analysis_tables import predicted_classes
 from perfeval.reporting.picture_names import file_safe
 
 MISSED, FALSE, FRAMES = "false_negative", "false_positive", "frames"
@@ -61,10 +62,10 @@ def sample_cases(view: ViewAnalysis, kind: str, settings: PictureSettings) -> It
     def drawn(rows: Any, count: int) -> np.ndarray:
         return np.sort(rng.choice(rows, min(count, len(rows)), replace=False))
 
-    groups = {
-        "worst": np.arange(min(visuals.worst, len(cases))),
-        "overall": drawn(np.arange(len(cases)), visuals.overall),
-    }
+    # A class that is never predicted is missed everywhere, and would crowd out the other misses.
+    is_telling = predicted_classes(view)[ints(cases, "cls_id")]
+    telling = np.flatnonzero(is_telling) if is_telling.any() else np.arange(len(cases))
+    groups = {"worst": telling[: visuals.worst], "overall": drawn(telling, visuals.overall)}
     for cls_id, rows in cases.groupby("cls_id").indices.items():
         cls_name = file_safe(cases["cls_name"].iloc[rows[0]])
         groups[f"class/{cls_id}_{cls_name}"] = drawn(rows, visuals.per_class)

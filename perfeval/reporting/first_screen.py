@@ -35,23 +35,24 @@ class _Figure:
     def value(self) -> float | None:
         return observed(self.draws)
 
-    def tile(self, title: str, meaning: str, level: float, in_percent: bool = False) -> Tile:
+    def tile(self, title: str, meaning: str, analysis: Analysis, in_percent: bool = False) -> Tile:
         def number(value: float | None) -> str:
             if in_percent and value is not None:
-                return _percent(value, 1)
+                return percent(value, 1)
             return Terms().number(self.metric, value)
 
         unit = "%" if in_percent else self.metric.unit.symbol
+        level = analysis.inputs.config.bootstrap.level
         low, high = figure_interval(self.draws, self.metric, self.support, level)
         interval = "" if low is None else f"{number(low)} to {number(high)}"
-        if low is None and len(self.draws) > 1 and self.support.shortfall:
+        if low is None and _has_intervals(analysis) and self.support.shortfall:
             interval = "too few scenes for an interval"
         value = number(self.value) + (f"\N{NO-BREAK SPACE}{unit}" if unit else "")
         return Tile(title, value, interval, meaning)
 
 
 @dataclass(frozen=True)
-class _Scope:
+class Scope:
     """A view's labelled classes, less those that the model never predicts.
 
     A mean over classes that were never attempted says little of the rest, so it comes second.
@@ -62,7 +63,7 @@ class _Scope:
     predicted: list[int]
 
     @classmethod
-    def of(cls, view: ViewAnalysis) -> "_Scope":
+    def of(cls, view: ViewAnalysis) -> "Scope":
         labelled = np.unique(ints(view.outcomes.labels, "cls_id"))
         return cls(view, labelled.tolist(), labelled[predicted_classes(view)[labelled]].tolist())
 
@@ -108,24 +109,44 @@ class _Scope:
         return _Figure(whole.metric, self._of_classes(of_class).mean().to_numpy(float), support)
 
 
-def _percent(share: float, decimals: int = 0) -> str:
+def percent(share: float, decimals: int = 0) -> str:
     """Nearly all is not rounded to all, nor nearly none to none."""
     while 0 < share < 1 and round(100 * share, decimals) in (0, 100):
         decimals += 1
     return f"{100 * share:.{decimals}f}"
 
 
-def _scopes(analysis: Analysis) -> list[_Scope]:
+def scopes_of(analysis: Analysis) -> list[Scope]:
     """The view that leads, and after one in metres also the first ROI."""
     first = next(iter(analysis.views.values()))
     roi = analysis.views[next(iter(analysis.inputs.config.roi))]
     if first is not roi and first.name != "3d":  # a user's own protocol
         first = analysis.views.get("3d", roi)
-    return [_Scope.of(view) for view in ([roi] if first is roi else [first, roi])]
+    return [Scope.of(view) for view in ([roi] if first is roi else [first, roi])]
+
+
+def _scene_count(analysis: Analysis) -> tuple[int, str]:
+    """With its noun: where the data names no scenes, frames stand in."""
+    dataset = analysis.inputs.dataset
+    return dataset.frames["scene"].nunique(), "scene" if dataset.has_scenes else "frame"
+
+
+def _has_intervals(analysis: Analysis) -> bool:
+    resamples = analysis.inputs.config.bootstrap.resamples
+    return bool(resamples) and _scene_count(analysis)[0] >= MIN_SCENES
+
+
+def warnings(analysis: Analysis) -> Iterator[str]:
+    count, noun = _scene_count(analysis)
+    if count < MIN_SCENES:
+        yield (
+            f"The data has only {counted(count, noun)}, and intervals take {MIN_SCENES}. Other"
+            f" {noun}s may give very different figures."
+        )
 
 
 def answer(analysis: Analysis) -> str:
-    scope = _scopes(analysis)[0]
+    scope = scopes_of(analysis)[0]
     recall, precision = scope.recall().value, scope.overall(scope.key("precision")).value
     if recall is None:
         return "No labelled object counts, so nothing can be found or missed."
@@ -136,35 +157,40 @@ def answer(analysis: Analysis) -> str:
         objects = f"{counted(len(scope.labels), 'object')} of its {len(scope.names)} classes"
     if precision is None and not recall:
         return f"The model finds none of the {objects}: no detection counts at this confidence."
-    text = f"The model finds {_percent(recall)}{PERCENT} of the {objects}"
+    text = f"The model finds {percent(recall)}{PERCENT} of the {objects}"
     if precision is None:
         return f"{text}."
-    return f"{text}, and {_percent(precision)}{PERCENT} of its detections are right."
+    return f"{text}, and {percent(precision)}{PERCENT} of its detections are right."
 
 
 def tiles(analysis: Analysis) -> list[Tile]:
-    scopes, level = _scopes(analysis), analysis.inputs.config.bootstrap.level
+    scopes = scopes_of(analysis)
     lead = scopes[0]
     recall, found = lead.recall(), "Share of objects that are found."
     if lead.is_partial:
         of_all = lead.overall(lead.key("recall")).value or 0
-        found += f" With the classes it never predicts, {_percent(of_all, 1)}{PERCENT}."
+        found += f" With the classes it never predicts, {percent(of_all, 1)}{PERCENT}."
     precision = lead.overall(lead.key("precision"))
     shown = [
         (recall, _of_classes(lead, "recall", "Recall"), found, True),
         (precision, "Precision", "Share of detections that are right.", True),
         *((scope.average_precision(), *_ap_words(scope), False) for scope in scopes),
-        (lead.overall("z_abs_mae_m"), "Depth error", "Mean, of the objects found.", False),
+        (
+            lead.overall("z_abs_mae_m"),
+            "Depth error",
+            "Mean over the objects that are found.",
+            False,
+        ),
     ]
     made = [
-        figure.tile(title, meaning, level, in_percent)
+        figure.tile(title, meaning, analysis, in_percent)
         for figure, title, meaning, in_percent in shown
         if figure.value is not None
     ]
     return [*made, *_benchmark_tiles(analysis)][:MOST_TILES]
 
 
-def _of_classes(scope: _Scope, after_a_class: str, of_several: str) -> str:
+def _of_classes(scope: Scope, after_a_class: str, of_several: str) -> str:
     if not scope.is_partial:
         return of_several
     if len(scope.names) == 1:
@@ -172,7 +198,7 @@ def _of_classes(scope: _Scope, after_a_class: str, of_several: str) -> str:
     return f"{of_several}, its {len(scope.names)} classes"
 
 
-def _ap_words(scope: _Scope) -> tuple[str, str]:
+def _ap_words(scope: Scope) -> tuple[str, str]:
     space = scope.view.protocol.space
     whole = scope.overall(AP_KEYS[space][0])
     name, place = whole.metric.title, " in 3D" if space is Space.GROUND else " in 2D"
@@ -193,16 +219,15 @@ def _benchmark_tiles(analysis: Analysis) -> Iterator[Tile]:
         by_key = {score.key_of(path): figure for path, figure in score.figures.items()}
         figures = [by_key[key] for key in order if key in by_key and by_key[key].value is not None]
         for figure in sorted(figures, key=lambda figure: not figure.value)[:1]:
-            meaning = f"{score.title}."
+            meaning = f"{score.title}. {figure.metric.meaning}"
             if found.caveats[score.key]:
-                meaning += " Not the leaderboard's: see Benchmarks."
+                meaning += " Not the leaderboard's."
             shown = _Figure(figure.metric, figure.draws, figure.support)
-            yield shown.tile(figure.metric.title, meaning, found.level)
+            yield shown.tile(figure.metric.title, meaning, analysis)
 
 
 def tiles_note(analysis: Analysis) -> str:
-    config, dataset = analysis.inputs.config, analysis.inputs.dataset
-    scopes = _scopes(analysis)
+    scopes = scopes_of(analysis)
     view = scopes[0].view
     conf = (
         "each class's threshold"
@@ -210,12 +235,9 @@ def tiles_note(analysis: Analysis) -> str:
         else f"confidence {view.protocol.conf:g}"
     )
     parts = [f"At {conf}, an object is found if {_closeness(view)}."]
-    scenes = dataset.frames["scene"].nunique()
-    if config.bootstrap.resamples and scenes >= MIN_SCENES:
-        units = counted(scenes, "scene" if dataset.has_scenes else "frame")
-        parts.append(
-            f"Ranges are {100 * config.bootstrap.level:g}{PERCENT} intervals over {units}."
-        )
+    if _has_intervals(analysis):
+        level, units = analysis.inputs.config.bootstrap.level, counted(*_scene_count(analysis))
+        parts.append(f"Under each figure is its {100 * level:g}{PERCENT} interval, from {units}.")
     return " ".join([*parts, *_precision_note(scopes[-1].view)])
 
 
@@ -229,7 +251,7 @@ def _closeness(view: ViewAnalysis) -> str:
         return f"a detection's {shape} overlaps its own by IoU {settings.iou:g}"
     share = settings.match_distance_share
     farther = f", or {100 * share:g}{PERCENT} of its range" if share else ""
-    return f"a 3D box lies within {settings.match_distance_m:g} m of it{farther}"
+    return f"a detection's centre lies within {settings.match_distance_m:g} m of its own{farther}"
 
 
 def _precision_note(roi: ViewAnalysis) -> Iterator[str]:
@@ -237,8 +259,8 @@ def _precision_note(roi: ViewAnalysis) -> Iterator[str]:
     figures, terms = roi.summary["overall"], Terms(Space.IMAGE)
     keys = "precision_2d", "recommended_confidence_2d", "precision_2d_at_conf"
     at_best, best, at_conf = (terms.number(key, figures[key]) for key in keys)
-    if figures[keys[1]] is not None and figures[keys[0]] is not None and at_best != at_conf:
+    if all(figures[key] is not None for key in keys) and at_best != at_conf:
         yield (
-            f"MLflow's {roi.name}/precision_2d, {at_best}, is of 2D boxes at confidence {best},"
-            f" where F1 peaks; at this run's confidence it is {at_conf}."
+            f"MLflow's {roi.name}/precision_2d ({at_best}) is of 2D boxes at confidence {best},"
+            f" where F1 peaks. At this run's confidence, their precision is {at_conf}."
         )

@@ -98,6 +98,24 @@ class Card:
 
 
 @dataclass(frozen=True)
+class Bar:
+    name: str
+    share: float
+    value: str
+    note: str = ""  # such as the counts behind the share
+    meaning: str = ""
+    mark: str = ""  # a CSS class
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Small charts side by side."""
+
+    charts: Mapping[str, Sequence[Bar]]  # by title
+    note: str = ""
+
+
+@dataclass(frozen=True)
 class Fill:
     """What `{name}` stands for in a gallery's `rest`, while its filters have the values `when`.
 
@@ -155,7 +173,7 @@ def _in_order(values: pd.Series) -> list[str]:
     return sorted(map(str, present), key=natural_order)
 
 
-Block = str | Heading | Code | Table | Gallery | Clip | list[Picture]
+Block = str | Heading | Code | Table | Bars | Gallery | Clip | list[Picture]
 
 
 @dataclass(frozen=True)
@@ -171,6 +189,7 @@ class Page:
     warnings: Sequence[str] = ()
     cards: Sequence[Card] = ()
     cards_note: str = ""  # what was searched, or that nothing stands out
+    glance: Sequence[Block] = ()  # under the cards, and never folded
     cards_title: str = "Where it fails"
     tiles_note: str = ""  # what the tiles are of, and what their intervals are
     lead: Sequence[Block] = ()  # under the warnings, and never folded

@@ -35,14 +35,15 @@ def render(page: Any) -> bytes:
     """Of a `Page`. Where its text leaves too little room, it takes fewer pictures."""
     sections = {title: _filled(blocks) for title, blocks in page.sections.items()}
     sections = {title: blocks for title, blocks in sections.items() if blocks}
-    lead = _filled(page.lead)
-    blocks = [*lead, *(block for blocks in sections.values() for block in blocks)]
+    lead, glance = _filled(page.lead), _filled(page.glance)
+    blocks = [*lead, *glance, *(block for blocks in sections.values() for block in blocks)]
     sizes = {id(block): [path.stat().st_size for path in _files(block)] for block in blocks}
     budget = min(FIRST_TRY_BYTES, sum(map(sum, sizes.values())))
     while True:
         html = _template().render(
             page=page,
             lead=lead,
+            glance=glance,
             sections=sections,
             unfolded=list(sections)[:1] if page.unfolded is None else page.unfolded,
             alerts=list(_alerts(page.checks, page.banner)),

@@ -193,7 +193,8 @@ def _by_position(view: ViewAnalysis, records: pd.DataFrame, path: Path) -> None:
                 name = value_title("class_group", group)
                 _band(axes, of_group[by], of_group[error], CELL_M, colour, name)
             axes.set(xlabel=AXIS_TITLES[by], ylabel=terms.title(key).text, ylim=(0, None))
-        grid[0].legend()
+        grid[0].set_ylim(top=1.3 * grid[0].get_ylim()[1])  # room for the legend
+        grid[0].legend(loc="upper left")
         title = f"{title_of(view)}: median error and its middle half"
         grid[0].figure.suptitle(title, x=0.02, ha="left")
 

@@ -27,11 +27,11 @@ addEventListener("afterprint", () => {
   for (const details of unfoldedForPrint) details.open = false;
 });
 
-// A check's warning takes one line, until the reader asks for more.
+// A check's warning is cut short, until the reader asks for more.
 document.fonts.ready.then(() => {
   for (const warning of all(".brief")) {
     warning.classList.add("cut");
-    if (warning.scrollWidth <= warning.clientWidth) continue;
+    if (warning.scrollHeight <= warning.clientHeight) continue;
     const more = Object.assign(document.createElement("button"), { textContent: "more" });
     more.onclick = () => (more.textContent = warning.classList.toggle("cut") ? "more" : "less");
     warning.append(" ", more);
