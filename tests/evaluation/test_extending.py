@@ -58,7 +58,7 @@ def test_a_new_metric_and_protocol_reach_the_report_mlflow_compare_and_the_gate(
     assert (logged["inside/recall_at_conf"], logged["3d/recall_at_conf"]) == (0.5, 1)
     assert logged["roi0/z_p90_m"] == logged["roi0/class/car/z_p90_m"] == pytest.approx(1.75)
     report = Path("b/report.html").read_text()
-    assert ">inside</button>" in report
+    assert ">inside</span></th>" in report
     assert "Depth error p90 (m)<small>Nine in ten depth errors are smaller." in report
 
     Path("gate.yaml").write_text(

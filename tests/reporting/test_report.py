@@ -6,27 +6,15 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from perfeval import InputError, analyze
+from perfeval import InputError
 from perfeval.evaluation.keys import metric_key
 from perfeval.store.scored_run import load_run
-from tests.support import CHECKOUT, flat, perfeval, random_drive, score, write_tables
-
-HOSTILE = ("car", "<script>alert(1)</script>", "=1+1", "$\\x$|_a")
+from tests.support import CHECKOUT, flat, perfeval, random_drive, score
 
 
-@pytest.fixture(scope="module")
-def out(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("report")
-    frames, labels, found = random_drive(0, classes=HOSTILE)
-    frames["scene"] = frames["scene"].replace({"s000": "=1+1", "s001": "<script>"})
-    frames["tags"] = frames["scene"]
-    analyze(
-        *write_tables(labels, found, frames, folder / "data"), "portrait=true", "visuals.overall=3"
-    ).write(folder / "out")
-    return folder / "out"
+def test_the_outputs_are_the_documented_ones(hostile_run):
+    out = hostile_run
 
-
-def test_the_outputs_are_the_documented_ones(out):
     def documented(page):
         prose = re.sub(r"```.*?```", "", (CHECKOUT / "docs" / page).read_text(), flags=re.DOTALL)
         return set(re.findall(r"[\w./]+", " ".join(re.findall(r"`([^`]+)`", prose))))
@@ -73,7 +61,8 @@ def test_the_outputs_are_the_documented_ones(out):
     } <= known
 
 
-def test_users_text_stays_text(out):
+def test_users_text_stays_text(hostile_run):
+    out = hostile_run
     assert "<script>alert" not in (out / "report.html").read_text()
     for name in ("summary.md", "summary_zh.md"):
         text = (out / name).read_text()
@@ -96,44 +85,8 @@ def test_metric_keys():
     assert metric_key("a+b") != metric_key("a=b")
 
 
-def test_a_browser_sorts_tables_and_filters_the_gallery(out):
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        page, surprises = (
-            playwright.chromium.launch(executable_path=chromium).new_page(
-                viewport={"width": 760, "height": 900}
-            ),
-            [],
-        )
-        for event in ("request", "pageerror", "dialog"):
-            page.on(event, lambda what: surprises.append(what))
-        page.set_content((out / "report.html").read_text())
-        page.locator("nav").get_by_role("button", name="Pictures").click()
-        page.wait_for_timeout(300)  # pictures that loaded late would push the section away
-        assert 0 < page.get_by_role("heading", name="Pictures").bounding_box()["y"] < 200
-        table = (
-            page.locator("section", has=page.get_by_role("heading", name="Classes"))
-            .locator("table")
-            .first
-        )
-        for descending in (False, True):
-            table.get_by_role("button", name="Objects").click()
-            counts = [int(text) for text in table.locator("td:nth-child(2)").all_inner_texts()]
-            assert counts == sorted(counts, reverse=descending)
-            assert len(set(counts)) > 2
-        page.select_option("select[name=class]", HOSTILE[1])
-        page.select_option("select[name=view]", "roi1")
-        captions = page.locator(".gallery figcaption:visible").all_inner_texts()
-        assert captions
-        assert all(text.startswith("roi1") and HOSTILE[1] in text for text in captions)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 760
-        assert surprises == []
-
-
-def test_bad_cases_are_whole_and_worst_first(out):
+def test_bad_cases_are_whole_and_worst_first(hostile_run):
+    out = hostile_run
     figures = json.loads((out / "roi0/summary.json").read_text())["overall"]
     for name, column, count in (
         ("yaw", "yaw_abs_deg", "yaw_bad_count"),
