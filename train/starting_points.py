@@ -7,8 +7,8 @@ import yaml
 from ultralytics.nn.tasks import DetectionModel, RTDETRDetectionModel, yaml_model_load
 
 from perfeval.core.errors import InputError, listing
+from perfeval.core.installing import require_extra
 from perfeval.inference.models import Fetch, checkpoint_path
-from perfeval.inference.options import require_extra
 from perfeval.inference.ultralytics.weights import load_network
 
 ARCHITECTURES = Path(__file__).parent / "architectures"

@@ -9,15 +9,24 @@ from perfeval.core.settings.audit import AuditConfig
 class Command(NamedTuple):
     schema: type
     job: str
+    needs_pytorch: bool = False
 
 
 COMMANDS = {
-    "demo": Command(commands.DemoConfig, "the whole story on generated scenes, with no download"),
+    "demo": Command(
+        commands.DemoConfig,
+        "the whole story on generated scenes, with no download",
+        needs_pytorch=True,
+    ),
     "analyze": Command(
         commands.AnalyzeConfig, "score a checkpoint or a file of predictions, in 2D and 3D"
     ),
     "baseline": Command(commands.BaselineConfig, "the same for a COCO-pretrained model"),
-    "train": Command(commands.TrainConfig, "fine-tune a 2D YOLO or mono3d, and analyse the result"),
+    "train": Command(
+        commands.TrainConfig,
+        "fine-tune a 2D YOLO or mono3d, and analyse the result",
+        needs_pytorch=True,
+    ),
     "compare": Command(
         commands.CompareConfig, "run b against run a, with intervals and an optional gate"
     ),
@@ -26,7 +35,9 @@ COMMANDS = {
     "audit": Command(AuditConfig, "rank the labels that are probably wrong"),
     "track": Command(commands.TrackConfig, "track, and score the identities"),
     "latency": Command(
-        commands.LatencyConfig, "time a checkpoint in its training and deployment formats"
+        commands.LatencyConfig,
+        "time a checkpoint in its training and deployment formats",
+        needs_pytorch=True,
     ),
     "convert": Command(commands.ConvertConfig, "write a YOLO data set, with 3D labels beside it"),
     "portrait": Command(commands.PortraitConfig, "describe the labels"),

@@ -13,6 +13,7 @@ from perfeval.cli.overrides import quoted, split_arguments
 from perfeval.cli.search import naming_the_extra, quieten_optuna
 from perfeval.cli.sweep_plan import plan_sweep, preset_sweeps, with_rois_first
 from perfeval.core.errors import InputError
+from perfeval.core.installing import require_pytorch
 from perfeval.io.paths import conf_dir
 
 MULTIRUN = {"-m", "--multirun"}
@@ -25,6 +26,8 @@ def launch(command: str, words: list[str]) -> int:
     schema = COMMANDS[command].schema
     options, overrides = split_arguments(words, schema)
     if not ONLY_SHOWN & set(options):
+        if COMMANDS[command].needs_pytorch:
+            require_pytorch(f"`perfeval {command}`")
         if MULTIRUN & set(options):
             return _sweep(command, options, overrides)
         if preset_sweeps(command, options, overrides):

@@ -10,6 +10,7 @@ from hydra.errors import MissingConfigException
 from omegaconf import DictConfig
 
 from perfeval.core.errors import InputError
+from perfeval.core.installing import install_command
 from perfeval.core.settings.keys import require
 from perfeval.core.settings.outputs import MAXIMIZE, MINIMIZE
 
@@ -33,7 +34,7 @@ def naming_the_extra() -> Iterator[None]:
         ):
             raise InputError(
                 "hydra/sweeper=optuna needs Hydra's Optuna sweeper. Install it:"
-                " pip install 'perfeval[optuna]'"
+                f" {install_command('optuna')}"
             ) from error
         raise
 

@@ -11,8 +11,9 @@ import msgspec
 from perfeval.core.cards import Card
 from perfeval.core.errors import InputError, listing
 from perfeval.core.hashing import text_hash
+from perfeval.core.installing import require_extra, require_pytorch
 from perfeval.inference.interface import Detector
-from perfeval.inference.options import USUAL_IMGSZ, Settings, require_extra
+from perfeval.inference.options import USUAL_IMGSZ, Settings
 from perfeval.io.paths import cache_dir, content_hash, existing_path, written_atomically
 
 DEMO_WEIGHTS = Path(__file__).parent / "demo_weights"
@@ -81,6 +82,7 @@ def model_of_ckpt(ckpt: str, settings: Settings, fetch: Fetch | None = None) -> 
             partial(hub_card, location, settings.imgsz),
             settings.imgsz,
         )
+    require_pytorch(f"ckpt={ckpt}")
     path = checkpoint_path(ckpt, fetch=fetch)
     if ckpt.startswith("demo:"):  # their files do not say what they were trained at
         settings = replace(settings, imgsz=settings.imgsz or USUAL_IMGSZ)

@@ -1,9 +1,7 @@
 """What a model is run with."""
 
 from dataclasses import dataclass
-from importlib.util import find_spec
 
-from perfeval.core.errors import InputError
 from perfeval.core.settings.models import EdgeSettings, InferenceSettings, NmsSettings
 
 USUAL_IMGSZ = 640
@@ -25,8 +23,3 @@ class Settings:
         return cls(
             config.imgsz, config.device, config.half, config.nms, config.edge, config.score_floor
         )
-
-
-def require_extra(module: str, extra: str, purpose: str) -> None:
-    if find_spec(module) is None:
-        raise InputError(f"{purpose} needs {module}. Install it: pip install 'perfeval[{extra}]'")

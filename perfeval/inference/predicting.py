@@ -15,6 +15,7 @@ from perfeval.core.cards import Card
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.hashing import text_hash
+from perfeval.core.installing import require_extra
 from perfeval.core.predictions import Origin, Predictions
 from perfeval.core.rois import roi_windows
 from perfeval.core.sanity import refuse_bad_boxes
@@ -22,7 +23,7 @@ from perfeval.core.settings.models import InferenceSettings
 from perfeval.core.settings.scoring import Roi
 from perfeval.core.tables import DETECTIONS, IMAGE_SIZE, INTRINSICS, conform, floats, lenses_of
 from perfeval.inference.models import Model
-from perfeval.inference.options import Settings, require_extra
+from perfeval.inference.options import Settings
 from perfeval.inference.shards import Shard, detect_shard
 from perfeval.inference.tallies import account_of, cut_at_floor
 from perfeval.io.console import progress

@@ -2,6 +2,7 @@
 
 import io
 import math
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
@@ -12,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from perfeval.core.errors import InputError, first_line, listing
+from perfeval.core.installing import require_extra
 from perfeval.core.tables import CENTER
 from perfeval.evaluation.benchmark import Entry, KeyPath, Score
 from perfeval.evaluation.benchmarks.nuscenes import CAMERA_VIEW, FULL_CIRCLE
@@ -26,10 +28,12 @@ Values = dict[KeyPath, float]
 
 
 def require_devkit() -> None:
-    if util.find_spec("nuscenes") is None:
+    if sys.version_info >= (3, 13) and util.find_spec("nuscenes") is None:
         raise InputError(
-            "verify=devkit needs the nuScenes devkit. Install it: pip install 'perfeval[devkit]'"
+            "verify=devkit needs the nuScenes devkit, which needs NumPy 1, and so Python 3.11 or"
+            " 3.12. The scores themselves do not: leave verify out."
         )
+    require_extra("nuscenes", "devkit", "verify=devkit", "the nuScenes devkit")
 
 
 def verify_with_devkit(entry: Entry, scores: list[Score]) -> str:

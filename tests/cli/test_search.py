@@ -1,6 +1,7 @@
 """`objective=`, with the real sweepers. The figures follow from the scores in `six_boxes`."""
 
 import math
+import shlex
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from perfeval.cli.overrides import split_arguments
 from perfeval.cli.sweep_plan import plan_sweep, with_rois_first
 from perfeval.core.errors import InputError
 from tests.support import (
+    CHECKOUT,
     QUICK,
     TINY_DEMO,
     CountingDetector,
@@ -213,4 +215,4 @@ def test_without_the_extra_one_message_says_what_to_install():
     )
     done = in_new_process("-c", script, "analyze", "-m", OPTUNA, INTERVAL, F1, status=2)
     (line,) = done.stderr.splitlines()
-    assert line.endswith("pip install 'perfeval[optuna]'")
+    assert line.endswith(shlex.join(["pip", "install", "-e", f"{CHECKOUT.resolve()}[optuna]"]))

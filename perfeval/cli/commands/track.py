@@ -11,6 +11,7 @@ from perfeval.cli.commands.analyze import (
     users_detector,
     verify,
 )
+from perfeval.core.installing import require_pytorch
 from perfeval.core.settings.commands import TrackConfig
 from perfeval.pipeline.conventions import tracking_conventions
 from perfeval.pipeline.inputs import prepare
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 
 def run(config: TrackConfig, run: Run) -> None:
+    if config.tracker == "bytetrack":
+        require_pytorch("tracker=bytetrack")
     inputs = prepare(config, users_detector(config), fetch_checkpoint)
     describe(run, inputs)
     tracking = track(inputs, config)

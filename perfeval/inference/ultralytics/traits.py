@@ -14,8 +14,9 @@ from ultralytics.nn.tasks import DetectionModel
 
 from perfeval.core.cards import TRAINING_ATTRIBUTE, Card, read_training
 from perfeval.core.errors import InputError, first_line
+from perfeval.core.installing import require_extra
 from perfeval.inference.letterbox import whole_strides_px
-from perfeval.inference.options import USUAL_IMGSZ, require_extra
+from perfeval.inference.options import USUAL_IMGSZ
 from perfeval.inference.ultralytics.weights import IMGSZ_ATTRIBUTE, load_network, task_of
 
 TASKS_WITH_BOXES = ("detect", "segment", "pose", "obb")
