@@ -47,6 +47,11 @@ def read_coco(root: Path, config: SourceSettings, split: str) -> Dataset:
     origin = str(sources[0].path if len(sources) == 1 else root)
     if not any(len(file.boxes) for file in files.values()):
         raise EmptySplitError(f"{origin} has no annotations. Choose a labelled split or file.")
+    if all(file.boxes["iscrowd"].all() for file in files.values()):
+        raise EmptySplitError(
+            f"Every annotation of {origin} has iscrowd 1, which CVAT writes for masks, so none"
+            " counts. Set it to 0 where one is a single object."
+        )
     frames = frames_of(files, root, config.data.fps, account)
     account.take_in("frames", "rows", len(frames))
     objects = _objects(files, frames, account)
@@ -88,8 +93,10 @@ def _objects(
     objects["area"] = objects["area"].fillna(box_area_px.round(6))
 
     users = columns_of_fields([each for file in files.values() for each in file.box_fields])
-    _doubt_fields(users, objects, account)
+    # `find` marks a region of no class as a crowd too, so that other tools ignore it.
     is_region = flags_of(users, "ignored_region").fillna(False)
+    objects["iscrowd"] = objects["iscrowd"].mask(is_region, 0)
+    _doubt_fields(users, objects, account)
     objects["ignored_region"] = is_region | (objects["iscrowd"] == 1)
     objects["difficulty"] = flags_of(users, "occluded").astype(np.float64)
     identity = [name for name in IDENTITIES if name in users][:1]
@@ -105,6 +112,12 @@ def _doubt_fields(users: pd.DataFrame, objects: pd.DataFrame, account: Account) 
         account.doubts.append(
             f"{marked:,} labels have `ignore`, and count all the same, as in pycocotools. To have"
             " them ignored, set their iscrowd to 1."
+        )
+    if "occluded" in users and (masks := objects["iscrowd"][users["occluded"].notna()].sum()):
+        account.doubts.append(
+            f"{masks:,} labels with CVAT's attributes have iscrowd 1, and are ignored, as in"
+            " pycocotools. CVAT writes that for every mask: set it to 0 where one is a single"
+            " object."
         )
     if "score" in users and users["score"].nunique() > 1:
         account.doubts.append(
