@@ -55,8 +55,9 @@ def _writable(kind: Any) -> Any:
 SCHEMAS = {name: _writable(command.schema) for name, command in COMMANDS.items()}
 
 
+@cache
 def schema(command: str) -> DictConfig:
-    """The command's keys with their types and defaults."""
+    """The command's keys with their types and defaults. It is shared, so merge into a copy."""
     config: DictConfig = OmegaConf.structured(SCHEMAS[command])
     return config
 

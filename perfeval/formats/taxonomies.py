@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from math import inf
 from pathlib import Path
 from typing import Literal
@@ -126,14 +127,17 @@ def _extended(parent: _Entries, file: _TaxonomyFile, path: Path) -> _Entries:
     return _Entries(file.name or path.stem, classes, inherited | mapping, shared)
 
 
+@cache
+def _sources_of_traits() -> dict[str, Taxonomy]:
+    return {name: load_taxonomy(name) for name in ("kitti", "nuscenes10", "coco6", "nuscenes23")}
+
+
 def taxonomy_of_names(names: list[str], with_3d: Iterable[str] = ()) -> Taxonomy:
     """A data set's own class names, with the traits of any built-in class of the same name.
 
     Any other is scored in 3D if it is among `with_3d`, the names that have 3D labels.
     """
-    built_in = {
-        name: load_taxonomy(name) for name in ("kitti", "nuscenes10", "coco6", "nuscenes23")
-    }
+    built_in = _sources_of_traits()
     traits = {folded(name): ClassTraits("complete_3d") for name in set(with_3d)} | {
         folded(name): taxonomy.classes[target]
         for taxonomy in built_in.values()
