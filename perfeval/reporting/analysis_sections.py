@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from perfeval.core.messages import ENGLISH, Message
 from perfeval.core.tables import ints
 from perfeval.evaluation.analysis import ViewAnalysis
+from perfeval.evaluation.error_costs import ALL, cost_column
 from perfeval.evaluation.fusion import FUSED
 from perfeval.evaluation.spaces import Space
 from perfeval.pipeline.analysis import Analysis
@@ -34,7 +36,7 @@ CASES, BENCHMARKS, COSTS = "Errors, case by case", "Benchmarks", "What errors co
 GISTS = {
     "All figures": "Every overall figure in each view, and what it means.",
     "Classes": "Each class's figures, and what it is mistaken for.",
-    "In the car's path": "Misses and phantoms that lie where the car went on to drive.",
+    "In the car's path": "Misses and false detections (phantoms) in the car's way.",
     "Distance and size": "How it does near and far, and on small objects.",
     "3D errors": "How far off the boxes are, by kind of object.",
     "Slices": "The figures on parts of the data, such as night or one camera.",
@@ -182,7 +184,8 @@ class Details:
             *_joined(group.slices() for group in self.groups),
             Heading(ENGLISH.say("heading.weakest")),
             "The classes, buckets and slices whose recall or precision is most clearly below the"
-            " overall one. Among so many, some differ by chance: only the findings allow for that."
+            " overall one. A gap is a slice's figure minus the overall one."
+            " Among so many, some differ by chance: only the findings allow for that."
             if weakest
             else "",
             *weakest,
@@ -225,13 +228,16 @@ class Details:
 
     def _costs_gist(self) -> str:
         view = self.views[0]
-        costs = {kind: cost for kind, cost in view.summary["error_costs"].items() if cost}
-        if not costs:
+        rows = view.tables["error_costs"]
+        names = np.array(view.outcomes.taxonomy.names)[predicted_classes(view)]
+        rows = rows[rows["cls_name"].isin(names) & (rows["range"] == ALL)]
+        costs = rows.groupby("error_kind", observed=True)[cost_column(view.protocol)].mean()
+        if not (costs > 0).any():
             return GISTS[COSTS]
-        kind = max(costs, key=costs.__getitem__)
+        costliest = error_title(str(costs.idxmax()))
         return (
-            f'{title_of(view)}: "{error_title(kind)}" costs the most, {costs[kind]:.3f} of average'
-            " precision."
+            f'{title_of(view)}: "{costliest}" costs the most, {costs.max():.3f}'
+            " of average precision over the classes that it predicts."
         )
 
     def _unpredicted_note(self) -> str:

@@ -147,7 +147,10 @@ class ViewTables:
             )
             if len(rows):
                 keys = ["gt_total", figure, f"{figure}_gap"]
-                tables.append(self._of_slices(view, rows.head(WEAKEST_SHOWN), keys))
+                table = self._of_slices(view, rows.head(WEAKEST_SHOWN), keys)
+                tables.append(
+                    replace(table, title=f"{table.title}: {self.terms.title(figure).text}")
+                )
         return tables
 
     def _titled(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -233,10 +236,17 @@ def _has_objects(rows: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def _is_no_weakness(view: ViewAnalysis, rows: pd.DataFrame) -> "pd.Series[bool]":
-    """Buckets of leftovers, and classes that the model does not attempt or the labels lack."""
-    never = np.array(view.outcomes.taxonomy.names)[~predicted_classes(view)]
+    """Buckets of leftovers, and classes or whole groups that are never predicted or labelled."""
+    taxonomy, is_predicted = view.outcomes.taxonomy, predicted_classes(view)
+    attempted = {
+        "class": np.array(taxonomy.names)[is_predicted],
+        "class_group": np.array([each.group for each in taxonomy.classes.values()])[is_predicted],
+    }
     is_leftover = rows["kind"].isin(BREAKDOWNS) & rows["slice"].isin(["n/a", "unknown"])
-    is_never = (rows["kind"] == "class") & rows["slice"].isin(never)
+    is_never = np.any(
+        [(rows["kind"] == kind) & ~rows["slice"].isin(names) for kind, names in attempted.items()],
+        axis=0,
+    )
     return is_leftover | is_never | (rows["gt_total"] == 0)
 
 

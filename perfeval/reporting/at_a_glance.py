@@ -16,7 +16,11 @@ from perfeval.reporting.page import Bar, Bars, Block, Picture
 from perfeval.reporting.plain_words import ERROR_KINDS
 
 MOST_CLASSES = 6
-EXAMPLES = MISSED, FALSE, "vertical"
+EXAMPLES = {
+    MISSED: "The nearest or largest miss",
+    FALSE: "The most confident false detection",
+    "vertical": "The largest depth error",
+}
 
 
 def glance(analysis: Analysis, pictures: Sequence[Picture]) -> list[Block]:
@@ -28,8 +32,8 @@ def glance(analysis: Analysis, pictures: Sequence[Picture]) -> list[Block]:
     charts = {**dict(_found(scope)), **dict(_causes(scope))}
     whose = ", of the classes that the model predicts" if scope.is_partial else ""
     note = f"{title_of(view)}{whose}. These are counts, and are not tested against chance."
-    examples = [] if analysis.findings.found else list(_examples(view, pictures))
-    return [Bars(charts, note), examples]
+    wants_examples = analysis.inputs.config.visuals.worst and not analysis.findings.found
+    return [Bars(charts, note), list(_examples(view, pictures)) if wants_examples else []]
 
 
 def _found(scope: Scope) -> Iterator[tuple[str, list[Bar]]]:
@@ -80,6 +84,7 @@ def _bar(name: str, count: int, total: int, meaning: str = "", mark: str = "") -
 
 
 def _examples(view: ViewAnalysis, pictures: Sequence[Picture]) -> Iterator[Picture]:
-    for kind in EXAMPLES:
+    for kind, title in EXAMPLES.items():
         wanted = {"view": view.name, "error": TITLES[kind]}
-        yield from [each for each in pictures if wanted.items() <= each.facets.items()][:1]
+        for picture in [each for each in pictures if wanted.items() <= each.facets.items()][:1]:
+            yield Picture(picture.path, f"{title}. {picture.caption}")

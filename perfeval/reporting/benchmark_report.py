@@ -69,22 +69,23 @@ def _with_caveats(title: str, found: BenchmarkScores, score: Score, language: La
 
 
 def _explained(score: Score, layout: Layout, table: Table) -> Table:
-    """A meaning goes to the column whose figures share it, or to the row of a lone figure."""
+    """A meaning goes to the column or the row whose figures share it."""
     meanings = [
         [score.figures[path].metric.meaning if path in score.figures else "" for path in paths]
         for _, paths in layout.rows
     ]
-    header, rows, first = list(table.header), table.rows, len(layout.name_columns)
-    shared = [set(column) - {""} for column in zip(*meanings, strict=True)]
-    if len(shared) == 1 and len(shared[0]) > 1 and first:
-        rows = [
-            [replace(name, note=meaning), *rest]
-            for (name, *rest), (meaning,) in zip(rows, meanings, strict=True)
-        ]
-    elif len(shared) == 1 or len(set().union(*shared)) > 1:
-        for place, of_column in enumerate(shared, first):
-            if len(of_column) == 1:
-                header[place] = replace(header[place], note=of_column.pop())
+    by_row = [set(row) - {""} for row in meanings]
+    by_column = [set(column) - {""} for column in zip(*meanings, strict=True)]
+    header, rows = list(table.header), [list(row) for row in table.rows]
+    names = range(len(layout.name_columns))
+    if names and max(map(len, by_row)) == 1 and max(map(len, by_column)) > 1:
+        telling = max(names, key=lambda place: len({row[place].text for row in rows}))
+        for row, shared in zip(rows, by_row, strict=True):
+            row[telling] = replace(row[telling], note="".join(shared))
+    else:
+        for place, shared in enumerate(by_column, len(names)):
+            if len(shared) == 1:
+                header[place] = replace(header[place], note=shared.pop())
     return Table(header, rows, ENGLISH.say(layout.title))
 
 

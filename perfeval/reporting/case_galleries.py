@@ -66,7 +66,10 @@ def _cases(views: Sequence[ViewAnalysis], pictures: list[Picture], run: str) -> 
         ),
     ]
     if pictures:
-        yield "The pictures are a sample: the worst few, some of each class, and some at random."
+        yield (
+            "The pictures are a sample: the worst few, some of each class, and some at random."
+            " Boxes stand on grey where a frame has no image."
+        )
     yield Gallery(
         pictures,
         totals,

@@ -22,6 +22,7 @@ from perfeval.reporting.terms import Terms
 
 MOST_TILES = 6
 AP_KEYS = {Space.GROUND: ("map", "ap"), Space.IMAGE: ("map50_2d", "map50")}  # of all, of a class
+DEPTH_MEANING = "Mean over the objects that are found. Boxes too far off to match are not in it."
 PERCENT = "\N{NO-BREAK SPACE}%"
 
 
@@ -178,7 +179,7 @@ def tiles(analysis: Analysis) -> list[Tile]:
         (
             lead.overall("z_abs_mae_m"),
             "Depth error",
-            "Mean over the objects that are found.",
+            DEPTH_MEANING,
             False,
         ),
     ]

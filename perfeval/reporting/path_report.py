@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from perfeval.core.messages import ENGLISH, Language
+from perfeval.core.messages import ENGLISH, Language, Message
 from perfeval.core.settings.outputs import PictureSettings
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.critical_events import MISS
@@ -44,7 +44,7 @@ def path_section(
 ) -> Iterator[Block]:
     """Of the views in `pictures`. Where there is nothing to show, one line says why."""
     views = [analysis.views[name] for name in pictures]
-    notes = " ".join(note.told_in(language) for note in analysis.path_notes)
+    notes = " ".join(_told(note, language) for note in analysis.path_notes)
     figures = _figures(views, Terms(views[0].protocol.space, language))
     if not figures.rows and all(view.tables[TABLE].empty for view in views):
         yield notes
@@ -59,6 +59,14 @@ def path_section(
         yield _event_table(shown, language)
         if pictures[view.name]:
             yield pictures[view.name]
+
+
+def _told(note: Message, language: Language) -> str:
+    """With titles in place of the keys that summary.json needs."""
+    text = note.told_in(language)
+    for metric in METRICS:
+        text = text.replace(metric.key, f'"{Terms(language=language).title(metric).text}"')
+    return text
 
 
 def _figures(views: list[ViewAnalysis], terms: Terms) -> Table:

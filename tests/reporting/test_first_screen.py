@@ -62,12 +62,16 @@ def test_its_counts_maps_and_pictures_of_misses_are_of_its_cars(cars_only):
         "False detections, by cause": [("nothing there", "1 of 1")],
     }
     view = cars_only.views["3d"]
+    weakest = {row[0].text for table in by_space([view])[0].weakest() for row in table.rows}
+    assert "40-60m" in weakest
+    assert "bus" not in weakest
     assert "The 6 objects of classes that are never predicted are left out" in map_caption(view)
     ranked = write_visuals(view, cars_only.inputs.config, Path("visuals"))
     pictures = [picture for _, picture in sorted(ranked, key=lambda pair: pair[0])]
     assert [picture.caption.split(" · ")[0] for picture in glance(cars_only, pictures)[1]] == [
-        "car at 50 m: missed",
-        "car at 25 m: false positive at confidence 0.30 (nothing there)",
+        "The nearest or largest miss. car at 50 m: missed",
+        "The most confident false detection."
+        " car at 25 m: false positive at confidence 0.30 (nothing there)",
     ]
 
 
@@ -108,7 +112,7 @@ def test_the_weakest_slices_rank_precision_too_and_name_equal_ones_once():
 
 def test_a_class_error_names_and_draws_both_classes():
     found = car(cls="bus", box=(720, 410, 920, 510), x=0.5)
-    right = car(**ASIDE)
+    right = car(cls="bus", **ASIDE)
     analysis = score([car(), right], [found, right], "roi=whole", "visuals.frames=0")._analysis
     assert "only 1 frame, and intervals take 5" in next(first_screen.warnings(analysis))
     for name, view in analysis.views.items():

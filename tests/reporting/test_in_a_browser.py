@@ -12,6 +12,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from perfeval.evaluation.metric import Level
+from perfeval.evaluation.registry import metrics_at
+from perfeval.evaluation.spaces import Space
 from perfeval.reporting.page import Card, Cell, Clip, Code, Page, Picture, Table
 from tests.support import perfeval
 
@@ -45,6 +48,7 @@ EVERY_FILTER = """(gallery) => {
   return seen;
 }"""
 RANGES_M = {"0-20m": (-np.inf, 20), "20-40m": (20, 40), ">=40m": (40, np.inf)}
+KEYS = {metric.key for space in Space for metric in metrics_at(space, Level.OVERALL)}
 PHONE_PX, A4_TEXT_PX = 390, 703
 BUCKETS = ["<20m", "20-40m", "40-100m", ">=100m"]
 
@@ -203,6 +207,8 @@ def test_no_title_is_a_raw_key_and_no_section_is_empty(report):
     titles = report.of_all("h2, h3, h4, th, .tile dt, .checks b", "it.textContent")
     assert len(titles) > 300
     assert {title for title in titles if "_" in title and "$" not in title} == set()
+    prose = " ".join(report.of_all("main p, small, .terms", "it.textContent"))
+    assert set(re.findall(r"(?<![/\w])\w+_\w+", prose)) & KEYS == set()
     assert all(report.of_all(".fold", "!!it.querySelector('td, img, li')"))
 
 

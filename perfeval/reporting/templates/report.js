@@ -27,6 +27,9 @@ addEventListener("afterprint", () => {
   for (const details of unfoldedForPrint) details.open = false;
 });
 
+// A number stays on the line of its unit.
+for (const text of all(".card p")) text.textContent = text.textContent.replace(/(\d) (%|m\b|px\b)/g, "$1\u00a0$2");
+
 // A check's warning is cut short, until the reader asks for more.
 document.fonts.ready.then(() => {
   for (const warning of all(".brief")) {
