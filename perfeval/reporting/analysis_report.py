@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from perfeval.evaluation.analysis import ViewAnalysis
-from perfeval.evaluation.checks import banner
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.portrait import make_portrait
 from perfeval.io.parquet import write_parquet
@@ -78,7 +77,7 @@ def write_analysis(
         facts(inputs, run_id),
         sections,
         analysis.checks,
-        banner(analysis.checks),
+        first_screen.plain_banner(analysis),
         answer=first_screen.answer(analysis),
         tiles=first_screen.tiles(analysis),
         tiles_note=first_screen.tiles_note(analysis),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from perfeval.core.tables import ints
 from perfeval.evaluation.analysis import ViewAnalysis
+from perfeval.evaluation.checks import banner
 from perfeval.evaluation.intervals import figure_interval
 from perfeval.evaluation.metric import Level, Metric
 from perfeval.evaluation.registry import benchmark_headlines, metric_of
@@ -135,6 +136,18 @@ def _scene_count(analysis: Analysis) -> tuple[int, str]:
 def _has_intervals(analysis: Analysis) -> bool:
     resamples = analysis.inputs.config.bootstrap.resamples
     return bool(resamples) and _scene_count(analysis)[0] >= MIN_SCENES
+
+
+def plain_banner(analysis: Analysis) -> str:
+    """The figures that a corrected convention would give go by their keys, and stay in Checks."""
+    text = banner(analysis.checks)
+    for fault in analysis.conventions:
+        other = "predictions" if fault.side == "labels" else "labels"
+        doubt = "" if fault.side_is_certain else f"(Or the {other} have the opposite fault.)"
+        effect = '"Checks", below, says what a correction would change.' if fault.after else ""
+        plain = filter(None, [fault.problem, doubt, fault.evidence, fault.cure, effect])
+        text = text.replace(str(fault), " ".join(plain))
+    return text
 
 
 def warnings(analysis: Analysis) -> Iterator[str]:

@@ -110,9 +110,10 @@ def _filled(blocks: Iterable[Any]) -> list[Any]:
 
 
 def _alerts(checks: Sequence[Check], banner: str) -> Iterator[Check]:
-    """What the first screen shows besides the banner."""
+    """What the first screen shows besides the banner, which may shorten a check."""
+    others = [check for check in checks if check.detail.partition(". ")[0] not in banner]
     for status in ("fail", "warn"):
-        yield from (each for each in checks if each.status == status and each.detail not in banner)
+        yield from (check for check in others if check.status == status)
 
 
 def _check_title(name: str) -> str:

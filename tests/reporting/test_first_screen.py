@@ -14,7 +14,7 @@ from perfeval.reporting.benchmark_report import benchmark_section
 from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.page import Gallery, Page, Picture, Table
 from perfeval.reporting.view_plots import map_caption
-from tests.support import car, flat, score
+from tests.support import car, flat, random_drive, score
 
 FRAMES = [f"f{number}" for number in range(6)]
 ASIDE = {"box": (100, 400, 300, 500), "x": -10.0}
@@ -125,6 +125,19 @@ def test_a_class_error_names_and_draws_both_classes():
             pixels = np.asarray(Image.open(picture.path), int)[: drawing.PANEL_PX[1]]
             for pen in (drawing.MISSED, drawing.FALSE):
                 assert (abs(pixels - ImageColor.getrgb(pen.colour)).max(axis=2) < 90).sum() > 100
+
+
+def test_a_wrong_convention_is_one_banner_without_keys():
+    frames, labels, found = random_drive(0)
+    found["confidence"] = 0.8 + found["confidence"] / 10
+    analysis = score(labels, found, "roi=whole", "conf=0.25", frames=frames)._analysis
+    text = first_screen.plain_banner(analysis)
+    assert "lies below every score" in text
+    assert "roi0/" not in text
+    page = page_html.render(Page("", {}, {}, analysis.checks, text)).decode()
+    first, checks = page.split('<section id="checks">')
+    assert first.count("lies below every score") == 1
+    assert ("At fault: conf." in first, "At fault: conf." in checks) == (False, True)
 
 
 @pytest.mark.parametrize(("share", "text"), [(0.9996, "99.96"), (0.001, "0.1"), (1, "100")])
