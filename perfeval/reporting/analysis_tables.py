@@ -142,9 +142,7 @@ class ViewTables:
             rows = _with_support(view, weakest_slices(view.measures, view.outcomes, figure))
             rows = self._titled(rows[~_is_no_weakness(view, rows)])
             numbers = [name for name in rows.columns if name not in ("slice", "kind")]
-            rows = rows.groupby(numbers, sort=False, dropna=False, as_index=False).agg(
-                lambda names: "; ".join(dict.fromkeys(names))
-            )
+            rows = rows.groupby(numbers, sort=False, dropna=False, as_index=False).agg(_listed)
             if len(rows):
                 keys = ["gt_total", figure, f"{figure}_gap"]
                 table = self._of_slices(view, rows.head(WEAKEST_SHOWN), keys)
@@ -233,6 +231,10 @@ def _has_objects(rows: pd.DataFrame) -> "pd.Series[bool]":
     """Labels, or else false detections, which give a precision of 0."""
     precisions = rows.filter(["precision", "precision_at_conf", "precision_2d_at_conf"])
     return (rows["gt_total"] > 0) | precisions.notna().any(axis=1)
+
+
+def _listed(names: pd.Series) -> str:
+    return "; ".join(dict.fromkeys(names))
 
 
 def _is_no_weakness(view: ViewAnalysis, rows: pd.DataFrame) -> "pd.Series[bool]":

@@ -1,6 +1,7 @@
 """Plain counts for the first screen, which say where the errors lie even if no finding stands."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -58,8 +59,8 @@ def _found(scope: Scope) -> Iterator[tuple[str, list[Bar]]]:
         yield title, _shares(is_found, pd.Categorical(names, by_size))[:MOST_CLASSES]
 
 
-def _shares(is_found: pd.Series, groups: pd.Categorical) -> list[Bar]:
-    counts = is_found.groupby(groups, observed=True).agg(["sum", "size"])
+def _shares(is_found: pd.Series, groups: "pd.Categorical[Any]") -> list[Bar]:
+    counts = is_found.groupby(pd.CategoricalIndex(groups), observed=True).agg(["sum", "size"])
     return [_bar(str(name), found, total) for name, found, total in counts.itertuples()]
 
 

@@ -222,7 +222,7 @@ class _Painter:
         """The match tables name its class, so it is the closest box of that class."""
         outcomes, is_label = self.view.outcomes, choice.kind == MISSED
         source = outcomes.labels if is_label else outcomes.unmatched
-        cls_id = source.at[choice.cases.index[0], "confused_cls_id"]
+        cls_id = int(ints(source.loc[choice.cases.index[:1]], "confused_cls_id")[0])
         if cls_id < 0:
             return None
         rows = self.view.false_positives if is_label else outcomes.labels

@@ -107,7 +107,9 @@ class Scope:
         whole = self.overall(of_all)
         if not self.is_partial:
             return whole
-        support = SceneSupport.of_class_mean(*(ints(self.labels, name) for name in self.labels))
+        support = SceneSupport.of_class_mean(
+            *(ints(self.labels, name) for name in ("scene_id", "cls_id"))
+        )
         return _Figure(whole.metric, self._of_classes(of_class).mean().to_numpy(float), support)
 
 

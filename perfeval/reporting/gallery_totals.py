@@ -9,7 +9,7 @@ from perfeval.evaluation.selections import range_slices
 UNKNOWN = "unknown"
 
 
-def range_names(distances_m: pd.Series, bins: BinSettings) -> pd.Categorical:
+def range_names(distances_m: pd.Series, bins: BinSettings) -> "pd.Categorical[str]":
     """Ordered from near to far."""
     ranges = range_slices(bins)
     inside = [distances_m.between(*limits_m, inclusive="left") for limits_m in ranges.values()]
