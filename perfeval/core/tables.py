@@ -22,7 +22,7 @@ BOX_3D = [*CENTER, *SIZE, "yaw"]
 IMAGE_SIZE = ["width", "height"]
 INTRINSICS = ["fx", "fy", "cx", "cy"]
 # A lens as a user writes it. These stay the user's own columns, which conditions may name.
-LENS_TERMS = ["k1", "k2", "k3", "k4", "p1", "p2", "image_circle_deg"]
+LENS_TERMS = ["k1", "k2", "k3", "k4", "p1", "p2", "k5", "k6", "image_circle_deg"]
 # The lens that is applied: the fields of a Lens. Null or 0 without one, as in earlier releases.
 LENS = [f"applied_{name}" for name in ("fisheye", *LENS_TERMS)]
 # The camera's pose in the world: a position in metres and a unit quaternion.

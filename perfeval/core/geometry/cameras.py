@@ -26,7 +26,7 @@ class Cameras:
     image_px: Floats  # (N, 2): width and height
     position_m: Floats  # (N, 3), in the world
     world_from_camera: Floats  # (N, 3, 3)
-    # (N, 8): the fields of each Lens, all 0 for a pinhole without distortion. None if all are such.
+    # A row of a Lens's fields each, all 0 for a pinhole without distortion. None if all are such.
     lenses: Floats | None = None
 
     @classmethod

@@ -28,13 +28,16 @@ class Lens:
     k4: float = 0.0  # of a pinhole: the first of the denominator
     p1: float = 0.0
     p2: float = 0.0
+    k5: float = 0.0  # the rest of that denominator
+    k6: float = 0.0
     image_circle_deg: float = 0.0  # from rim to rim, or 0 if it is not known
 
     @property
     def opencv_terms(self) -> Floats:
         if self.is_fisheye:
             return np.array([self.k1, self.k2, self.k3, self.k4], float)
-        return np.array([self.k1, self.k2, self.p1, self.p2, self.k3, self.k4, 0, 0], float)
+        terms = self.k1, self.k2, self.p1, self.p2, self.k3, self.k4, self.k5, self.k6
+        return np.array(terms, float)
 
     @property
     def widest_rad(self) -> float:
