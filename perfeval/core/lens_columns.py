@@ -10,94 +10,81 @@ from perfeval.core.account import Account
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry import Mask
-from perfeval.core.tables import LENS, LENS_TERMS, cameras_of, columns_of
+from perfeval.core.tables import INTRINSICS, LENS, LENS_TERMS, cameras_of, columns_of
 
+MODEL, CIRCLE = "camera_model", "image_circle_deg"
 MODELS = ["pinhole", "fisheye"]
 # `camera_model` may also be a product's name. With one of these it plainly is a projection's.
 PROJECTIONS = r"fish|pin.?hole|equi|omni|kannala|ocam|scaramuzza|spher|cylind|theta|^mei$|ucm"
-HIGHER_TERMS = ["k5", "k6"]
-UNREAD = r"k[056]|.*distort.*|dist_coef.*"
-UNREAD_BESIDE_A_LENS = r"s[1-4]|tau_?[xy]|xi|skew"
+UNREAD = r".*distort.*|dist_coef.*|(k_|(dist|lens)_k)[1-6]"
+UNREAD_BESIDE_A_LENS = r"k0|p_[12]|[kp]\d_\d|s[1-4]|tau_?[xy]|xi|skew"
 MIN_REACH_DEG = 5
-UNDISTORT = "undistort the images and their 2D boxes, and remove the lens's columns"
+NAME_THEM = "Give camera_model and OpenCV's k1 to k6, p1 and p2, each in a column of that name."
 
 Refuse = Callable[[Mask, str], None]
 
 
 def with_applied_lenses(dataset: Dataset) -> Dataset:
     """For any format. A reader that projects boxes has already called `with_lenses` itself."""
+    if dataset.frames[LENS[0]].notna().any():
+        return dataset
     account = dataset.account.copy()
     frames = with_lenses(dataset.frames, "the frames", account)
     return dataset if frames is dataset.frames else replace(dataset, frames=frames, account=account)
 
 
 def with_lenses(frames: pd.DataFrame, source: str, account: Account) -> pd.DataFrame:
-    """With LENS filled in. `frames` has the schema's columns, and the user's own."""
-    if frames[LENS[0]].notna().any():  # done before
-        return frames
-    doubts: list[str] = []
-
-    def refuse(wrong: Mask, problem: str) -> None:
-        if wrong.any():
-            name = frames["frame_name"].iloc[int(wrong.argmax())]
-            raise InputError(f"The lens of the frame {name} in {source}: {problem}.")
-
+    """With LENS as the user's own columns say, even if a run once wrote others into this table."""
     given = frames.rename(columns=lambda name: str(name).lower())
     given = given.loc[:, ~given.columns.duplicated()]
+    if not given.columns.str.fullmatch("|".join([MODEL, *LENS_TERMS, UNREAD])).any():
+        return _without_lenses(frames)
     calibrated = (frames["fx"] > 0).to_numpy()
-    terms = _terms(given, calibrated, refuse)
-    bends = terms.drop(columns="image_circle_deg").ne(0).any(axis=1).to_numpy()
-    models = given.reindex(columns=["camera_model"])["camera_model"].astype("str")
-    models = models.str.strip().str.lower().replace("", None)
-    is_fisheye = models.eq("fisheye").to_numpy()
-    has_lens = calibrated & (is_fisheye | terms[LENS_TERMS].ne(0).any(axis=1).to_numpy())
 
-    unknown = calibrated & (models.notna() & ~models.isin(MODELS)).to_numpy()
-    names = listing(models[unknown].unique(), 3)
-    refuse(
-        unknown & (bends | models.str.contains(PROJECTIONS).to_numpy()),
-        f"camera_model is {names}. Write pinhole or fisheye, for OpenCV's model of that name."
-        " If the column names a product, rename it",
-    )
-    if unknown.any():
-        doubts.append(
-            f"camera_model is {names} in {source}, which is taken for a pinhole without distortion."
-            " Write pinhole or fisheye. If the column names a product, rename it."
-        )
-    _refuse_terms(terms, is_fisheye, has_lens, refuse)
+    def refuse(wrong: Mask, problem: str) -> None:
+        if (wrong := wrong & calibrated).any():
+            first = int(wrong.argmax())
+            row = f", {frames.index.name} {frames.index[first]}" if frames.index.name else ""
+            name = frames["frame_name"].iloc[first]
+            raise InputError(f"{source}{row}, the lens of {name}: {problem}.")
+
+    cells = given.reindex(columns=LENS_TERMS)
+    spelled = given.reindex(columns=[MODEL])[MODEL].astype("str").str.strip().replace("", None)
+    models, numbers = spelled.str.lower(), cells.apply(_numbers)
+    # Ids, counts and words under such names are the user's own attributes.
+    are_terms = models.isin(MODELS).any() or ((numbers % 1 > 0) | (numbers < 0)).any(axis=None)
+    terms = _terms(cells, numbers, refuse) if are_terms else pd.DataFrame(0.0, *cells.axes)
+    is_fisheye, bends = models.eq("fisheye").to_numpy(), terms.ne(0).any(axis=1).to_numpy()
+    has_lens = calibrated & (is_fisheye | bends)
+
+    doubts = _unknown_models(spelled.where(calibrated), bends, source, refuse)
+    _refuse_terms(terms, is_fisheye, refuse)
     if blind := int((~calibrated & (bends | is_fisheye)).sum()):
         doubts.append(
             f"A lens without fx, fy, cx, cy is not applied ({source}, {blind:,} frames). 2D scores"
             " need neither. For anything in 3D, add them."
         )
-    if unread := _unread(given, has_lens.any()):
-        doubts.append(
-            f"Lens distortion ({listing(unread)} in {source}) is not applied. Give camera_model"
-            " and OpenCV's k1, k2, k3, k4, p1, p2, each in a column of its own."
-        )
+    doubts += _unread(given, [] if are_terms else LENS_TERMS, has_lens.any(), source)
     if not has_lens.any() and not doubts:
-        return frames
-    if (has_lens & models.isna() & terms["k4"].ne(0) & terms["p1"].eq(0) & terms["p2"].eq(0)).any():
+        return _without_lenses(frames)
+    looks_like_fisheye = terms["k4"].ne(0) & terms[["p1", "p2", "k5", "k6"]].eq(0).all(axis=1)
+    if (has_lens & models.isna() & looks_like_fisheye).any():
         doubts.append(
             f"k1 to k4 without p1 and p2 in {source} look like a fisheye's, but are applied to a"
             " pinhole. Say which it is in a column camera_model."
         )
-    numbers = np.column_stack([is_fisheye, terms[LENS_TERMS].to_numpy(float)])
-    frames = frames.assign(**columns_of(LENS, np.where(has_lens[:, None], numbers, 0)))
+    is_blank = cells.isna().all(axis=1).to_numpy()
+    doubts += _gaps(frames, is_blank, calibrated & bends, source)
+    applied = np.where(has_lens[:, None], np.column_stack([is_fisheye, terms.to_numpy(float)]), 0)
+    frames = frames.assign(**columns_of(LENS, applied))
     account.doubts += doubts + _reach_doubts(frames, source, refuse)[:1]
+    account.notes += _notes(has_lens, is_fisheye, source)
     return frames
 
 
-def _terms(given: pd.DataFrame, calibrated: Mask, refuse: Refuse) -> pd.DataFrame:
-    """As numbers. One that is left out or empty is 0."""
-    terms = pd.DataFrame(0.0, given.index, [*LENS_TERMS, *HIGHER_TERMS])
-    for name in terms.columns.intersection(given.columns):
-        numbers = _numbers(given[name])
-        if numbers.notna().any():  # else it is text of the user's, which `_unread` names
-            wrong = (given[name].notna() & ~np.isfinite(numbers)).to_numpy()
-            refuse(wrong & calibrated, f"{name} is not a finite number. Write one, such as -0.25")
-            terms[name] = numbers.fillna(0)
-    return terms
+def _without_lenses(frames: pd.DataFrame) -> pd.DataFrame:
+    has_any = frames[LENS[0]].notna().any()
+    return frames.assign(**dict.fromkeys(LENS, np.nan)) if has_any else frames
 
 
 def _numbers(column: pd.Series) -> "pd.Series[float]":
@@ -106,34 +93,83 @@ def _numbers(column: pd.Series) -> "pd.Series[float]":
     return pd.to_numeric(column, errors="coerce").astype("float64")
 
 
-def _refuse_terms(terms: pd.DataFrame, is_fisheye: Mask, has_lens: Mask, refuse: Refuse) -> None:
-    def any_of(names: list[str]) -> Mask:
-        return has_lens & terms[names].ne(0).any(axis=1).to_numpy()
-
-    refuse(
-        is_fisheye & any_of(["p1", "p2"]),
-        "OpenCV's fisheye has only k1 to k4, but p1 or p2 is not 0. Correct camera_model, or the"
-        " names of the columns",
-    )
-    refuse(
-        any_of(HIGHER_TERMS),
-        "k5 and k6 are not applied, and the other coefficients are wrong without them. Calibrate"
-        f" without them, or {UNDISTORT}",
-    )
-    refuse(
-        any_of(["image_circle_deg"]) & ~terms["image_circle_deg"].between(10, 270).to_numpy(),
-        "image_circle_deg must be from 10 to 270. Give the whole angle in degrees, such as 190",
-    )
+def _terms(cells: pd.DataFrame, numbers: pd.DataFrame, refuse: Refuse) -> pd.DataFrame:
+    """One that is left out or empty is 0."""
+    for name in LENS_TERMS:
+        wrong = (cells[name].notna() & ~np.isfinite(numbers[name])).to_numpy()
+        if wrong.any():
+            cell = cells[name].iloc[int(wrong.argmax())]
+            refuse(wrong, f"{name} is '{cell}'. Write a plain number, such as -0.25")
+    return numbers.fillna(0)
 
 
-def _unread(given: pd.DataFrame, beside_a_lens: bool) -> list[str]:
-    """Columns that may describe a lens, and change nothing."""
-    pattern = f"{UNREAD}|{UNREAD_BESIDE_A_LENS}" if beside_a_lens else UNREAD
-    names = [
-        *given.columns[given.columns.str.fullmatch(pattern)],
-        *(name for name in LENS_TERMS if name in given and _numbers(given[name]).isna().all()),
+def _unknown_models(names: "pd.Series[str]", bends: Mask, source: str, refuse: Refuse) -> list[str]:
+    """With coefficients, or with another projection, a guess would give wrong figures."""
+    unknown = (names.notna() & ~names.str.lower().isin(MODELS)).to_numpy()
+    cure = "Write pinhole or fisheye, for OpenCV's model. If the column names a product, rename it"
+    wrong = unknown & (bends | names.str.lower().str.contains(PROJECTIONS).to_numpy())
+    refuse(wrong, f"camera_model is {listing(names[wrong].unique(), 1)}. {cure}")
+    if not unknown.any():
+        return []
+    return [
+        f"camera_model is {listing(names[unknown].unique(), 3)} in {source}, which is taken for a"
+        f" pinhole without distortion. {cure}."
     ]
-    return [name for name in names if not given[name].dropna().isin([0]).all()]
+
+
+def _refuse_terms(terms: pd.DataFrame, is_fisheye: Mask, refuse: Refuse) -> None:
+    for name in ("p1", "p2", "k5", "k6"):
+        refuse(
+            is_fisheye & terms[name].ne(0).to_numpy(),
+            f"OpenCV's fisheye has only k1 to k4, but {name} is not 0. Correct camera_model, or"
+            " the names of the columns",
+        )
+    refuse(
+        (terms[CIRCLE].ne(0) & ~terms[CIRCLE].between(10, 270)).to_numpy(),
+        f"{CIRCLE} must be from 10 to 270. Give the whole angle in degrees, such as 190",
+    )
+
+
+def _unread(given: pd.DataFrame, also: list[str], beside_a_lens: bool, source: str) -> list[str]:
+    """Of columns that may describe a lens, and change nothing."""
+    pattern = "|".join([UNREAD, *also, *[UNREAD_BESIDE_A_LENS] * bool(beside_a_lens)])
+    alike = given.columns[given.columns.str.fullmatch(pattern)]
+    if not (names := [name for name in alike if not given[name].dropna().isin([0]).all()]):
+        return []
+    if beside_a_lens:
+        return [f"The lens is applied without {listing(names)} of {source}. {NAME_THEM}"]
+    return [
+        f"Lens distortion ({listing(names)} in {source}) is not applied. {NAME_THEM} If it is"
+        " something else, rename it."
+    ]
+
+
+def _gaps(frames: pd.DataFrame, is_blank: Mask, bends: Mask, source: str) -> list[str]:
+    """A spreadsheet may have a camera's coefficients in its first row only."""
+    if not is_blank.any() or not bends.any():
+        return []
+    cameras = frames.groupby(INTRINSICS, dropna=False).ngroup().to_numpy()
+    if not (gaps := is_blank & np.isin(cameras, cameras[bends])).any():
+        return []
+    return [
+        f"{gaps.sum():,} frames of {source}, such as {frames['frame_name'][gaps].iloc[0]}, have no"
+        " coefficients, though others with the same fx, fy, cx, cy do. Fill them in, or write 0."
+    ]
+
+
+def _notes(has_lens: Mask, is_fisheye: Mask, source: str) -> list[str]:
+    if not has_lens.any():
+        return []
+    note = (
+        f"The lens of {has_lens.sum():,} frames of {source} is applied, so their images and 2D"
+        " boxes must be as the lens gave them, not undistorted."
+    )
+    if (has_lens & is_fisheye).any():
+        note += (
+            " In an ROI, depth and range mean z, which is near 0 beside a fisheye. The view 3d"
+            " goes by the distance on the ground."
+        )
+    return [note]
 
 
 def _reach_doubts(frames: pd.DataFrame, source: str, refuse: Refuse) -> list[str]:
