@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from perfeval.core.errors import InputError
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.cameras import Cameras
-from perfeval.core.geometry.curves import LensCamera
 from perfeval.core.geometry.overlap import survivors
 from perfeval.core.settings.models import NmsSettings
 from perfeval.core.tables import (
@@ -27,7 +26,7 @@ from perfeval.core.tables import (
 from perfeval.inference.interface import Crop, Detections, Detector
 from perfeval.inference.options import Settings
 from perfeval.inference.tallies import Kind, Tally, tally_table
-from perfeval.inference.undistortion import Undistortion, undistortion_of
+from perfeval.inference.undistortion import undistorted, undistortion_of_crop
 from perfeval.io.images import Pixels, read_rgb
 
 NUMBERS = [*BOX_2D, "confidence", "cls_id", *BOX_3D, "edge_yaw", "edge_length", "edge_confident"]
@@ -47,16 +46,15 @@ def detect_shard(detector: Detector, shard: Shard, settings: Settings, batch: in
     tallies = []
     has_lenses = lenses_of(shard.frames) is not None
     assumes_pinhole = getattr(detector, "assumes_pinhole", None) if has_lenses else False
-    for crops in batches(shard, batch, undistorted=bool(assumes_pinhole)):
-        undistortions = [_undistortion(crop) if assumes_pinhole else None for crop in crops]
-        results = detector.detect(list(map(_as_given, crops, undistortions)))
+    for crops in batches(shard, batch, for_pinhole=bool(assumes_pinhole)):
+        results = detector.detect(list(map(undistorted, crops)) if assumes_pinhole else crops)
         if len(results) != len(crops):
             raise InputError(
                 f"detector: {len(results)} results for {len(crops)} crops. Give one for each."
             )
-        for crop, found, undistortion in zip(crops, results, undistortions, strict=True):
+        for crop, found in zip(crops, results, strict=True):
             rows = _rows(found, crop, len(detector.class_names))
-            if undistortion:
+            if assumes_pinhole and (undistortion := undistortion_of_crop(crop)):
                 rows[:, :4] = undistortion.boxes_back(rows[:, :4])
             elif assumes_pinhole is None:
                 _refuse_3d_without_lens(rows, crop)
@@ -70,21 +68,6 @@ def detect_shard(detector: Detector, shard: Shard, settings: Settings, batch: in
     return pd.concat([conform(table, DETECTIONS), tally_table(tallies)], ignore_index=True)
 
 
-def _undistortion(crop: Crop) -> Undistortion | None:
-    if crop.lens is None or crop.intrinsics is None:
-        return None
-    pinhole = Cameras.of_matrix(crop.intrinsics, np.array(crop.image.shape[1::-1], float))
-    camera = LensCamera(crop.lens, pinhole.intrinsics[0], pinhole.image_px[0])
-    return undistortion_of(camera, f"the ROI {crop.roi} of the frame {crop.frame_name}")
-
-
-def _as_given(crop: Crop, undistortion: Undistortion | None) -> Crop:
-    if undistortion is None:
-        return crop
-    matrix = undistortion.pinhole.matrices[0]
-    return replace(crop, image=undistortion.image(crop.image), intrinsics=matrix, lens=None)
-
-
 def _refuse_3d_without_lens(rows: Floats, crop: Crop) -> None:
     """A crop makes its `camera` when it is first asked for it, and then holds it."""
     if crop.lens and "camera" not in vars(crop) and np.isfinite(rows[:, DEPTH]).any():
@@ -96,10 +79,10 @@ def _refuse_3d_without_lens(rows: Floats, crop: Crop) -> None:
         )
 
 
-def batches(shard: Shard, batch: int, *, undistorted: bool = False) -> Iterator[list[Crop]]:
+def batches(shard: Shard, batch: int, *, for_pinhole: bool = False) -> Iterator[list[Crop]]:
     """Crops of one ROI and one size, so that padding never depends on a crop's neighbours.
 
-    Those that will be `undistorted` are also of one size afterwards.
+    Those `for_pinhole` are also of one size once they are undistorted.
     """
     waiting: dict[object, list[Crop]] = defaultdict(list)
     cameras = cameras_of(shard.frames)
@@ -108,7 +91,7 @@ def batches(shard: Shard, batch: int, *, undistorted: bool = False) -> Iterator[
             if image is None:
                 continue
             for crop in _crops(shard, row, image, cameras[[row]]):
-                undistortion = _undistortion(crop) if undistorted else None
+                undistortion = undistortion_of_crop(crop) if for_pinhole else None
                 size = undistortion and tuple(undistortion.pinhole.image_px[0])
                 key = crop.roi, crop.image.shape, size
                 waiting[key].append(crop)

@@ -1,6 +1,6 @@
 """The image that a pinhole in a camera's place would take, for models that know no lens."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import cv2
@@ -11,6 +11,7 @@ from perfeval.core.geometry import Floats
 from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.geometry.curves import LensCamera
 from perfeval.core.geometry.lenses import Lens
+from perfeval.inference.interface import Crop
 from perfeval.inference.letterbox import PADDING_GREY
 from perfeval.io.images import Pixels
 
@@ -39,12 +40,12 @@ class Undistortion:
         points_m = self.pinhole.unproject(middles_px, np.ones(middles_px.shape[:2]))
         return _boxes_through(self.source.pixels(points_m)[0])
 
-    def window(self, window: Floats) -> Floats:
-        """The part of the pinhole's image that holds all of a (4,) window."""
+    def bounds(self) -> Floats:
+        """(4,) the window in the pinhole's pixels that holds all of the camera's image."""
         shares = np.linspace(0, 1, POINTS_PER_SIDE)
         grid = np.stack(np.meshgrid(shares, shares), axis=-1).reshape(-1, 2)
         border = grid[np.isin(grid, [0, 1]).any(axis=1)]
-        pixels = self._straightened(window[:2] + border * (window[2:] - window[:2]))
+        pixels = self._straightened(border * self.source.image_px)
         return np.append(pixels.min(axis=0), pixels.max(axis=0))
 
     def _straightened(self, pixels: Floats) -> Floats:
@@ -58,10 +59,26 @@ def undistortion_of(camera: LensCamera, what: str) -> Undistortion:
     found = _undistortion(camera.lens, tuple(camera.intrinsics), tuple(camera.image_px))
     if (found.pinhole.image_px > MAX_GROWTH * camera.image_px).any():
         raise InputError(
-            f"The model assumes a pinhole, and {what} is too wide to be undistorted whole. Use a 2D"
-            " model, a detector that uses crop.camera, or images that you have cut and undistorted."
+            f"The model assumes a pinhole, and {what} is too wide to be undistorted. Give a"
+            " narrower ROI, as in roi.roi0.scale=0.6, or use a 2D model or one that knows the lens."
         )
     return found
+
+
+def undistortion_of_crop(crop: Crop) -> Undistortion | None:
+    if crop.lens is None or crop.intrinsics is None:
+        return None
+    pinhole = Cameras.of_matrix(crop.intrinsics, np.array(crop.image.shape[1::-1], float))
+    camera = LensCamera(crop.lens, pinhole.intrinsics[0], pinhole.image_px[0])
+    return undistortion_of(camera, f"the ROI {crop.roi} of the frame {crop.frame_name}")
+
+
+def undistorted(crop: Crop) -> Crop:
+    """The crop itself, if it has no lens."""
+    if (undistortion := undistortion_of_crop(crop)) is None:
+        return crop
+    matrix = undistortion.pinhole.matrices[0]
+    return replace(crop, image=undistortion.image(crop.image), intrinsics=matrix, lens=None)
 
 
 @lru_cache(maxsize=1024)
@@ -70,7 +87,7 @@ def _undistortion(
 ) -> Undistortion:
     source = LensCamera(lens, np.array(intrinsics), np.array(image_px))
     pinhole = Cameras.at_origin(source.intrinsics, source.image_px)
-    window = Undistortion(source, pinhole).window(np.append([0, 0], image_px))
+    window = Undistortion(source, pinhole).bounds()
     return Undistortion(source, pinhole.cropped(np.rint(window)[None]))
 
 

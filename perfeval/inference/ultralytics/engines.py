@@ -23,6 +23,7 @@ from perfeval.inference.options import Settings
 from perfeval.inference.ultralytics.detectors import YoloDetector
 from perfeval.inference.ultralytics.runtime import same_threads
 from perfeval.inference.ultralytics.weights import load_network
+from perfeval.inference.undistortion import undistorted
 
 STAGES = ("preprocess", "network", "postprocess")
 
@@ -88,8 +89,10 @@ def stage_times(
     for_accuracy = detector.settings
     detector.settings = replace(for_accuracy, score_floor=min(max(conf, 0), 1))
     marks_ms = []
-    for crop in crops:
+    for given in crops:
+        for_pinhole = given.lens is not None and detector.assumes_pinhole
         start_ms = now_ms()
+        crop = undistorted(given) if for_pinhole else given
         images = detector.preprocess([crop])
         prepared_ms = now_ms()
         output = detector.infer(images)
