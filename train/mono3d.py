@@ -81,8 +81,8 @@ class Trainer:
             raise InputError(
                 "model=mono3d trains on one device and takes mono3d.* keys, not ultralytics.*."
             )
-        refuse_wide_lenses(job.train)
-        refuse_wide_lenses(job.val)
+        refuse_wide_lenses(job.train, config)
+        refuse_wide_lenses(job.val, config)
         self.job = job
         self.device = torch_device(config.device)
         self.progress = Progress()

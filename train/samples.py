@@ -104,10 +104,14 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         rng = np.random.default_rng([config.seed, index])
         rows = np.arange(self.starts[frame], self.starts[frame + 1])
         camera, boxes, window = self.cameras[[frame]], self.boxes[rows], self.windows[roi, frame]
-        if bent := camera.lens_camera:
+        if bent := camera.cropped(window[None]).lens_camera:  # as in inference: cut, then undistort
             undistortion = undistortion_of(bent, self.paths[frame])
-            image, camera = undistortion.image(image), undistortion.pinhole
-            boxes, window = undistortion.boxes(boxes), undistortion.window(window)
+            boxes, inside = clip_to(boxes, window)
+            kept = (inside > 0) & (inside >= config.ignore.min_inside_share)
+            rows, boxes = rows[kept], undistortion.boxes(boxes[kept] - np.tile(window[:2], 2))
+            x1, y1, x2, y2 = window.astype(int)
+            image, camera = undistortion.image(image[y1:y2, x1:x2]), undistortion.pinhole
+            window = np.append([0, 0], camera.image_px)
         low, high = window.reshape(2, 2)
         box = Letterbox.fitting(high - low, np.full(2, config.imgsz))
         size_px = (high - low) * config.mono3d.zoom ** rng.uniform(-1, 1)
@@ -145,10 +149,12 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         return sums / np.maximum(np.bincount(self.cls_ids[known], minlength=len(sums)), 1)[:, None]
 
 
-def refuse_wide_lenses(dataset: Dataset) -> None:
-    names = dataset.frames["frame_name"].to_numpy()
-    for camera, rows in cameras_of(dataset.frames).with_lenses():
-        undistortion_of(camera, f"the frame {names[rows][0]}")
+def refuse_wide_lenses(dataset: Dataset, config: TrainConfig) -> None:
+    frames = dataset.frames
+    names, cameras = frames["frame_name"].to_numpy(), cameras_of(frames)
+    for name, roi in config.roi.items():
+        for camera, rows in cameras.cropped(roi_windows(frames, roi)).with_lenses():
+            undistortion_of(camera, f"the ROI {name} of the frame {names[rows][0]}")
 
 
 def _piece_corner(
