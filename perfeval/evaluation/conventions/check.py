@@ -9,6 +9,7 @@ from perfeval.evaluation.conventions.axes import astray, other_frame
 from perfeval.evaluation.conventions.classes import other_class_ids
 from perfeval.evaluation.conventions.footprint import other_yaw, swapped_sides, yaw_in_degrees
 from perfeval.evaluation.conventions.height import off_centre
+from perfeval.evaluation.conventions.lens import other_lens
 from perfeval.evaluation.conventions.placement import misplaced
 from perfeval.evaluation.conventions.rescoring import commonest_class, detection_figures
 from perfeval.evaluation.conventions.sample import MIN_PAIRS, SIDES, Sample
@@ -34,6 +35,7 @@ SUSPECTS: tuple[Callable[[Sample], Suspicion | None], ...] = (
         for suspect in (yaw_in_degrees, other_frame, off_centre)
         for side in reversed(SIDES)
     ),
+    other_lens,
     astray,
     swapped_sides,
     other_yaw,
