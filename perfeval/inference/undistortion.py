@@ -60,7 +60,7 @@ def undistortion_of(camera: LensCamera, what: str) -> Undistortion:
     if (found.pinhole.image_px > MAX_GROWTH * camera.image_px).any():
         raise InputError(
             f"The model assumes a pinhole, and {what} is too wide to be undistorted. Give a"
-            " narrower ROI, as in roi.roi0.scale=0.6, or use a 2D model or one that knows the lens."
+            " narrower ROI, as in roi.roi0.scale=0.5, or use a 2D model or one that knows the lens."
         )
     return found
 
