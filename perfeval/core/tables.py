@@ -143,7 +143,7 @@ def cameras_of(frames: pd.DataFrame) -> Cameras:
         np.where(posed[:, None], position_m, np.nan),
         np.where(posed[:, None, None], turns.as_matrix(), np.nan),
         lenses_of(frames),
-    )
+    ).with_tilts()
 
 
 def lenses_of(frames: pd.DataFrame) -> Floats | None:

@@ -52,9 +52,9 @@ def with_attributes(
     solid = np.flatnonzero(has_faces & boxes.known & cameras.calibrated[frame_rows])
     for step in np.array_split(solid, len(solid) // ROWS_PER_STEP + 1):
         shown = frame_rows[step]
-        is_cut = cut_boxes(
-            boxes[step].corners_m, cameras[shown], windows[shown], config.near_plane_m
-        )
+        seeing = cameras[shown]
+        corners_m = seeing.corners_of(boxes[step])
+        is_cut = cut_boxes(corners_m, seeing, windows[shown], config.near_plane_m)
         cut[step] = np.where(is_cut, CUT_STATUSES.index("cut"), CUT_STATUSES.index("non_cut"))
         faces[step] = _face_codes(boxes[step], config.visible_face_max_angle_deg)
     return rows.assign(

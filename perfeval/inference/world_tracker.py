@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.core.geometry.cameras import Cameras
+from perfeval.core.geometry.cameras import LEVEL_UP, Cameras
 from perfeval.core.geometry.curves import LensCamera
 from perfeval.core.geometry.windows import clip_to, iou_matrix
 from perfeval.core.settings.models import TrackerSettings, WorldTrackerSettings
@@ -92,20 +92,22 @@ def _placed_by_height(boxes: Floats, height_m: Floats, camera: Cameras) -> tuple
         np.maximum(boxes[:, 2:] - boxes[:, :2], 1),
     )
     if bent := camera.lens_camera:
-        return _placed_through_lens(middle_px, size_px, height_m, bent)
+        up = LEVEL_UP if camera.ups is None else camera.ups[0]
+        return _placed_through_lens(middle_px, size_px, height_m, bent, up)
     depth_m = camera.focal_px * height_m / size_px[:, 1]
     return camera.unproject(middle_px, depth_m), size_px[:, 0] * depth_m / camera.focal_px
 
 
 def _placed_through_lens(
-    middle_px: Floats, size_px: Floats, height_m: Floats, camera: LensCamera
+    middle_px: Floats, size_px: Floats, height_m: Floats, camera: LensCamera, up: Floats
 ) -> tuple[Floats, Floats]:
     """By the distance on the ground, which unlike z does not vanish beside a fisheye."""
     offsets = np.array([(0, 0), (0, -0.5), (0, 0.5), (-0.5, 0), (0.5, 0)])[:, None]
     rays = camera.rays(middle_px + offsets * size_px)[0]
-    middle, top, bottom, left, right = rays / np.hypot(rays[..., :1], rays[..., 2:]).clip(1e-6)
+    on_ground = np.linalg.norm(np.cross(rays, up), axis=-1, keepdims=True)
+    middle, top, bottom, left, right = rays / on_ground.clip(1e-6)
     least = 1 / camera.intrinsics[1]  # a pixel
-    ground_m = height_m / np.maximum(np.abs(bottom - top)[:, 1], least)
+    ground_m = height_m / np.maximum(np.abs((top - bottom) @ up), least)
     return middle * ground_m[:, None], np.linalg.norm(right - left, axis=1) * ground_m
 
 

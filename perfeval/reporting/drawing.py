@@ -114,8 +114,9 @@ class Canvas:
 
     def solids(self, boxes: Boxes3D, camera: Cameras, pen: Pen, width: int = 2) -> None:
         """Wire frames, with a cross on the front face."""
+        corners_m = camera.corners_of(boxes)
         for edges, line_width in ((BOX_EDGES, width), (FRONT_CROSS, 1)):
-            starts, ends = (boxes.corners_m[:, edges[:, end]].reshape(1, -1, 3) for end in (0, 1))
+            starts, ends = (corners_m[:, edges[:, end]].reshape(1, -1, 3) for end in (0, 1))
             lines = camera.visible_lines(starts, ends, NEAR_M)
             if camera.has_lens[0] and len(lines):
                 gaps = np.linalg.norm(lines[1:, 0] - lines[:-1, 1], axis=1) > 1e-6

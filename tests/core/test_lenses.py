@@ -18,7 +18,7 @@ RIGS = {
     "fisheye": (FISHEYE, WIDE),
     "circular": (Lens(True, image_circle_deg=190), (300.0, 300, 640, 480)),
     "barrel": (BARREL, NARROW),
-    "rational": (Lens(False, 0.3, 0.05, 0.2, 0.1, -0.003, 0.004), NARROW),
+    "rational": (Lens(False, 0.3, 0.05, 0.2, 0.1, -0.003, 0.004, 0.02, 0.01), NARROW),
     "turning": (TURNING, NARROW),
 }
 rigs = pytest.mark.parametrize(("lens", "intrinsics"), RIGS.values(), ids=RIGS)
@@ -37,7 +37,7 @@ def by_opencv(points, lens, intrinsics):
         terms = np.array([lens.k1, lens.k2, lens.k3, lens.k4])
         pixels = cv2.fisheye.projectPoints(flat, zero, zero, matrix, terms)[0]
     else:
-        terms = np.array([lens.k1, lens.k2, lens.p1, lens.p2, lens.k3, lens.k4, 0, 0])
+        terms = np.array([lens.k1, lens.k2, lens.p1, lens.p2, lens.k3, lens.k4, lens.k5, lens.k6])
         pixels = cv2.projectPoints(flat, zero, zero, matrix, terms)[0]
     return pixels.reshape(*points.shape[:-1], 2)
 
@@ -183,7 +183,8 @@ def test_each_row_goes_through_its_own_lens():
     solids = random_boxes(4, 90, 9)
     singles = [camera_with(FISHEYE, WIDE), camera_with(Lens(False), NARROW)]
     singles.append(camera_with(BARREL, NARROW))
-    mixed = Cameras(*map(np.vstack, zip(*(vars(each).values() for each in singles), strict=True)))
+    mixed = Cameras.at_origin(np.array([WIDE, NARROW, NARROW]), np.tile(IMAGE_PX, (3, 1)))
+    mixed = replace(mixed, lenses=np.vstack([each.lenses for each in singles]))
     boxes = clipped_boxes(*solids, mixed[np.arange(90) % 3], 0.1)
     for row, single in enumerate(singles):
         expected = clipped_boxes(*(values[row::3] for values in solids), single[[0] * 30], 0.1)

@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from perfeval import InputError, analyze
 from perfeval.api import configured
-from perfeval.core.tables import LENS, boxes_3d, cameras_of, lenses_of
+from perfeval.core.geometry.boxes import CORNER_SIGNS
+from perfeval.core.tables import BOX_3D, LENS, POSE_ROTATION, boxes_3d, cameras_of, lenses_of
 from perfeval.evaluation.conventions.check import check_conventions
 from perfeval.formats.loading import load_dataset
 from perfeval.pipeline.inputs import prepare
@@ -69,6 +71,26 @@ def test_a_wire_frame_is_drawn_along_opencvs_curves(pen):
     assert gaps_px.max() < 2 + pen.dash_px / 2
     chords = np.linspace(edges[::12], edges[11::12], 3)[1]
     assert np.linalg.norm(chords[:, None] - drawn, axis=2).min(axis=1).max() > 10
+
+
+def test_boxes_stand_on_the_road_before_a_fisheye_that_looks_down():
+    turn = Rotation.from_euler("y", 30, degrees=True) * Rotation.from_quat([-0.5, 0.5, -0.5, 0.5])
+    pose = dict(zip(POSE_ROTATION, turn.as_quat(scalar_first=True), strict=True))
+    pose |= {"pose_x": 2.0, "pose_y": 0.0, "pose_z": 1.0}
+    cars = cars_at([0, 0], 1, yaw=np.pi / 4).assign(x=[8.0, 9], y=[3.0, -5], z=0.75)
+    words = tables(FISHEYE, cars, cars.assign(yaw=np.pi / 4 + np.radians(10)), **pose)
+    words = *words, "data.box_frame=ego", "prediction_box_frame=ego"
+    on_road_m = Rotation.from_euler("z", np.pi / 4).apply(CORNER_SIGNS * [2, 0.9, 0.75])
+    on_road_m = on_road_m + cars[["x", "y", "z"]].to_numpy()[:, None]
+    expected_m = (on_road_m - [2, 0, 1]) @ turn.as_matrix()
+
+    dataset, _ = read(*words)
+    camera, seen = cameras_of(dataset.frames), dataset.objects
+    assert camera.corners_of(boxes_3d(seen)) == pytest.approx(expected_m)
+    on_ground = analyze(*words, "bootstrap.resamples=0", "roi=whole").summary["3d"]["overall"]
+    assert on_ground["yaw_mae_deg"] == pytest.approx(10)
+    in_camera, _ = read(*tables(FISHEYE, seen[["frame_name", "cls_name", *BOX_3D]], **pose))
+    assert in_camera.objects[BOX].to_numpy() == pytest.approx(seen[BOX].to_numpy())
 
 
 @pytest.mark.parametrize("track_3d", [True, False])

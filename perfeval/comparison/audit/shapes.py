@@ -95,7 +95,7 @@ class Shapes:
         solids, near_m = solids[known], ProjectionSettings().near_plane_m
         shown = np.full((len(labels), 4), np.nan)
         shown[known] = clipped_boxes(
-            solids.center_m, solids.size_m, solids.axes, cameras[known], near_m
+            solids.center_m, solids.size_m, cameras[known].axes_of(solids), cameras[known], near_m
         )
         iou = np.where(known, np.nan_to_num(row_iou(labels.boxes, shown)), np.nan)
         iou[labels.at_border(labels.rows)] = np.nan  # data sets cut such boxes in different ways

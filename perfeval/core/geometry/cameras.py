@@ -8,10 +8,14 @@ import pandas as pd
 
 from perfeval.core.errors import InputError
 from perfeval.core.geometry import Floats, Ints, Mask, pinholes
+from perfeval.core.geometry.boxes import Boxes3D, corners_of
 from perfeval.core.geometry.curves import LensCamera
 from perfeval.core.geometry.lenses import lens_of
 
 P1, P2 = 5, 6  # among a lens's numbers
+LEVEL_UP = np.array([0.0, -1, 0])
+# Less is a level camera on a swaying car. More is rather a world whose z is not up.
+MIN_TILT_DEG, MAX_TILT_DEG = 5, 75
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Cameras:
     world_from_camera: Floats  # (N, 3, 3)
     # A row of a Lens's fields each, all 0 for a pinhole without distortion. None if all are such.
     lenses: Floats | None = None
+    ups: Floats | None = None  # (N, 3): where boxes point up in each one's frame. None for LEVEL_UP
 
     @classmethod
     def at_origin(cls, intrinsics: Floats, image_px: Floats) -> "Cameras":
@@ -48,10 +53,33 @@ class Cameras:
             self.position_m[rows],
             self.world_from_camera[rows],
             None if self.lenses is None else self.lenses[rows],
+            None if self.ups is None else self.ups[rows],
         )
 
     def without_poses(self) -> "Cameras":
-        return replace(Cameras.at_origin(self.intrinsics, self.image_px), lenses=self.lenses)
+        at_origin = Cameras.at_origin(self.intrinsics, self.image_px)
+        return replace(at_origin, lenses=self.lenses, ups=self.ups)
+
+    def with_tilts(self) -> "Cameras":
+        """A camera with a lens, as for parking, often looks down. Boxes still stand on the road."""
+        if self.lenses is None:
+            return self
+        ups = self.world_from_camera[:, 2]
+        tilt_deg = np.degrees(np.arccos((ups @ LEVEL_UP).clip(-1, 1)))
+        tilted = self.has_lens & (tilt_deg > MIN_TILT_DEG) & (tilt_deg < MAX_TILT_DEG)
+        return replace(self, ups=np.where(tilted[:, None], ups, LEVEL_UP)) if tilted.any() else self
+
+    def axes_of(self, boxes: Boxes3D) -> Floats:
+        """(N, 3, 3). Before a tilted camera, yaw says in which plane the level heading lies."""
+        if self.ups is None:
+            return boxes.axes
+        forward = np.cross(boxes.axes[:, :, 1], self.ups)
+        forward /= np.linalg.norm(forward, axis=1, keepdims=True)
+        return np.stack(np.broadcast_arrays(forward, np.cross(self.ups, forward), self.ups), axis=2)
+
+    def corners_of(self, boxes: Boxes3D) -> Floats:
+        """(N, 8, 3)."""
+        return corners_of(boxes.center_m, boxes.size_m, self.axes_of(boxes))
 
     @property
     def has_lens(self) -> Mask:

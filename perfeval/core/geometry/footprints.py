@@ -25,6 +25,8 @@ class Footprints:
         """Each box is in its camera's frame, and the cameras' world has z up."""
         forward = np.zeros_like(boxes.center_m)
         forward[:, 0], forward[:, 2] = np.cos(boxes.yaw_rad), -np.sin(boxes.yaw_rad)
+        if cameras.ups is not None:
+            forward = cameras.axes_of(boxes)[:, :, 0]
         heading = cameras.turned_into_world(forward)[:, :2]
         heading /= np.hypot(*heading.T)[:, None]
         return cls(cameras.into_world(boxes.center_m), boxes.size_m, heading)

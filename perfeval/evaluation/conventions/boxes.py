@@ -47,9 +47,9 @@ class Boxes:
 
     def projected(self, cameras: Cameras) -> Floats:
         """The 2D boxes of the 3D ones, or NaN. `cameras` has a row for each frame."""
-        solid = self.solid
+        solid, seeing = self.solid, cameras[self.frame]
         return clipped_boxes(
-            solid.center_m, solid.size_m, solid.axes, cameras[self.frame], NEAR_PLANE_M
+            solid.center_m, solid.size_m, seeing.axes_of(solid), seeing, NEAR_PLANE_M
         )
 
     def self_overlap(self, cameras: Cameras) -> float:

@@ -174,6 +174,8 @@ class Placing:
         written, near_m = boxes_3d(views), self.projection.near_plane_m
         center_m = self.layout.into_camera(written, cameras).center_m
         axes = cameras.axes_from_world(self.layout.axes(written.yaw_rad))
+        if not self.layout.has_z_up:
+            axes = cameras.axes_of(written)
         if self.projection.box_policy == "corners":
             return corner_boxes(corners_of(center_m, written.size_m, axes), cameras, near_m)
         return clipped_boxes(center_m, written.size_m, axes, cameras, near_m)
