@@ -19,6 +19,8 @@ PROJECTIONS = r"fish|pin.?hole|equi|omni|kannala|ocam|scaramuzza|spher|cylind|th
 UNREAD = r".*distort.*|dist_coef.*|(k_|(dist|lens)_k)[1-6]"
 UNREAD_BESIDE_A_LENS = r"k0|p_[12]|[kp]\d_\d|s[1-4]|tau_?[xy]|xi|skew"
 MIN_REACH_DEG = 5
+MAX_K1, MAX_P = 2, 0.1  # several times those of a strong lens
+NOT_PIXELS = "Give OpenCV's coefficients, which are not in pixels, under their own names"
 NAME_THEM = "Give camera_model and OpenCV's k1 to k6, p1 and p2, each in a column of that name."
 
 Refuse = Callable[[Mask, str], None]
@@ -37,7 +39,10 @@ def with_lenses(frames: pd.DataFrame, source: str, account: Account) -> pd.DataF
     """With LENS as the user's own columns say, even if a run once wrote others into this table."""
     given = frames.rename(columns=lambda name: str(name).lower())
     given = given.loc[:, ~given.columns.duplicated()]
-    if not given.columns.str.fullmatch("|".join([MODEL, *LENS_TERMS, UNREAD])).any():
+    if (
+        frames.empty
+        or not given.columns.str.fullmatch("|".join([MODEL, *LENS_TERMS, UNREAD])).any()
+    ):
         return _without_lenses(frames)
     calibrated = (frames["fx"] > 0).to_numpy()
 
@@ -51,8 +56,7 @@ def with_lenses(frames: pd.DataFrame, source: str, account: Account) -> pd.DataF
     cells = given.reindex(columns=LENS_TERMS)
     spelled = given.reindex(columns=[MODEL])[MODEL].astype("str").str.strip().replace("", None)
     models, numbers = spelled.str.lower(), cells.apply(_numbers)
-    # Ids, counts and words under such names are the user's own attributes.
-    are_terms = models.isin(MODELS).any() or ((numbers % 1 > 0) | (numbers < 0)).any(axis=None)
+    are_terms = models.isin(MODELS).any() or _look_like_terms(numbers)
     terms = _terms(cells, numbers, refuse) if are_terms else pd.DataFrame(0.0, *cells.axes)
     is_fisheye, bends = models.eq("fisheye").to_numpy(), terms.ne(0).any(axis=1).to_numpy()
     has_lens = calibrated & (is_fisheye | bends)
@@ -93,6 +97,14 @@ def _numbers(column: pd.Series) -> "pd.Series[float]":
     return pd.to_numeric(column, errors="coerce").astype("float64")
 
 
+def _look_like_terms(numbers: pd.DataFrame) -> bool:
+    """Words, ids, counts and scores under such names are the user's own attributes."""
+    is_rational = numbers["k4"].abs() > 0  # its k1 may be large, and be cancelled by k4
+    too_large = (numbers["k1"].abs() > MAX_K1) & ~is_rational
+    too_large |= numbers[["p1", "p2"]].abs().gt(MAX_P).any(axis=1)
+    return bool(((numbers % 1 > 0) | (numbers < 0)).any(axis=None)) and not too_large.any()
+
+
 def _terms(cells: pd.DataFrame, numbers: pd.DataFrame, refuse: Refuse) -> pd.DataFrame:
     """One that is left out or empty is 0."""
     for name in LENS_TERMS:
@@ -124,6 +136,8 @@ def _refuse_terms(terms: pd.DataFrame, is_fisheye: Mask, refuse: Refuse) -> None
             f"OpenCV's fisheye has only k1 to k4, but {name} is not 0. Correct camera_model, or"
             " the names of the columns",
         )
+    too_large = is_fisheye & terms["k1"].abs().gt(MAX_K1).to_numpy()
+    refuse(too_large, f"k1 is too large for a fisheye. {NOT_PIXELS}")
     refuse(
         (terms[CIRCLE].ne(0) & ~terms[CIRCLE].between(10, 270)).to_numpy(),
         f"{CIRCLE} must be from 10 to 270. Give the whole angle in degrees, such as 190",
@@ -182,12 +196,11 @@ def _reach_doubts(frames: pd.DataFrame, source: str, refuse: Refuse) -> list[str
         reach_deg, has_it = np.degrees(lens.reach_rad), np.zeros(len(frames), bool)
         has_it[rows] = True
         turn = f"turns back {reach_deg:.0f} degrees from the axis"
-        cure = "Give OpenCV's coefficients, which are not in pixels, under their own names"
-        refuse(has_it & (reach_deg < MIN_REACH_DEG), f"its model {turn}. {cure}")
+        refuse(has_it & (reach_deg < MIN_REACH_DEG), f"its model {turn}. {NOT_PIXELS}")
         if not camera.rays(np.array([(0, cy), (width, cy), (cx, 0), (cx, height)]))[1].all():
             doubts.append(
                 f"A lens's model in {source} {turn}, inside the image (frame"
                 f" {frames['frame_name'][has_it].iloc[0]}). Nothing is projected beyond that."
-                f" {cure}, and check camera_model."
+                f" {NOT_PIXELS}, and check camera_model."
             )
     return doubts

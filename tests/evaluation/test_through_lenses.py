@@ -162,7 +162,9 @@ def with_columns(columns):
         ({"camera_model": "IMX490", "k1": -0.2}, "If the column names a product, rename it"),
         ({"camera_model": "fisheye", "p1": 0.01}, "fisheye has only k1 to k4, but p1"),
         ({"camera_model": "fisheye", "image_circle_deg": 3.3}, "in degrees"),
-        ({"camera_model": "fisheye", "k1": -331.9}, "turns back 2 degrees.*not in pixels"),
+        ({"camera_model": "fisheye", "k1": 339.7}, "too large for a fisheye.*not in pixels"),
+        ({"camera_model": "pinhole", "k1": -331.9}, "turns back 2 degrees.*not in pixels"),
+        ({"frame_name": [], "k1": []}, "its frame is not in frames.csv"),
     ],
 )
 def test_a_lens_that_cannot_be_applied_is_refused(columns, message):
@@ -193,6 +195,8 @@ def test_a_doubtful_lens_is_applied_with_a_warning(columns, warning):
         ({"camera_model": ["IMX490", "AR0231"]}, "taken for a pinhole"),
         ({"k1": ["left", "7"]}, "Lens distortion (k1 in frames.csv) is not applied"),
         ({"k1": [3, 12], "p1": [True, False]}, "(k1, p1 in frames.csv) is not applied"),
+        ({"p1": [0.73, 0.05], "k1": 0.4}, "is not applied"),
+        ({"k1": 37.5}, "is not applied"),
         ({"dist_coeffs": "[-0.2, 0.1]"}, "(dist_coeffs in frames.csv) is not applied"),
     ],
 )
