@@ -100,7 +100,8 @@ class Cameras:
         groups = [np.zeros(1, np.int64)]
         if len(rows) > 1:
             table = pd.DataFrame(numbers)
-            groups = list(table.groupby(list(table), sort=False).indices.values())
+            by_camera = table.groupby(list(table), sort=False).indices
+            groups = [np.asarray(group) for group in by_camera.values()]
         for group in groups:
             intrinsics, image_px, lens = np.split(numbers[group[0]], [4, 6])
             camera = LensCamera(lens_of(*lens.tolist()), intrinsics, image_px)
