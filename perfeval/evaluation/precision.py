@@ -102,7 +102,7 @@ def confidence_curves(ranking: Ranking, confidence: Floats, label_classes: Ints)
         reached = np.searchsorted(np.cumsum(hits) / label_counts[row], RECALL_LEVELS)
         by_recall[row] = np.append(_envelope(_precisions(hits)), 0)[reached]
     f1 = 2 * found / (kept + label_counts[:, None])
-    best = steps[_smoothed(f1.mean(axis=0)).argmax()] if len(cls_ids) and len(confidence) else None
+    best = steps[_peak(f1.mean(axis=0))] if len(cls_ids) and len(confidence) else None
     return Curves(
         cls_ids=cls_ids,
         confidence=steps,
@@ -120,6 +120,12 @@ def _precisions(hits: Mask) -> Floats:
 
 def _envelope(precision: Floats) -> Floats:
     return np.maximum.accumulate(precision[::-1])[::-1]
+
+
+def _peak(f1: Floats) -> int:
+    """The first of equal peaks. Rounding would choose among them, and differently on each CPU."""
+    smoothed = _smoothed(f1)
+    return int(np.argmax(smoothed >= smoothed.max() - 1e-12))
 
 
 def _smoothed(values: Floats) -> Floats:

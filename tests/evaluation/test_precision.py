@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from perfeval import analyze
-from perfeval.evaluation.precision import _smoothed
+from perfeval.evaluation.precision import _peak, _smoothed
 from tests.support import BOX, TINY_DEMO, flat, overall, score
 
 CLASSES = ["bus", "car", "person"]
@@ -158,3 +158,11 @@ def test_labels_score_one_against_themselves():
         ] * 4
         assert figures["map50_ultralytics"] == pytest.approx(0.995)
         assert figures["yaw_mae_deg"] == figures["center_error_mae_m"] == 0
+
+
+@pytest.mark.parametrize("plateau", [0.1, 0.3, 1 / 3, 0.7])
+def test_of_equal_peaks_of_f1_the_first_is_recommended(plateau):
+    """Every window of 101 steps that holds the whole bump has the same mean."""
+    f1 = np.full(1000, plateau)
+    f1[500:510] += np.linspace(0.01, 0.2, 10)
+    assert _peak(f1) == 509 - 50

@@ -30,6 +30,10 @@ CORRECTED = re.compile(
     r"[/_](low|high|verdict)$|/imgsz$|params/default_ckpt$"
     r"|/(mota|idf1|hota|num_false_positives|num_predictions|idtp)(/|$)|/hota_"
 )
+# In this run F1 peaks at five confidences, and the CPU's rounding chose among them.
+TIED = re.compile(
+    r"^submission/.*/(recommended_confidence_2d|pred_total|false_positives_2d|precision_2d|f1_2d)$"
+)
 TRACKING_KEYS = "mota", "idf1", "hota", "num_false_positives"
 # It also took frames that say nothing of the weather for clear.
 INVENTED = r"(?:^|[/_])clear(?:/|$)"
@@ -98,7 +102,7 @@ def leaves(content, place=""):
 
 def is_held(key):
     """Whether its value is. Every key and column itself is held."""
-    return not (VOLATILE.search(key) or CORRECTED.search(key))
+    return not (VOLATILE.search(key) or CORRECTED.search(key) or TIED.search(key))
 
 
 def by_name(content):
@@ -151,7 +155,8 @@ def test_a_command_gives_every_released_file_key_column_and_figure(released, rep
     for file in files:
         assert (new / file).is_file()
         if file.parts[0] != "hydra":
-            assert_holds(read(old / file), read(new / file), f"/{file}", name not in NAMES_ONLY)
+            place = f"{name}/{file}"
+            assert_holds(read(old / file), read(new / file), place, name not in NAMES_ONLY)
 
 
 @pytest.mark.parametrize(
@@ -223,7 +228,7 @@ def test_stored_predictions_give_their_figures_again(released, name, monkeypatch
     assert_holds(
         {key: wanted[key] for key in wanted.keys() - {"run_id", "command", "format_version"}},
         summary,
-        "",
+        name,
     )
 
 
