@@ -1,5 +1,10 @@
-"""Objects that have no label."""
+"""Objects that have no label.
 
+The labelled objects are judged too, each as if its label were gone. They show what a real object
+looks like to these runs, and so how much each sign should count.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +14,7 @@ from scipy.special import logit
 from perfeval.comparison.audit.hearing import Hearing
 from perfeval.comparison.audit.labels import ANY_OVERLAP, Labels, best_of_each
 from perfeval.comparison.audit.signs import FRAMES, GEOMETRY, MISSING, RUNS, Sign, judged
+from perfeval.comparison.audit.weights import weighed
 from perfeval.comparison.audit.witnesses import MIN_TRUST, Witness
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.overlap import survivors
@@ -26,24 +32,38 @@ def missing_labels(hearing: Hearing) -> pd.DataFrame:
     """With `in_region`, for those that lie in an ignored region."""
     labels, settings = hearing.labels, hearing.settings
     gaps = _unlabelled_gaps(hearing)
-    places = _places(hearing, gaps)
+    places = pd.concat([_unlabelled_places(hearing, gaps), *_labelled_places(hearing)])
+    places = places.sort_values("sample_index", kind="stable", ignore_index=True)
     gap = _box_at(places, gaps, np.ones(len(gaps)), hearing)
+    is_gap, is_labelled = gap != UNMATCHED, ints(places, "label") != UNMATCHED
     track_ids = gaps["track_id"].array.take(gap, allow_fill=True)
     covered = covered_shares(places, labels.regions, len(labels.frames))[1]
-    places = places.assign(track_id=track_ids, in_region=covered >= settings.min_covered_share)
+    in_region = covered >= settings.min_covered_share
+    places = places.assign(track_id=track_ids, in_region=in_region)
+
     stance = hearing.shapes.odd_stance(places)
     signs = [
-        *(_testimony(places, number, hearing) for number in range(len(hearing.witnesses))),
+        replace(stance, points=-stance.points),
+        *_parts_of_labels(places, is_gap, labels, settings.near_iou),
+    ]
+    boxes = [_box_of(witness, places, hearing) for witness in hearing.witnesses]
+    leader = _surest(hearing.witnesses, boxes, len(places))
+    for number, (witness, box) in enumerate(zip(hearing.witnesses, boxes, strict=True)):
+        signs += _testimony(witness, places, box, leader == number, hearing)
+    is_example = is_labelled | ~(in_region | is_gap)
+    signs, offsets = weighed(
+        signs, ints(places, "cls_id"), is_labelled, is_example, logit(MIN_TRUST)
+    )
+    signs += [
         Sign(
             FRAMES,
-            GAP_POINTS * (gap != UNMATCHED),
+            GAP_POINTS * is_gap,
             lambda row: f"Track {track_ids[row]} is labelled before and after, but not here.",
         ),
-        _labelled_beside(places, gap != UNMATCHED, hearing),
-        _part_of_a_label(places, gap != UNMATCHED, labels, settings.near_iou),
-        replace(stance, points=-stance.points),
+        _labelled_beside(places, is_gap, hearing),
     ]
-    return judged(MISSING, places, signs, DOUBT, settings.min_score)
+    doubt = np.where(is_labelled, np.inf, DOUBT - offsets * (leader != UNMATCHED))
+    return judged(MISSING, places, signs, doubt, settings.min_score)
 
 
 def _unlabelled_gaps(hearing: Hearing) -> pd.DataFrame:
@@ -56,18 +76,40 @@ def _unlabelled_gaps(hearing: Hearing) -> pd.DataFrame:
     return gaps[pairs.closest(~passes_by) == UNMATCHED].reset_index(drop=True)
 
 
-def _places(hearing: Hearing, gaps: pd.DataFrame) -> pd.DataFrame:
+def _unlabelled_places(hearing: Hearing, gaps: pd.DataFrame) -> pd.DataFrame:
     """One box for each place: a track's, or else the most trusted of any run and class."""
-    offers = [gaps.assign(trust=1.0, leader=-1)]
-    for number, witness in enumerate(hearing.witnesses):
-        offers.append(witness.boxes[witness.is_stray].assign(leader=number))
+    offers = [gaps.assign(trust=1.0)]  # no run is trusted as much
+    offers += [witness.boxes[witness.is_stray] for witness in hearing.witnesses]
     offered = pd.concat(offers, ignore_index=True).drop(columns="track_id")
     offered = offered.sort_values(["trust", *BOX_2D], ascending=False, ignore_index=True)
     # Two tracks' gaps are two objects, however close.
-    source = np.where(offered["leader"] < 0, -1, np.arange(len(offered)))
+    source = np.where(offered["trust"] == 1, -1, np.arange(len(offered)))
     frame = ints(offered, "sample_index")
     stays = survivors(boxes_2d(offered), frame, source, hearing.settings.near_iou)
-    return offered[stays].sort_values("sample_index", kind="stable", ignore_index=True)
+    return offered[stays].assign(label=UNMATCHED)
+
+
+def _labelled_places(hearing: Hearing) -> Iterator[pd.DataFrame]:
+    """The most trusted box on each label."""
+    witnesses = hearing.witnesses
+    leader = _surest(witnesses, [witness.box_of for witness in witnesses], len(hearing.labels))
+    for number, witness in enumerate(witnesses):
+        label = np.flatnonzero(leader == number)
+        yield witness.boxes.iloc[witness.box_of[label]].assign(label=label)
+
+
+def _surest(witnesses: list[Witness], boxes: list[Ints], count: int) -> Ints:
+    """For each of `count` places, the run whose box there is trusted most, or UNMATCHED."""
+    trust = [witness.column("trust", box, 0) for witness, box in zip(witnesses, boxes, strict=True)]
+    return np.asarray(np.argmax([np.zeros(count), *trust], axis=0) - 1)
+
+
+def _box_of(witness: Witness, places: pd.DataFrame, hearing: Hearing) -> Ints:
+    stray = _box_at(
+        places, witness.boxes, floats(witness.boxes, "trust") * witness.is_stray, hearing
+    )
+    label = ints(places, "label")
+    return np.where(label == UNMATCHED, stray, picked(witness.box_of, label, UNMATCHED))
 
 
 def _box_at(places: pd.DataFrame, boxes: pd.DataFrame, trust: Floats, hearing: Hearing) -> Ints:
@@ -78,9 +120,10 @@ def _box_at(places: pd.DataFrame, boxes: pd.DataFrame, trust: Floats, hearing: H
     return picked(pairs.label, best_of_each(pairs.detection, merit, len(places)), UNMATCHED)
 
 
-def _testimony(places: pd.DataFrame, number: int, hearing: Hearing) -> Sign:
-    witness: Witness = hearing.witnesses[number]
-    box = _box_at(places, witness.boxes, floats(witness.boxes, "trust") * witness.is_stray, hearing)
+def _testimony(
+    witness: Witness, places: pd.DataFrame, box: Ints, leads: Mask, hearing: Hearing
+) -> list[Sign]:
+    """A run is the surest, or agrees, or is silent. Each has a weight of its own."""
     trust, confidence = witness.column("trust", box), witness.column("confidence", box)
     miss_rate = witness.miss_rate(places)
     # A run that has any box there, say of a neighbour, is not silent.
@@ -88,10 +131,9 @@ def _testimony(places: pd.DataFrame, number: int, hearing: Hearing) -> Sign:
         places, witness.boxes, len(hearing.labels.frames), hearing.settings.same_iou
     )
     is_silent = witness.sight.covers(places) & ~np.isin(np.arange(len(places)), pairs.detection)
-    points = np.where(
-        box != UNMATCHED, logit(trust) - logit(MIN_TRUST), is_silent * np.log(miss_rate)
-    )
-    points[ints(places, "leader") != number] *= FURTHER_RUN_SHARE
+    sees = box != UNMATCHED
+    points = np.where(sees, logit(trust) - logit(MIN_TRUST), is_silent * np.log(miss_rate))
+    points[~leads] *= FURTHER_RUN_SHARE
     names, cls_ids = hearing.labels.taxonomy.names, ints(places, "cls_id")
 
     def text(row: int) -> str:
@@ -105,7 +147,7 @@ def _testimony(places: pd.DataFrame, number: int, hearing: Hearing) -> Sign:
             f" {min(trust[row], 0.99):.0%} of its boxes have a label."
         )
 
-    return Sign(RUNS, points, text)
+    return [Sign(RUNS, points * case, text) for case in (leads, sees & ~leads, ~sees)]
 
 
 def _labelled_beside(places: pd.DataFrame, is_gap: Mask, hearing: Hearing) -> Sign:
@@ -130,17 +172,20 @@ def _labelled_beside(places: pd.DataFrame, is_gap: Mask, hearing: Hearing) -> Si
     return Sign(FRAMES, LABELLED_BESIDE_POINTS * (1.0 * before + after) ** 2, text)
 
 
-def _part_of_a_label(places: pd.DataFrame, is_gap: Mask, labels: Labels, near_iou: float) -> Sign:
-    """Detectors put boxes on a part of an object, and across two."""
+def _parts_of_labels(
+    places: pd.DataFrame, is_gap: Mask, labels: Labels, near_iou: float
+) -> list[Sign]:
+    """Detectors put boxes on a part of an object, and across two: of its class, or of another."""
     pairs = labels.pairs_with(places, ANY_OVERLAP)
     inside = clip_to(boxes_2d(places)[pairs.detection], labels.boxes[pairs.label])[1]
     share = np.maximum(np.minimum(pairs.closeness / near_iou, 1), inside * pairs.same_class) ** 2
+    share[pairs.label == ints(places, "label")[pairs.detection]] = 0
     pair = best_of_each(pairs.detection, share, len(places))
     cls_ids = picked(labels.cls_ids[pairs.label], pair, 0)
-    return Sign(
-        GEOMETRY,
-        -PART_POINTS * picked(share, pair, 0) * ~is_gap,
-        lambda row: (
-            f"It may be a part of the {labels.taxonomy.names[cls_ids[row]]} labelled there."
-        ),
-    )
+    points = -PART_POINTS * picked(share, pair, 0) * ~is_gap
+
+    def text(row: int) -> str:
+        return f"It may be a part of the {labels.taxonomy.names[cls_ids[row]]} labelled there."
+
+    is_alike = cls_ids == ints(places, "cls_id")
+    return [Sign(GEOMETRY, points * case, text) for case in (is_alike, ~is_alike)]

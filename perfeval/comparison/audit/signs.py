@@ -23,7 +23,11 @@ class Sign:
 
 
 def judged(
-    kind: str, candidates: pd.DataFrame, signs: Sequence[Sign], doubt: float, min_score: float
+    kind: str,
+    candidates: pd.DataFrame,
+    signs: Sequence[Sign],
+    doubt: float | Floats,
+    min_score: float,
 ) -> pd.DataFrame:
     """The candidates whose points, less the `doubt` that their kind must overcome, are enough."""
     points = np.array([sign.points for sign in signs]).reshape(len(signs), len(candidates)).T

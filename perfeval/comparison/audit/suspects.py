@@ -43,7 +43,7 @@ def find_suspects(hearing: Hearing) -> Suspects:
         [wrong_classes(hearing), misplaced_labels(hearing), spurious_labels(hearing)]
     )
     of_labels = of_labels.sort_values("score", ascending=False, kind="stable")
-    rows = pd.concat([missing.assign(label=-1), of_labels.drop_duplicates("label")])
+    rows = pd.concat([missing, of_labels.drop_duplicates("label")])
     rows = rows.round(dict.fromkeys(["score", *POINTS], 3)).sort_values(
         ["score", "sample_index", *BOX_2D], ascending=[False, *[True] * 5], ignore_index=True
     )
