@@ -11,7 +11,7 @@ from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.windows import area_px, clip_to
 from perfeval.core.mapping import ANY_CLASS, map_labels
 from perfeval.core.settings.labels import IgnoreSettings, LabelSettings
-from perfeval.core.tables import IMAGE_SIZE, floats, ints
+from perfeval.core.tables import CENTER, IMAGE_SIZE, cameras_of, floats, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.overlaps import boxes_2d, overlapping_pairs
 from perfeval.evaluation.pairs import Pairs
@@ -62,11 +62,14 @@ class Labels:
     @cached_property
     def hidden_share(self) -> Floats:
         """How much of each is behind nearer labels. Without depth, the lower one is the nearer."""
-        pairs, z_m = self.pairs_with(self.rows, ANY_OVERLAP), floats(self.rows, "z")
+        pairs, center_m = self.pairs_with(self.rows, ANY_OVERLAP), floats(self.rows, CENTER)
+        # Beside a fisheye, z does not say which is the nearer.
+        has_lens = cameras_of(self.frames).has_lens[ints(self.rows, "sample_index")]
+        depth_m = np.where(has_lens, np.linalg.norm(center_m, axis=1), center_m[:, 2])
         back, front = pairs.detection, pairs.label
         is_behind = np.where(
-            np.isfinite(z_m[back] + z_m[front]),
-            z_m[front] < z_m[back],
+            np.isfinite(depth_m[back] + depth_m[front]),
+            depth_m[front] < depth_m[back],
             self.boxes[front, 3] > self.boxes[back, 3],
         )
         shares = clip_to(self.boxes[back], self.boxes[front])[1] * is_behind
