@@ -19,13 +19,15 @@ from perfeval.comparison.audit.witnesses import MIN_TRUST, Witness
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.overlap import survivors
 from perfeval.core.geometry.windows import clip_to
-from perfeval.core.tables import BOX_2D, floats, ints
+from perfeval.core.tables import BOX_2D, columns_of, floats, ints
 from perfeval.evaluation.overlaps import boxes_2d, covered_shares, overlapping_pairs
 from perfeval.evaluation.pairs import UNMATCHED, picked
 
 DOUBT = 2.0
 FURTHER_RUN_SHARE = 0.5  # models share mistakes, so all but the surest count by half
-GAP_POINTS, LABELLED_BESIDE_POINTS, PART_POINTS = 6.0, 1.0, 3.0
+GAP_POINTS, LABELLED_BESIDE_POINTS, PART_POINTS, COMPANY_POINTS = 6.0, 1.0, 3.0, 1.0
+COMPANY_HEIGHTS = 5.0  # objects further apart than this many times their height are no group
+DEPTH_HEIGHTS = 3.0  # what it counts for to be e times as high in the image
 
 
 def missing_labels(hearing: Hearing) -> pd.DataFrame:
@@ -41,20 +43,19 @@ def missing_labels(hearing: Hearing) -> pd.DataFrame:
     in_region = covered >= settings.min_covered_share
     places = places.assign(track_id=track_ids, in_region=in_region)
 
+    overlapped, *parts = _parts_of_labels(places, is_gap, labels, settings.near_iou)
     stance = hearing.shapes.odd_stance(places)
-    signs = [
-        replace(stance, points=-stance.points),
-        *_parts_of_labels(places, is_gap, labels, settings.near_iou),
-    ]
+    signs = [replace(stance, points=-stance.points), _company(places, labels), *parts]
     boxes = [_box_of(witness, places, hearing) for witness in hearing.witnesses]
     leader = _surest(hearing.witnesses, boxes, len(places))
     for number, (witness, box) in enumerate(zip(hearing.witnesses, boxes, strict=True)):
         signs += _testimony(witness, places, box, leader == number, hearing)
-    is_example = is_labelled | ~(in_region | is_gap)
+    is_example = (is_labelled | ~(in_region | is_gap)) & (overlapped.points == 0)
     signs, offsets = weighed(
         signs, ints(places, "cls_id"), is_labelled, is_example, logit(MIN_TRUST)
     )
     signs += [
+        overlapped,
         Sign(
             FRAMES,
             GAP_POINTS * is_gap,
@@ -175,12 +176,16 @@ def _labelled_beside(places: pd.DataFrame, is_gap: Mask, hearing: Hearing) -> Si
 def _parts_of_labels(
     places: pd.DataFrame, is_gap: Mask, labels: Labels, near_iou: float
 ) -> list[Sign]:
-    """Detectors put boxes on a part of an object, and across two: of its class, or of another."""
+    """Detectors put boxes on a part of an object, and across two.
+
+    The first sign is for a label that overlaps by `near_iou`. Such an object may well have its
+    label, so that weight is not learned. The others are for less, by its class and by another.
+    """
     pairs = labels.pairs_with(places, ANY_OVERLAP)
     inside = clip_to(boxes_2d(places)[pairs.detection], labels.boxes[pairs.label])[1]
     share = np.maximum(np.minimum(pairs.closeness / near_iou, 1), inside * pairs.same_class) ** 2
     share[pairs.label == ints(places, "label")[pairs.detection]] = 0
-    pair = best_of_each(pairs.detection, share, len(places))
+    pair = best_of_each(pairs.detection, share * (1 + (pairs.closeness >= near_iou)), len(places))
     cls_ids = picked(labels.cls_ids[pairs.label], pair, 0)
     points = -PART_POINTS * picked(share, pair, 0) * ~is_gap
 
@@ -188,4 +193,28 @@ def _parts_of_labels(
         return f"It may be a part of the {labels.taxonomy.names[cls_ids[row]]} labelled there."
 
     is_alike = cls_ids == ints(places, "cls_id")
-    return [Sign(GEOMETRY, points * case, text) for case in (is_alike, ~is_alike)]
+    is_near = picked(pairs.closeness, pair, 0) >= near_iou
+    cases = is_near, ~is_near & is_alike, ~is_near & ~is_alike
+    return [Sign(GEOMETRY, points * case, text) for case in cases]
+
+
+def _company(places: pd.DataFrame, labels: Labels) -> Sign:
+    """People walk in groups and cars park in rows, while false boxes fall anywhere."""
+    boxes = boxes_2d(places)
+    height_px, label_px = (np.maximum(each[:, 3] - each[:, 1], 1) for each in (boxes, labels.boxes))
+    around = boxes + COMPANY_HEIGHTS * np.outer(height_px, [-1, -1, 1, 1])
+    pairs = labels.pairs_with(places.assign(**columns_of(BOX_2D, around)), ANY_OVERLAP)
+    box, other = boxes[pairs.detection], labels.boxes[pairs.label]
+    apart = np.hypot(
+        (box - other)[:, [0, 2]].mean(axis=1) / height_px[pairs.detection],
+        DEPTH_HEIGHTS * np.log(label_px[pairs.label] / height_px[pairs.detection]),
+    )
+    is_other = pairs.same_class & (pairs.label != ints(places, "label")[pairs.detection])
+    nearness = np.zeros(len(places))
+    np.maximum.at(nearness, pairs.detection, is_other * (1 - apart / COMPANY_HEIGHTS))
+    names, cls_ids = labels.taxonomy.names, ints(places, "cls_id")
+    return Sign(
+        GEOMETRY,
+        COMPANY_POINTS * nearness,
+        lambda row: f"A labelled {names[cls_ids[row]]} is close by.",
+    )
