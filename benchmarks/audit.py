@@ -149,13 +149,15 @@ def rechecked_counts(folder: Path, unpacked: Path) -> dict[str, int]:
     quick = "bootstrap.resamples=0", "official=false", "conf=0"
     objects = analyze(*words["frustum2d"], *quick).table("objects")
     false = objects[objects["outcome"] == "false"].sort_values("confidence", ascending=False)
-    rankings = {"confidence alone": false}
-    for name, settings in (
-        ("audit", SuspectSettings()),
-        ("audit in_ignored_regions=true", SuspectSettings(in_ignored_regions=True)),
-    ):
-        suspects = audit(runs, settings).suspects.table
-        rankings[name] = suspects[suspects["kind"] == MISSING]
+    # The table of objects leaves out the boxes that an ignored region excuses.
+    boxes = runs["frustum2d"].predictions.rows.query("cls_name == 'Pedestrian'")
+    boxes = boxes.sort_values("confidence", ascending=False)
+    unmatched = boxes[~finds(boxes, people[people["cls_name"] == "Pedestrian"], 0.5)]
+    rankings = {}
+    for where, by_confidence in (("", false), (", in ignored regions too", unmatched)):
+        suspects = audit(runs, SuspectSettings(in_ignored_regions=bool(where))).suspects.table
+        rankings[f"confidence alone{where}"] = by_confidence
+        rankings[f"audit{where}"] = suspects[suspects["kind"] == MISSING]
     return {
         name: int(finds(rows[rows["cls_name"] == "Pedestrian"][:FIRST], missing, FOUND_IOU).sum())
         for name, rows in rankings.items()
