@@ -13,6 +13,7 @@ from msgspec import structs
 
 from perfeval.api import configured
 from perfeval.comparison.audit.auditing import audit
+from perfeval.comparison.audit.weights import fitted
 from perfeval.comparison.audit.witnesses import trust_of
 from perfeval.core.cards import Card
 from perfeval.core.dataset import Dataset
@@ -174,12 +175,45 @@ def test_an_object_in_an_ignored_region_is_counted_and_listed_on_request(audited
 def test_a_part_of_a_label_and_a_box_in_the_sky_count_less(audited):
     alone = log(41 / 2) - FAINTEST - 2
     part = audited(row(), [*row(), flat((110, 410, 140, 440), "f07")])
-    assert "Against: It may be a part of the car" in only(part, "missing", alone - 3)["reason"]
+    company = 1 - np.hypot(25 / 30, 3 * log(100 / 30)) / 5
+    reason = only(part, "missing", alone - 3 + company)["reason"]
+    assert "Against: It may be a part of the car" in reason
     standing = [flat((100, 450, 150 + n, 500 + n), name) for n, name in enumerate(NAMES)]
     for top_px, points in ((450, 0), (50, 4)):
         result = audited(standing, [*standing, flat((900, top_px, 960, top_px + 60), "f07")])
         reason = only(result, "missing", alone - points)["reason"]
         assert ("too large for its class at that height" in reason) == bool(points)
+
+
+def test_a_labelled_neighbour_counts_for_it_unless_it_overlaps(audited):
+    alone = log(41 / 2) - FAINTEST - 2
+    beside = audited(row(), [*row(), flat((300, 400, 400, 500), "f07")])  # two heights away
+    assert "A labelled car is close by" in only(beside, "missing", alone + 1 - 2 / 5)["reason"]
+    across = audited(row(), [*row(), flat((150, 400, 250, 500), "f07")])  # an IoU of 1/3
+    assert "part of the car" in only(across, "missing", alone + 1 - 0.5 / 5 - 3)["reason"]
+
+
+def test_weights_are_the_log_odds_that_the_examples_show():
+    # Without a sign 1 in 5 is labelled, with the first 4 in 5, and with the second 1 in 20.
+    points = np.repeat([[0, 0], [2, 0], [0, 1]], 50_000, axis=0)
+    is_labelled = np.tile(np.arange(50_000), 3) < np.repeat([10_000, 40_000, 2_500], 50_000)
+    offset, weights = fitted(points[:100_000], is_labelled[:100_000], base=-1)
+    assert (offset, *weights) == pytest.approx((log(1 / 4) + 1, log(16) / 2, 1), abs=0.005)
+    assert fitted(points, is_labelled, base=-1)[1][1] == 0  # and not negative
+
+
+def test_the_labels_show_whose_silence_counts(audited):
+    """b finds every object, so a box that only a has is hardly one."""
+    labels = row()
+    a = [*labels, *row(THERE, NAMES[:19])]
+    b = [*moved(labels), flat((600, 100, 700, 200), "f30")]
+    # The 19 boxes of a and the one of b are examples enough, where 18 and one are not.
+    tables = [audited(labels, run, b, min_score=-20).suspects.table for run in (a[:-1], a)]
+    silence = log(rate_of_alike(0, 40, traits=2)) / 2
+    fixed, learned = (table["score"][table["x1"] == THERE[0]].max() for table in tables)
+    assert fixed == pytest.approx(log(41 / 19) - FAINTEST + silence - 2, abs=1e-3)
+    assert learned < fixed - 1
+    assert tables[1].query("kind == 'missing'")["reason"].str.match("[ab] sees car").all()
 
 
 def test_a_gap_in_a_track_is_filled_without_any_model(audited):

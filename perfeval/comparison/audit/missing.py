@@ -148,7 +148,8 @@ def _testimony(
             f" {min(trust[row], 0.99):.0%} of its boxes have a label."
         )
 
-    return [Sign(RUNS, points * case, text) for case in (leads, sees & ~leads, ~sees)]
+    others = [Sign(RUNS, points * case, text) for case in (sees & ~leads, ~sees)]
+    return [Sign(RUNS, points * leads, text, is_origin=leads), *others]
 
 
 def _labelled_beside(places: pd.DataFrame, is_gap: Mask, hearing: Hearing) -> Sign:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from perfeval.core.geometry import Floats
+from perfeval.core.geometry import Floats, Mask
 
 MISSING, CLASS, BOX, SPURIOUS = KINDS = "missing", "class", "box", "spurious"
 RUNS, FRAMES, GEOMETRY = SOURCES = "runs", "frames", "geometry"
@@ -20,6 +20,7 @@ class Sign:
     source: str
     points: Floats  # 0 where it says nothing, and negative where it speaks for the labels
     text: Callable[[int], str]  # of a candidate
+    is_origin: Mask | None = None  # where it made the candidate: there it is said, and said first
 
 
 def judged(
@@ -42,6 +43,8 @@ def judged(
 
 
 def _reason(signs: Sequence[Sign], points: Floats, row: int) -> str:
+    is_origin = [sign.is_origin is not None and sign.is_origin[row] for sign in signs]
+    points = np.where(is_origin, np.inf, points)
     order = np.argsort(-np.abs(points), kind="stable")
     pro, contra = (
         " ".join(signs[sign].text(row) for sign in order if side * points[sign] >= WORTH_SAYING)
