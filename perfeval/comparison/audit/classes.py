@@ -112,6 +112,9 @@ def _size(rows: pd.DataFrame, hearing: Hearing) -> Sign:
         hearing.shapes.size_sigmas(rows.assign(cls_id=ids)) for ids in (cls_ids, other)
     )
     points = np.where(np.isfinite(as_other), _odd_size(as_labelled) - _odd_size(as_other), 0)
+    # A class of all sizes, such as Misc, fits anything, and that says little.
+    breadth = hearing.shapes.size_breadth()
+    points -= np.nan_to_num(breadth[other] - breadth[cls_ids]).clip(0, points.clip(0))
 
     def text(row: int) -> str:
         better, worse = (other, cls_ids) if points[row] > 0 else (cls_ids, other)

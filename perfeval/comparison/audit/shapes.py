@@ -35,9 +35,12 @@ def sigmas_among(known: Floats, groups: Ints, asked: Floats, asked_groups: Ints)
         values = known[(groups == group) & np.isfinite(known)]
         if len(values) >= MIN_LABELS:
             median, rows = np.median(values), asked_groups == group
-            spread = max(MAD_TO_SIGMA * np.median(np.abs(values - median)), MIN_SPREAD)
-            sigmas[rows] = (asked[rows] - median) / spread
+            sigmas[rows] = (asked[rows] - median) / _spread(values)
     return sigmas
+
+
+def _spread(values: Floats) -> float:
+    return max(float(MAD_TO_SIGMA * np.median(np.abs(values - np.median(values)))), MIN_SPREAD)
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,16 @@ class Shapes:
             for side in SIZE
         ]
         return np.asarray(np.abs(sigmas).max(axis=0))
+
+    def size_breadth(self) -> Floats:
+        """By class: the logarithm of the room that its sizes take up, or NaN."""
+        sides = np.log(floats(self.labels.rows, SIZE))
+        breadth = np.full(len(self.labels.taxonomy.names), np.nan)
+        for cls_id in range(len(breadth)):
+            known = sides[(self.labels.cls_ids == cls_id) & np.isfinite(sides).all(axis=1)]
+            if len(known) >= MIN_LABELS:
+                breadth[cls_id] = sum(np.log(_spread(side)) for side in known.T)
+        return breadth
 
     def split_boxes(self) -> Sign:
         """Of each label: its 2D box is not where its 3D box shows."""
