@@ -13,6 +13,7 @@ from perfeval.evaluation.pairs import UNMATCHED, picked
 
 DOUBT = 2.0
 FOUND_POINTS, DOUBLE_POINTS, FOUND_BESIDE_POINTS = 6.0, 6.0, 3.0
+SLIVER_ASPECT = 0.25
 GEOMETRY_SHARE = 0.5  # real objects stand on hills and have odd shapes
 
 
@@ -35,7 +36,12 @@ def spurious_labels(hearing: Hearing) -> pd.DataFrame:
         ),
     ]
     rows = labels.rows.reset_index(names="label")
-    return judged(SPURIOUS, rows, signs, DOUBT, hearing.settings.min_score)
+    # Of an object that all but leaves the image, no run and no neighbour can be expected to tell.
+    width_px, height_px = (labels.boxes[:, 2:] - labels.boxes[:, :2]).T
+    is_sliver = labels.at_border(labels.rows) & (width_px < SLIVER_ASPECT * height_px)
+    return judged(
+        SPURIOUS, rows, signs, np.where(is_sliver, np.inf, DOUBT), hearing.settings.min_score
+    )
 
 
 def _testimony(witness: Witness) -> Sign:
