@@ -27,14 +27,15 @@ MEANINGS = {
     SPURIOUS: "A label seems to be of nothing, or a second one.",
 }
 SCORE = (
-    "The score only ranks the suspects, and is no probability. Many of them will be the models'"
-    " mistakes, so look at each before you change a label."
+    "These are suspects, not errors. The score only ranks them, and is no probability. Far down the"
+    " list most will be the models' mistakes, so look at each before you change a label."
 )
 METHOD = (
     "Each reason adds points, or takes some away. A run counts by how often its boxes of that class"
     " and confidence lie on a label, so the scale of its scores plays no part. Its silence counts"
     " by how many such objects it finds. It says nothing of a class that it never predicts, or of"
-    " a region that it never saw."
+    " a region that it never saw. For missing labels, the labelled objects of each class show how"
+    " much each reason should count."
 )
 
 
@@ -115,7 +116,8 @@ def write_audit(audit: Audit, out: Path, picture_count: int, run_id: str | None)
             "Run": run_id,
         },
         sections,
-        answer=f"{answer(audit)} {SCORE}" if len(rows) else answer(audit),
+        answer=answer(audit),
+        tiles_note=SCORE if len(rows) else "",
         tiles=[Tile(TITLES[kind], f"{found[kind]:,}", meaning=MEANINGS[kind]) for kind in KINDS],
         warnings=audit.warnings,
         cards=cards,
@@ -158,8 +160,8 @@ def _runs_table(audit: Audit) -> Table:
     header = [
         Cell("Model"),
         Cell("Classes that it predicts"),
-        Cell("Labels that it could see", "of those classes, in its frames and regions"),
-        Cell("Without a box", "of any class, that is believed at all"),
+        Cell("Labels that it could see", "Those of its classes, in its frames and regions."),
+        Cell("Without a box", "It has no believable box of any class on them."),
     ]
     rows = [
         [

@@ -29,6 +29,7 @@ from perfeval.formats.taxonomies import load_taxonomy
 from perfeval.pipeline.inputs import prepare
 from perfeval.store.folder import write_summary
 from perfeval.store.scored_run import store_inputs
+from tests.reporting.page_parts import totals_of
 from tests.support import BOX, CAMERA, CHECKOUT, car, flat, perfeval, store, write_tables
 
 NAMES = [f"f{number:02d}" for number in range(40)]
@@ -267,6 +268,15 @@ def test_a_size_that_fits_another_class(audited):
     assert suspect["reason"] == "Its size, 0.6 x 0.6 x 1.7 m, fits pedestrian better than car."
 
 
+def test_a_class_of_all_sizes_is_no_better_fit(audited):
+    labels = [solid(frame=name) for name in NAMES]
+    for name, factor in zip(NAMES, np.geomspace(0.25, 4, len(NAMES)), strict=True):
+        size = {"length": 4 * factor, "width": 1.5 * factor, "height": 1.5 * factor}
+        labels.append(solid(frame=name, cls="barrier", z=60.0, **size))
+    labels[0] = solid(frame="f00", length=9.0)
+    assert "class" not in set(audited(labels).suspects.table["kind"])
+
+
 def test_a_box_that_the_runs_have_elsewhere(audited):
     labels = [*moved(row(names=NAMES[:1]), 40), *row(names=NAMES[1:])]
     trust = 40 / 42  # one of its 40 boxes is off the label
@@ -307,6 +317,7 @@ def test_a_label_that_no_run_sees(audited):
     assert suspect["reason"] == "a sees nothing here, and finds 98% of such labels."
     only(audited(labels, row(), moved(row())), "spurious", 2 * silence - 2)
     assert "spurious" not in set(audited(labels, row(), moved(labels)).suspects.table["kind"])
+    assert audited([*row(), flat((0, 400, 20, 500), "f07")], row()).suspects.table.empty  # a sliver
     # Silence means nothing where the run misses all such labels.
     assert audited([*row(), *row((1000, 440, 1010, 450))], row()).suspects.table.empty
 
@@ -368,8 +379,9 @@ def test_the_command_writes_all_suspects_and_refuses_other_labels(capsys):
     assert suspects["frame_name"].tolist() == ["'=f<b>", "f00", "f01", "f03"]
     assert suspects["score"].is_monotonic_decreasing
     page = Path("audit/report.html").read_text()
-    assert 'data-total="4"' in page
-    assert 'data-shown="3"' in page
+    totals = totals_of("audit", "suspects").set_index("kind")["count"]
+    assert totals.to_dict() == {"Missing label": 3, "Spurious label": 1}
+    assert len(list(Path("audit/pictures").iterdir())) == 3
     assert "no probability" in page
     assert "=f<b>" not in page
     metrics = store().get_run(summary["run_id"]).data.metrics

@@ -106,7 +106,7 @@ def _notes(hearing: Hearing, suspects: Suspects) -> Iterator[str]:
     if not hearing.neighbours.exist:
         yield (
             "No frame has a neighbour: that takes scenes, and times at most"
-            f" neighbour_s={hearing.settings.neighbour_s:g} apart."
+            f" {hearing.settings.neighbour_s:g} s apart."
         )
     if suspects.in_regions and not hearing.settings.in_ignored_regions:
         yield (
