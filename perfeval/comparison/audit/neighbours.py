@@ -27,9 +27,10 @@ class Neighbours:
     def of(cls, labels: Labels, neighbour_s: float) -> "Neighbours":
         frames, frame = labels.frames, ints(labels.rows, "sample_index")
         time_s = floats(frames, "time_s")
-        sequence: Ints = frames.groupby(["scene", frames["camera"].fillna("")]).ngroup().to_numpy()
+        sequences = frames.groupby(["scene", frames["camera"].fillna("")])
+        sequence = np.asarray(sequences.ngroup(), np.int64)
         keys = pd.DataFrame({"sequence": sequence[frame], "id": identities(labels.rows)})
-        track: Ints = keys.groupby(["sequence", "id"]).ngroup().fillna(-1).to_numpy(np.int64)
+        track = np.asarray(keys.groupby(["sequence", "id"]).ngroup().fillna(-1), np.int64)
         # An id that two labels of one frame share is no identity.
         is_shared = pd.DataFrame({"track": track, "frame": frame}).duplicated().to_numpy()
         track = np.where(np.isin(track, track[is_shared]) | np.isnan(time_s[frame]), -1, track)
