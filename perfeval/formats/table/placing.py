@@ -161,8 +161,8 @@ class Placing:
             return
         refuse(
             ~cameras.posed,
-            f"the cameras' poses are no fixed mounts, so {word} needs the car's pose in their"
-            f" world, as {listing(EGO_POSE)}",
+            f"each camera's pose is not one fixed mount, so {word} needs the car's pose in"
+            f" their world, as {listing(EGO_POSE)}",
         )
         far = np.linalg.norm(cameras.position_m, axis=1) > MAX_MOUNT_M
         refuse(far, f"{word} needs a car's pose in the same world as the camera's, and beside it")

@@ -1,0 +1,295 @@
+"""The same boxes give the same figures, in whichever frame and with whichever origin."""
+
+import json
+import re
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.transform import Rotation
+
+from perfeval import InputError, analyze
+from perfeval.api import configured
+from perfeval.cli.embedded import config_of
+from perfeval.core.box_frames import frames_with_car
+from perfeval.core.settings.commands import TrackConfig
+from perfeval.core.tables import DETECTIONS, OBJECTS
+from perfeval.evaluation.conventions.check import check_conventions
+from perfeval.evaluation.keys import flattened
+from perfeval.io.dataframes import GivenTable
+from perfeval.pipeline.inputs import GivenTables, prepare
+from perfeval.pipeline.tracking import track
+from tests.formats.rigs import OPTICAL_AXES, WXYZ, XYZ, drive, keys, pose, written
+from tests.support import BOX, CAMERA, SIX_CAMERAS
+
+QUICK = "roi=whole", "bootstrap.resamples=0", "findings=0", "official=false"
+FRAMES, LABELS, PREDICTIONS = drive()
+CAR = {"cls_name": "car", "length": 4.0, "width": 2.0, "height": 1.5}
+
+
+def read(frames, labels, predictions, *words, config=None):
+    tables = {"frames": frames, "labels": labels, "predictions": predictions}
+    given = GivenTables(**{name: GivenTable(rows, name) for name, rows in tables.items()})
+    words = "data=table", "predictions=given", *QUICK, *words
+    return prepare(config(words) if config else configured(*words), given=given)
+
+
+def tables(of_labels, of_predictions, by="frame_name"):
+    """Each side's frame and origin."""
+    return (
+        written(LABELS, FRAMES, *of_labels, by=by),
+        written(PREDICTIONS, FRAMES, *of_predictions, by=by),
+        *keys("labels", *of_labels),
+        *keys("predictions", *of_predictions),
+    )
+
+
+def figures(labels, predictions, *words):
+    summary = analyze(*QUICK, *words, frames=FRAMES, labels=labels, predictions=predictions).summary
+    assert summary["conventions"] == []
+    views = {"3d": summary["3d"], **summary["rois"]}
+    return dict(flattened({name: view["overall"] for name, view in views.items()}))
+
+
+def assert_same_rows(rows, right, schema):
+    def comparable(table):
+        table = table[list(schema)].reset_index(drop=True)
+        return table.assign(yaw=np.cos(table.yaw), sine=np.sin(table.yaw))
+
+    pd.testing.assert_frame_equal(comparable(rows), comparable(right), atol=1e-6, rtol=0)
+
+
+@pytest.fixture(scope="module")
+def in_cameras():
+    return read(FRAMES, *tables(["camera"], ["camera"]))
+
+
+@pytest.mark.parametrize(
+    ("frame", "origin", "by"),
+    [
+        ("camera", "bottom", "frame_name"),
+        ("ego", "center", "frame_name"),
+        ("ego", "bottom", "sample_token"),
+        ("world", "center", "sample_token"),
+        ("world", "bottom", "frame_name"),
+    ],
+)
+def test_each_camera_gets_the_same_boxes_velocities_and_tracks(in_cameras, frame, origin, by):
+    inputs = read(FRAMES, *tables([frame, origin], [frame, origin], by))
+    assert_same_rows(inputs.dataset.objects, in_cameras.dataset.objects, OBJECTS)
+    assert_same_rows(inputs.predictions.rows, in_cameras.predictions.rows, DETECTIONS)
+
+
+def test_every_figure_is_the_same_and_each_object_counts_once():
+    right = figures(*tables(["camera"], ["camera"]))
+    mixed = figures(*tables(["ego", "bottom"], ["world"], "sample_token"))
+    assert mixed == pytest.approx(right, abs=1e-5)
+    # Nine objects in eight instants, of which two are in two cameras.
+    assert right["3d", "gt_total"] == 72 < right["roi0", "gt_total"]
+    assert 0.2 < right["3d", "velocity_mae_mps"] < 0.6
+    assert right["3d", "critical_total"] > 0
+    assert 0.6 < right["3d", "recall_at_conf"] < 0.9
+
+
+def test_tracking_gives_the_same_figures():
+    def tracked(*layouts, by):
+        inputs = read(FRAMES, *tables(*layouts, by), config=lambda w: config_of("track", w))
+        assert isinstance(inputs.config, TrackConfig)
+        return track(inputs, inputs.config).scored.measures[0].figures
+
+    right = tracked(["camera"], ["camera"], by="frame_name")
+    assert tracked(["world"], ["ego", "bottom"], by="sample_token") == pytest.approx(right)
+    assert 0.3 < right["idf1"] < 1
+
+
+def one_frame(turn=OPTICAL_AXES, **more):
+    """A camera that is 2 m ahead of the car's origin, and 1.5 m above it."""
+    return pd.DataFrame([{"frame_name": "f", **CAMERA, **pose("pose", [2, 0, 1.5], turn), **more}])
+
+
+def one_box(**changes):
+    box = {"frame_name": "f", **CAR, "x": 22.0, "y": 3.0, "z": 0.0, "yaw": 0.0, "confidence": 0.9}
+    return pd.DataFrame([box | changes])
+
+
+ON_THE_ROAD = *keys("labels", "ego", "bottom"), *keys("predictions", "ego", "bottom")
+
+
+def test_a_box_beside_a_mounted_camera_on_paper():
+    box = one_box(vx=5.0, vy=1.0)
+    (label,) = read(one_frame(), box, box, *ON_THE_ROAD).dataset.objects.to_dict("records")
+    # Its rear is 18 m from the camera, its front 22 m, and its roof at the camera's height.
+    pixels = [800 - 4000 / 18, 450, 800 - 2000 / 22, 450 + 1500 / 18]
+    assert [label[name] for name in BOX] == pytest.approx(pixels)
+    assert [label[name] for name in [*XYZ, "yaw"]] == pytest.approx([-3, 0.75, 20, -np.pi / 2])
+    assert [label[name] for name in ("vx", "vy", "vz")] == pytest.approx([-1, 0, 5])
+
+
+def test_through_a_tilted_camera_the_box_stands_on_the_road():
+    turn = Rotation.from_euler("xy", [6, 12], degrees=True) * OPTICAL_AXES
+    box = one_box(yaw=np.pi / 2)
+    (label,) = read(one_frame(turn), box, box, *ON_THE_ROAD).dataset.objects[BOX].to_numpy()
+    corners = np.array([(x, y, z) for x in (21, 23) for y in (1, 5) for z in (0, 1.5)])
+    matrix = np.array([[1000.0, 0, 800], [0, 1000, 450], [0, 0, 1]])
+    pixels = cv2.projectPoints(
+        corners - [2, 0, 1.5], turn.inv().as_rotvec(), np.zeros(3), matrix, None
+    )[0][:, 0]
+    assert label == pytest.approx([*pixels.min(axis=0), *pixels.max(axis=0)])
+
+
+def test_a_given_2d_box_is_kept_and_a_box_out_of_view_is_counted():
+    given = dict(zip(BOX, [570.0, 440, 700, 530], strict=True))
+    boxes = pd.concat([one_box(**given), one_box(x=-20.0), one_box(y=-3.0)], ignore_index=True)
+    inputs = read(one_frame(), boxes, boxes, *ON_THE_ROAD)
+    assert inputs.dataset.objects["x1"].tolist() == pytest.approx([570, 800 + 2000 / 22])
+    summary = analyze(*QUICK, *ON_THE_ROAD, frames=one_frame(), labels=boxes, predictions=boxes)
+    account = json.dumps(summary.summary["account"])
+    assert account.count('"out_of_view"') == 2
+    assert "row 1" in account
+
+
+MOVING = FRAMES.drop(columns=[f"ego_{name}" for name in WXYZ])
+OF_INSTANTS = tables(["ego"], ["ego"], "sample_token")
+
+
+@pytest.mark.parametrize(
+    ("frames", "boxes", "words", "message"),
+    [
+        (one_frame().iloc[:, :7], one_box(), ON_THE_ROAD, "row 0: .*=ego needs the camera's pose"),
+        (one_frame().drop(columns=list(CAMERA)[2:]), one_box(), ON_THE_ROAD, "needs fx, fy"),
+        (one_frame(), one_box(z=np.nan), ON_THE_ROAD, "row 0: the 3D box is incomplete"),
+        (one_frame(), one_box(yaw=90.0), ON_THE_ROAD, "row 0: yaw is too large"),
+        (one_frame(), one_box(height=-1.5), ON_THE_ROAD, "row 0: a 3D size is not positive"),
+        (one_frame(), one_box(x1=500.0), ON_THE_ROAD, "row 0: y1 is empty"),
+        (MOVING, OF_INSTANTS[0], OF_INSTANTS[2:], "needs the car's pose in their world"),
+        (FRAMES.assign(ego_x=FRAMES.ego_x + 99), OF_INSTANTS[0], OF_INSTANTS[2:], "same world"),
+        (
+            FRAMES.assign(ego_x=FRAMES.ego_x + FRAMES.index % 3 / 10),
+            OF_INSTANTS[0],
+            OF_INSTANTS[2:],
+            "sample_token t00 differ in ego_x",
+        ),
+        (FRAMES, OF_INSTANTS[0], (), "needs its frame_name.* data.box_frame=ego"),
+        (FRAMES[3:], OF_INSTANTS[0], OF_INSTANTS[2:], "row 0: no frame .* has its sample_token"),
+    ],
+)
+def test_what_cannot_be_placed_is_refused(frames, boxes, words, message):
+    with pytest.raises(InputError, match=message):
+        read(frames, boxes, boxes, *words)
+
+
+def test_the_keys_are_refused_where_they_would_do_nothing():
+    with pytest.raises(InputError, match=r"data\.box_frame=ego is only for data=table"):
+        analyze("data=demo", "data.box_frame=ego", "predictions=ground_truth")
+    with pytest.raises(InputError, match="prediction_box_origin"):
+        analyze("data=demo", "prediction_box_origin=bottom", "predictions=ground_truth")
+
+
+def advice(labels, predictions, words):
+    """The keys that a refusal, a doubt or the check names, in that order."""
+    try:
+        inputs = read(FRAMES, labels, predictions, *words)
+    except InputError as error:
+        told = [str(error)]
+    else:
+        told = [check.detail for check in inputs.checks if "conventions: " in check.detail]
+        told = told or [each.cure for each in check_conventions(inputs, lambda _: {}).findings]
+    named = [re.findall(r"[Uu]se (\S+box_\w+=\w+)", text) for text in told]
+    assert all(named), told
+    return [word for of_text in named for word in of_text]
+
+
+@pytest.mark.parametrize(
+    ("side", "frame", "origin", "with_2d"),
+    [
+        ("predictions", "ego", "bottom", True),
+        ("predictions", "world", "center", True),
+        ("predictions", "camera", "bottom", False),
+        ("predictions", "world", "bottom", False),
+        ("labels", "world", "bottom", True),
+        ("labels", "ego", "center", False),
+        ("labels", "camera", "bottom", True),
+    ],
+)
+def test_following_the_cure_gives_the_right_boxes(in_cameras, side, frame, origin, with_2d):
+    right = {"labels": in_cameras.dataset.objects, "predictions": in_cameras.predictions.rows}
+    given = {name: rows.dropna(axis=1, how="all") for name, rows in right.items()}
+    wrong = written(LABELS if side == "labels" else PREDICTIONS, FRAMES, frame, origin)
+    if with_2d:
+        wrong = wrong.merge(right[side][["frame_name", "track_id", *BOX]])
+    given[side], words = wrong, []
+    for _ in range(3):
+        if not (cures := advice(*given.values(), words)):
+            break
+        words += cures
+    defaults = keys(side, "camera", "center")
+    assert words == [word for word in keys(side, frame, origin) if word not in defaults]
+    inputs = read(FRAMES, *given.values(), *words)
+    assert_same_rows(inputs.dataset.objects, right["labels"], OBJECTS)
+    assert_same_rows(inputs.predictions.rows, right["predictions"], DETECTIONS)
+
+
+def test_the_check_says_what_its_cure_will_give(in_cameras):
+    shown = in_cameras.predictions.rows[["frame_name", "track_id", *BOX]]
+    given = {
+        "frames": FRAMES,
+        "labels": written(LABELS, FRAMES, "camera"),
+        "predictions": written(PREDICTIONS, FRAMES, "ego").merge(shown),
+    }
+    (finding,) = analyze(*QUICK, **given).summary["conventions"]
+    assert (finding["cause"], finding["cure"]) == ("car_frame", "Use prediction_box_frame=ego.")
+    cured = analyze(*QUICK, "prediction_box_frame=ego", **given).summary["3d"]["overall"]
+    assert finding["before"]["3d/map"] < 0.1 < cured["map"]
+    assert finding["after"]["3d/map"] == pytest.approx(cured["map"])
+
+
+def level(rows, turns):
+    """With yaw for the rotation."""
+    heading = turns.apply([1, 0, 0])
+    return rows.assign(yaw=np.arctan2(heading[:, 1], heading[:, 0]))
+
+
+def turns_of(rows, prefix=""):
+    wxyz = rows[[prefix + name for name in WXYZ]].to_numpy().copy()
+    return Rotation.from_quat(wxyz, scalar_first=True)
+
+
+def in_the_car(boxes, frames):
+    """As a lidar's tools give them: yaw about the car's z, which a slope tilts."""
+    cars = frames.drop_duplicates("sample_token").set_index("sample_token").loc[boxes.sample_token]
+    back = turns_of(cars, "ego_").inv()
+    center_m = back.apply(boxes[XYZ].to_numpy() - cars[["ego_x", "ego_y", "ego_z"]].to_numpy())
+    speed_mps = back.apply(boxes[["vx", "vy"]].assign(vz=0.0).to_numpy().copy())
+    columns = dict(zip([*XYZ, "vx", "vy", "vz"], [*center_m.T, *speed_mps.T], strict=True))
+    columns["z"] -= boxes["height"].to_numpy() / 2
+    return level(boxes.assign(**columns), back * turns_of(boxes)).drop(columns=WXYZ)
+
+
+def test_real_boxes_in_six_cameras(mini, real_data):
+    words = *QUICK, "conf=0.893", "taxonomy=nuscenes10"
+    submission = f"predictions={real_data}/predictions/nuscenes-camera-cc3dt.json"
+    result = analyze(*mini, SIX_CAMERAS, submission, *words)
+    inputs, right = result._analysis.inputs, result.summary["3d"]["overall"]
+    frames = frames_with_car(inputs.dataset)
+    sides = inputs.dataset.world().boxes, inputs.predictions.world
+    labels, found = (rows.drop(columns="attribute").dropna(axis=1, how="all") for rows in sides)
+    labels = labels[labels.sample_token.isin(frames.sample_token)]
+
+    in_world = analyze(
+        *words,
+        *keys("labels", "world"),
+        *keys("predictions", "ego", "bottom"),
+        frames=frames,
+        labels=level(labels, turns_of(labels)).drop(columns=WXYZ),
+        predictions=in_the_car(found, frames),
+    ).summary
+    assert in_world["conventions"] == []
+    overall = in_world["3d"]["overall"]
+    counts = "gt_total", "matched_at_conf", "pred_total_at_conf"
+    assert [overall[key] for key in counts] == [right[key] for key in counts] == [4441, 2041, 3172]
+    for key in ("map", "z_abs_mae_m", "y_abs_mae_m", "velocity_mae_mps", "never_found_rate"):
+        assert overall[key] == pytest.approx(right[key], abs=1e-3), key
+    assert overall["yaw_mae_deg"] == pytest.approx(right["yaw_mae_deg"], abs=0.05)
+    pixels = result.summary["rois"]["roi0"]["overall"], in_world["rois"]["roi0"]["overall"]
+    assert pixels[1]["map50_2d"] == pytest.approx(pixels[0]["map50_2d"], abs=2e-3)
