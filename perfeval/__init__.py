@@ -1,6 +1,8 @@
 """Evaluation of camera perception for autonomous driving. See docs/python-api.md."""
 
 import os
+import sys
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,9 +38,10 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'perfeval' has no attribute {name!r}")
     is_interface = name in ("Crop", "Detections", "Detector")
-    with state_kept():
-        module = import_module("perfeval.inference.interface" if is_interface else "perfeval.api")
-    return getattr(module, name)
+    module = "perfeval.inference.interface" if is_interface else "perfeval.api"
+    # A detector's own thread that asks for a name must not wait for the call that runs it.
+    with nullcontext() if module in sys.modules else state_kept():
+        return getattr(import_module(module), name)
 
 
 def __dir__() -> list[str]:

@@ -9,7 +9,7 @@ import os
 import random
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 # Our adapters set these once, as they are imported, and their libraries read them at any time.
@@ -20,12 +20,28 @@ SWITCHES = (
 
 _switches: dict[str, str] = {}
 _one_call = threading.RLock()  # else a second thread would take the first one's state for its own
+_calls: list[ExitStack] = []  # a detector may call perfeval in its turn
 
 
 @contextmanager
 def state_kept() -> Iterator[None]:
-    with _one_call, _same_environment(), _same_log_levels(), _same_random_state():
+    with _one_call, _same_environment(), _same_loggers(), _same_random_state(), ExitStack() as call:
+        _calls.append(call)
+        call.callback(_calls.pop)
         yield
+
+
+def after_call(undo: Callable[..., object], *arguments: object) -> None:
+    """For what a command may change for good, as the process is its own."""
+    if _calls:
+        _calls[-1].callback(undo, *arguments)
+
+
+def quieten(name: str, level: int) -> None:
+    """Also of a library that this very call imported, which the caller may go on to use."""
+    logger = logging.getLogger(name)
+    after_call(logger.setLevel, logger.level)
+    logger.setLevel(level)
 
 
 @contextmanager
@@ -44,14 +60,19 @@ def _same_environment() -> Iterator[None]:
 
 
 @contextmanager
-def _same_log_levels() -> Iterator[None]:
+def _same_loggers() -> Iterator[None]:
     known = [logging.root, *logging.root.manager.loggerDict.values()]
-    levels = {logger: logger.level for logger in known if isinstance(logger, logging.Logger)}
+    before = {
+        logger: (logger.level, logger.handlers[:], logger.propagate, logger.disabled)
+        for logger in known
+        if isinstance(logger, logging.Logger)
+    }
     try:
         yield
     finally:
-        for logger, level in levels.items():
-            if logger.level != level:
+        for logger, (level, handlers, propagate, disabled) in before.items():
+            logger.handlers, logger.propagate, logger.disabled = handlers, propagate, disabled
+            if logger.level != level:  # setting one empties the caches of all
                 logger.setLevel(level)
 
 

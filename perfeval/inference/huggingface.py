@@ -1,11 +1,13 @@
 """Object detectors from Transformers: `ckpt=hf:<model id or folder>`."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from perfeval.core.caller import after_call, quieten
 from perfeval.core.cards import Card
 from perfeval.core.errors import InputError, first_line, listing
 from perfeval.core.hashing import text_hash
@@ -51,7 +53,9 @@ class Preprocessing:
 def _preprocessing(model_id: Path | str, imgsz: int | None) -> Preprocessing:
     import transformers
 
-    transformers.logging.set_verbosity_error()
+    if transformers.logging.is_progress_bar_enabled():
+        after_call(transformers.logging.enable_progress_bar)
+    quieten("transformers", logging.ERROR)
     transformers.logging.disable_progress_bar()
     try:
         processor = transformers.AutoImageProcessor.from_pretrained(model_id)

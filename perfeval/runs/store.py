@@ -20,6 +20,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
+from perfeval.core.caller import quieten
 from perfeval.core.errors import InputError, StorageError, first_line
 from perfeval.core.hashing import text_hash
 from perfeval.io.paths import cache_dir, disk_failure
@@ -39,8 +40,8 @@ NETWORK_ERRORS = (
 )
 
 for _name in ("mlflow", "alembic"):
-    logging.getLogger(_name).setLevel(logging.WARNING)
-logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)  # it logs what it raises
+    quieten(_name, logging.WARNING)
+quieten("mlflow.store.db.utils", logging.CRITICAL)  # it logs what it raises
 
 
 class UnreachableError(StorageError):
