@@ -72,16 +72,18 @@ class Result:
     def write(self, out: str | os.PathLike[str]) -> Path:
         """The output folder of `analyze`, which `compare` accepts. Returns its report."""
         from perfeval.reporting.analysis_report import write_analysis
+        from perfeval.reporting.plotting import default_style
 
         folder = empty_folder(Path(out))
         if isinstance(self._source, StoredResults):
             self._source.copy_to(folder)
         else:
-            write_analysis(self._source, folder, "analyze", None)
+            with default_style():
+                write_analysis(self._source, folder, "analyze", None)
         return folder / "report.html"
 
     @state_kept()
-    def log(self, *, step: int = 0) -> None:
+    def log(self, step: int | None = None) -> None:
         """Logs the figures into the active MLflow run, under the keys that the command gives."""
         from perfeval.runs.active_run import log_to_active_run
 
@@ -91,7 +93,7 @@ class Result:
         else:
             figures = logged_figures(summary, source)
         tags = {f"check.{check['name']}": check["status"] for check in summary["checks"]}
-        log_to_active_run(figures, tags, step)
+        log_to_active_run(figures, tags, 0 if step is None else step)
 
     def __repr__(self) -> str:
         from perfeval.reporting.notebook import headline_text
@@ -134,8 +136,11 @@ class Comparison:
     @state_kept()
     def write(self, out: str | os.PathLike[str]) -> Path:
         """The output folder of `compare`. Returns its report."""
+        from perfeval.reporting.plotting import default_style
+
         folder = empty_folder(Path(out))
-        self._compared.write(folder)
+        with default_style():
+            self._compared.write(folder)
         return folder / "report.html"
 
     def __repr__(self) -> str:
@@ -160,6 +165,8 @@ def analyze(
     """Takes the command's own `key=value` words, and your detector in place of `ckpt`.
 
     Each DataFrame stands for that file of `data=table`. `predictions` goes with any data set.
+
+    >>> analyze("conf=0.3", frames=frames, labels=labels, predictions=boxes).summary["rois"]
     """
     tables = {"frames": frames, "labels": labels, "predictions": predictions}
     given = {name: _given(name, rows) for name, rows in tables.items() if rows is not None}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import matplotlib.style
 import numpy as np
 from cycler import cycler
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -62,6 +63,13 @@ class Margins:
             axes.set_position(np.divide([x_in, y_in, *inner_in], size_in * 2))
             axes.xaxis.set_label_coords(0.5, (0.22 - self.bottom_in) / inner_in[1])
             axes.yaxis.set_label_coords((0.22 - self.left_in) / inner_in[0], 0.5)
+
+
+@contextmanager
+def default_style() -> Iterator[None]:
+    """For plots made inside a program with a style of its own, which may be dark or need LaTeX."""
+    with matplotlib.style.context("default"):
+        yield
 
 
 def widest_in(texts: Iterable[str], size_pt: float) -> float:
