@@ -9,7 +9,7 @@ from perfeval.core.account import Side
 from perfeval.core.dataset import Dataset
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import Boxes3D, yaw_of
-from perfeval.core.geometry.cameras import Cameras
+from perfeval.core.geometry.cameras import LEVEL_UP, MAX_TILT_DEG, Cameras
 from perfeval.core.tables import (
     CENTER,
     EGO_POSITION,
@@ -63,7 +63,12 @@ class BoxLayout:
         if self.frame == "world":
             return cameras
         if self.frame == "camera":
-            return cameras.without_poses()
+            # So that a box stands as it would in the other frames, and has the same 2D box.
+            ups = cameras.world_from_camera[:, 2]
+            is_upright = ups @ LEVEL_UP > np.cos(np.radians(MAX_TILT_DEG))
+            return replace(
+                cameras.without_poses(), ups=np.where(is_upright[:, None], ups, LEVEL_UP)
+            )
         car_m, world_from_car = car_poses(frames)
         car_from_world = world_from_car.transpose(0, 2, 1)
         return replace(
