@@ -31,6 +31,17 @@ class LeftOut(msgspec.Struct, frozen=True):
         return f"{said} {self.cure}".strip()
 
 
+@dataclass(frozen=True)
+class Misplaced:
+    """A table whose 3D boxes nearly all miss the images, in the frame that they were read in."""
+
+    side: Literal["labels", "predictions"]
+    likely_frame: str | None
+    problem: str
+    evidence: str
+    cure: str
+
+
 @dataclass
 class Account:
     """What a reader took in, less what it left out, is what it hands on."""
@@ -39,6 +50,7 @@ class Account:
     left_out: list[LeftOut] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # of what was kept, each with its cure
     notes: list[str] = field(default_factory=list)  # the same, where the user chose it
+    misplaced: list[Misplaced] = field(default_factory=list)  # for the check `conventions`
 
     def __add__(self, other: "Account") -> "Account":
         return Account(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})

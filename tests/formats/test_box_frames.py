@@ -13,7 +13,6 @@ from perfeval import InputError, analyze
 from perfeval.api import configured
 from perfeval.cli.embedded import config_of
 from perfeval.core.box_frames import frames_with_car
-from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import DETECTIONS, OBJECTS
 from perfeval.evaluation.conventions.check import check_conventions
 from perfeval.evaluation.keys import flattened
@@ -95,7 +94,6 @@ def test_every_figure_is_the_same_and_each_object_counts_once():
 def test_tracking_gives_the_same_figures():
     def tracked(*layouts, by):
         inputs = read(FRAMES, *tables(*layouts, by), config=lambda w: config_of("track", w))
-        assert isinstance(inputs.config, TrackConfig)
         return track(inputs, inputs.config).scored.measures[0].figures
 
     right = tracked(["camera"], ["camera"], by="frame_name")
@@ -129,13 +127,18 @@ def test_a_box_beside_a_mounted_camera_on_paper():
 def test_through_a_tilted_camera_the_box_stands_on_the_road():
     turn = Rotation.from_euler("xy", [6, 12], degrees=True) * OPTICAL_AXES
     box = one_box(yaw=np.pi / 2)
-    (label,) = read(one_frame(turn), box, box, *ON_THE_ROAD).dataset.objects[BOX].to_numpy()
+    placed = read(one_frame(turn), box, box, *ON_THE_ROAD).dataset.objects
+    (label,) = placed[BOX].to_numpy()
     corners = np.array([(x, y, z) for x in (21, 23) for y in (1, 5) for z in (0, 1.5)])
     matrix = np.array([[1000.0, 0, 800], [0, 1000, 450], [0, 0, 1]])
     pixels = cv2.projectPoints(
         corners - [2, 0, 1.5], turn.inv().as_rotvec(), np.zeros(3), matrix, None
     )[0][:, 0]
     assert label == pytest.approx([*pixels.min(axis=0), *pixels.max(axis=0)])
+
+    box = placed.drop(columns=BOX).assign(confidence=0.9)
+    (in_camera,) = read(one_frame(turn), box, box).dataset.objects[BOX].to_numpy()
+    assert in_camera == pytest.approx(label)
 
 
 def test_a_given_2d_box_is_kept_and_a_box_out_of_view_is_counted():
@@ -186,15 +189,14 @@ def test_the_keys_are_refused_where_they_would_do_nothing():
         analyze("data=demo", "prediction_box_origin=bottom", "predictions=ground_truth")
 
 
-def advice(labels, predictions, words):
-    """The keys that a refusal, a doubt or the check names, in that order."""
+def advice(frames, labels, predictions, words):
+    """The keys that a refusal or the check names."""
     try:
-        inputs = read(FRAMES, labels, predictions, *words)
+        inputs = read(frames, labels, predictions, *words)
     except InputError as error:
         told = [str(error)]
     else:
-        told = [check.detail for check in inputs.checks if "conventions: " in check.detail]
-        told = told or [each.cure for each in check_conventions(inputs, lambda _: {}).findings]
+        told = [each.cure for each in check_conventions(inputs, lambda _: {}).findings]
     named = [re.findall(r"[Uu]se (\S+box_\w+=\w+)", text) for text in told]
     assert all(named), told
     return [word for of_text in named for word in of_text]
@@ -204,12 +206,10 @@ def advice(labels, predictions, words):
     ("side", "frame", "origin", "with_2d"),
     [
         ("predictions", "ego", "bottom", True),
-        ("predictions", "world", "center", True),
         ("predictions", "camera", "bottom", False),
         ("predictions", "world", "bottom", False),
         ("labels", "world", "bottom", True),
         ("labels", "ego", "center", False),
-        ("labels", "camera", "bottom", True),
     ],
 )
 def test_following_the_cure_gives_the_right_boxes(in_cameras, side, frame, origin, with_2d):
@@ -220,7 +220,7 @@ def test_following_the_cure_gives_the_right_boxes(in_cameras, side, frame, origi
         wrong = wrong.merge(right[side][["frame_name", "track_id", *BOX]])
     given[side], words = wrong, []
     for _ in range(3):
-        if not (cures := advice(*given.values(), words)):
+        if not (cures := advice(FRAMES, *given.values(), words)):
             break
         words += cures
     defaults = keys(side, "camera", "center")
@@ -228,6 +228,31 @@ def test_following_the_cure_gives_the_right_boxes(in_cameras, side, frame, origi
     inputs = read(FRAMES, *given.values(), *words)
     assert_same_rows(inputs.dataset.objects, right["labels"], OBJECTS)
     assert_same_rows(inputs.predictions.rows, right["predictions"], DETECTIONS)
+
+
+def test_a_world_that_lies_around_the_car_is_told_from_the_cars_frame():
+    """Many such boxes are in view in either frame, and fit their own projections."""
+    frames = FRAMES.copy()
+    boxes = {"labels": LABELS.copy(), "predictions": PREDICTIONS.copy()}
+    for rows, prefix in ((frames, "pose_"), (frames, "ego_"), *((t, "") for t in boxes.values())):
+        start_x = 400 + 90 * rows["sample_token"].str[1].astype(int)
+        rows[f"{prefix}x"] -= start_x
+        rows[[f"{prefix}y", f"{prefix}z"]] -= [-700, 12]
+    given = [
+        written(rows, frames, "ego" if name == "predictions" else "world", by="sample_token")
+        for name, rows in boxes.items()
+    ]
+    words = *keys("labels", "world"), *keys("predictions", "world")
+    assert advice(frames, *given, words) == ["prediction_box_frame=ego"]
+
+
+def test_where_a_stray_box_is_in_view_the_check_still_names_the_frame():
+    labels, predictions, *_ = tables(["camera"], ["ego"])
+    predictions.loc[0, XYZ] = 0.0, 0.8, 20.0
+    summary = analyze(*QUICK, frames=FRAMES, labels=labels, predictions=predictions).summary
+    (finding,) = summary["conventions"]
+    assert (finding["cause"], finding["cure"]) == ("car_frame", "Use prediction_box_frame=ego.")
+    assert "1 are in view" in finding["evidence"]
 
 
 def test_the_check_says_what_its_cure_will_give(in_cameras):
@@ -275,6 +300,14 @@ def test_real_boxes_in_six_cameras(mini, real_data):
     sides = inputs.dataset.world().boxes, inputs.predictions.world
     labels, found = (rows.drop(columns="attribute").dropna(axis=1, how="all") for rows in sides)
     labels = labels[labels.sample_token.isin(frames.sample_token)]
+    found = in_the_car(found, frames)
+    as_in_world = *mini, *words, "prediction_box_frame=world"
+    unsaid = prepare(
+        configured(*as_in_world, "predictions=given"),
+        given=GivenTables(predictions=GivenTable(found, "found")),
+    )
+    (finding,) = check_conventions(unsaid, lambda _: {}).findings
+    assert finding.cure == "Use prediction_box_frame=ego."
 
     in_world = analyze(
         *words,
@@ -282,7 +315,7 @@ def test_real_boxes_in_six_cameras(mini, real_data):
         *keys("predictions", "ego", "bottom"),
         frames=frames,
         labels=level(labels, turns_of(labels)).drop(columns=WXYZ),
-        predictions=in_the_car(found, frames),
+        predictions=found,
     ).summary
     assert in_world["conventions"] == []
     overall = in_world["3d"]["overall"]

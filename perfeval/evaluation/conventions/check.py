@@ -9,6 +9,7 @@ from perfeval.evaluation.conventions.axes import astray, other_frame
 from perfeval.evaluation.conventions.classes import other_class_ids
 from perfeval.evaluation.conventions.footprint import other_yaw, swapped_sides, yaw_in_degrees
 from perfeval.evaluation.conventions.height import off_centre
+from perfeval.evaluation.conventions.layouts import out_of_view
 from perfeval.evaluation.conventions.lens import other_lens
 from perfeval.evaluation.conventions.placement import misplaced
 from perfeval.evaluation.conventions.rescoring import commonest_class, detection_figures
@@ -89,8 +90,8 @@ def check_conventions(
 ) -> Conventions:
     """Corrects copies only. `figures_of` scores them, by default as a detector's."""
     sample = Sample.of(inputs)
-    found: list[tuple[Suspicion, Inputs]] = []
-    for suspect in SUSPECTS:
+    found = [(suspicion, inputs) for suspicion in out_of_view(inputs)]
+    for suspect in () if found else SUSPECTS:  # the few boxes that are left tell nothing
         if suspicion := suspect(sample):
             if suspicion.correction:
                 sample = Sample.of(suspicion.correction(sample.inputs))

@@ -76,6 +76,22 @@ def in_box_frame(
     )
 
 
+def out_of_view(inputs: Inputs) -> list[Suspicion]:
+    """Those boxes were left out as they were read, so no correction can be tried."""
+    return [
+        Suspicion(
+            CAUSES.get(doubt.likely_frame or "", "out_of_view"),
+            doubt.side,
+            [*CENTER, "yaw"],
+            doubt.problem,
+            doubt.evidence,
+            doubt.cure,
+            None,
+        )
+        for doubt in inputs.account.misplaced
+    ]
+
+
 def with_keys(layout: BoxLayout, correction: Correction) -> Correction:
     """So that the next finding's cure is one for the table as it is then read."""
 

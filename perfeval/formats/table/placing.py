@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from perfeval.core.account import Account
+from perfeval.core.account import Account, Misplaced
 from perfeval.core.box_frames import (
     EGO_POSE,
     FRAME_NAMES,
@@ -85,8 +85,8 @@ class Placing:
         is_telling = len(projected) >= MIN_TRIED or not shown.any()
         if is_telling and (doubt := self._doubt_of_frame(views.iloc[projected], frame[projected])):
             if not shown.any():
-                raise InputError(doubt)
-            account.doubts.append(doubt)
+                raise InputError(f"conventions: {doubt.problem} {doubt.evidence} {doubt.cure}")
+            account.misplaced.append(doubt)
         unseen = np.bincount(row, shown, len(rows)) == 0
         self._count(rows, unseen, int(shown.sum()), int(small.sum()), account)
         self._doubt_other_cameras(frame, unseen[row], account)
@@ -189,7 +189,7 @@ class Placing:
             columns["edge_yaw"] = self.layout.yaw_in_camera(floats(views, "edge_yaw"), cameras)
         return columns
 
-    def _doubt_of_frame(self, views: pd.DataFrame, frame: Ints) -> str | None:
+    def _doubt_of_frame(self, views: pd.DataFrame, frame: Ints) -> Misplaced | None:
         """Boxes in another frame than is said leave the images, where no later check sees them."""
         step = len(views) // MAX_TRIED + 1
         views, frame = views.iloc[::step], frame[::step]
@@ -208,21 +208,29 @@ class Placing:
         others = [replace(self.layout, frame=name) for name in FRAME_NAMES]
         counts = {layout: seen(layout) for layout in others if layout != self.layout}
         best = max(counts, key=counts.__getitem__)
+        side, said = self.layout.side, FRAME_NAMES[self.layout.frame]
+        evidence = (
+            f"Of {len(views):,} tried boxes of {self.source}, {as_said:,} are in view within"
+            f" {MAX_RANGE_M} m"
+        )
         if counts[best] > MIN_GAIN_IN_VIEW * as_said:
-            cure = (
-                f"In {FRAME_NAMES[best.frame]}, {counts[best]:,} are. If that is theirs, use"
-                f" {best.word('frame')}."
+            return Misplaced(
+                side,
+                best.frame,
+                f"The 3D boxes of the {side} seem to be in {FRAME_NAMES[best.frame]}, and not in"
+                f" {said}.",
+                f"{evidence}, and {counts[best]:,} once corrected.",
+                f"Use {best.word('frame')}.",
             )
-        elif not as_said:
-            cure = (
-                f"Say which frame they are in with {best.word('frame', 'camera')}, ego or world,"
-                " give metres, and check the frames' poses."
-            )
-        else:
+        if as_said:
             return None
-        return (
-            f"conventions: taken to be in {FRAME_NAMES[self.layout.frame]}, {as_said:,} of"
-            f" {len(views):,} tried boxes of {self.source} are in view. {cure}"
+        return Misplaced(
+            side,
+            None,
+            f"The 3D boxes of the {side} do not seem to be in {said}.",
+            f"{evidence}.",
+            f"Say which frame they are in with {best.word('frame', 'camera')}, ego or world, give"
+            " metres, and check the frames' poses.",
         )
 
     def _count(

@@ -79,7 +79,9 @@ def _placed(
             rows=pd.concat([found.rows, rows[of_instants].assign(**{INSTANT: tokens})[is_chosen]]),
             unknown_frames=[*found.unknown_frames, *sorted(tokens[~is_chosen].unique())],
         )
-    frames = frames_with_car(dataset) if layout.frame == "ego" else dataset.frames
+    # Boxes without 2D columns are also tried in the car's frame, if they miss the images.
+    needs_car = layout.frame == "ego" or "x1" not in rows or rows["x1"].isna().any()
+    frames = frames_with_car(dataset) if needs_car else dataset.frames
     rows = Placing(table, layout, frames, projection).placed(found.rows, found.account)
     return replace(found, rows=rows, from_table=True, of_instants=bool(of_instants.any()))
 
