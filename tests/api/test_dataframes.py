@@ -70,6 +70,7 @@ def test_a_float32_score_at_the_threshold_counts_and_whole_numbers_are_names():
         ("predictions", "confidence", np.nan, "confidence is empty"),
         ("predictions", "y2", np.inf, "the box is not finite"),
         ("frames", "width", 0, "width and height must be in pixels"),
+        ("frames", "fx", np.inf, "fx is infinite"),
         ("frames", "night", "dusk", "night must be true or false"),
         ("frames", "frame_name", "f0000", "this frame_name is listed twice"),
     ],

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from perfeval.core.account import Account
@@ -104,6 +105,8 @@ def _checked_frames(listed: pd.DataFrame, path: TableSource, root: Path) -> pd.D
         (frames[["fx", "fy"]].le(0).any(axis=1), "fx and fy must be positive"),
     ):
         refuse_first(wrong, path, problem)
+    for name in [*IMAGE_SIZE, *INTRINSICS]:  # which would put every box out of view
+        refuse_first(frames[name].abs().eq(np.inf), path, f"{name} is infinite. Correct it")
     frames["image_path"] = frames["image_path"].map(
         lambda image: str(root / image.replace("\\", "/")), na_action="ignore"
     )
