@@ -6,11 +6,15 @@ It reads these switches as it is imported, and this file runs before any module 
 import os
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
+import cv2
 import matplotlib
+import numpy as np
 from filelock import FileLock
 
+from perfeval.core.caller import after_call
 from perfeval.io.paths import cache_dir
 
 _folder = cache_dir("ultralytics")
@@ -19,6 +23,9 @@ os.environ.setdefault("YOLO_VERBOSE", "false")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # OpenVINO has no switch for it, but falls back to a silent stub when this import fails.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+# Its import sets both for the whole process.
+after_call(partial(np.set_printoptions, **np.get_printoptions()))
+after_call(cv2.setNumThreads, cv2.getNumThreads())
 
 with FileLock(_folder / "settings.lock"):
     import torch  # noqa: F401  Once it has its threads, Ultralytics cannot limit them to one.
