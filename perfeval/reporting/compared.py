@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from perfeval.comparison.comparing import Comparison, compare
-from perfeval.comparison.differences import differences
+from perfeval.comparison.differences import Difference, differences
 from perfeval.comparison.gate import read_rules
 from perfeval.core.settings.commands import CompareConfig
 from perfeval.io.paths import existing_path
@@ -28,7 +27,7 @@ OF_ANY_RUN = ("sample_size", "class_space")  # checks that say nothing against a
 class Compared:
     comparison: Comparison
     config: CompareConfig
-    differing: Any
+    differing: list[Difference]
 
     @classmethod
     def of(cls, folders: tuple[Path, Path], config: CompareConfig) -> "Compared":

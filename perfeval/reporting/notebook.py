@@ -68,8 +68,11 @@ def _title(summary: Summary) -> str:
 
 def _extent(summary: Summary) -> str:
     data = summary["data"]
-    scenes = f" in {data['scenes']:,} scenes" if data["scenes"] < data["frames"] else ""
-    return f"{data['frames']:,} frames{scenes}"
+    frames, scenes = (
+        f"{data[unit]:,} {unit.removesuffix('s') if data[unit] == 1 else unit}"
+        for unit in ("frames", "scenes")
+    )
+    return f"{frames} in {scenes}" if data["scenes"] < data["frames"] else frames
 
 
 def _doubtful(summary: Summary) -> list[dict[str, str]]:

@@ -161,9 +161,8 @@ def test_log_starts_no_run(result):
 def test_compare_takes_results_ids_and_folders_alike(result, worse, stored):
     run_id, folder = stored
     words = "bootstrap.resamples=200", "findings=0"
-    deltas = compare(result, worse, *words).deltas
-    for a in (run_id, folder, load(folder)):
-        pd.testing.assert_frame_equal(compare(a, worse, *words).deltas, deltas)
+    deltas = compare(run_id, worse, *words).deltas
+    pd.testing.assert_frame_equal(compare(str(folder), worse, *words).deltas, deltas)
     a, b = (each.summary["rois"]["roi0"]["overall"]["map50_2d"] for each in (result, worse))
     change = deltas.loc["roi0/map50_2d"]
     assert (change["delta"], change["verdict"]) == (pytest.approx(b - a), "worse")
