@@ -11,6 +11,7 @@ import msgspec
 from perfeval.core.errors import listing
 
 Side = Literal["frames", "labels", "predictions", "tags"]
+BoxSide = Literal["labels", "predictions"]
 Unit = Literal["rows", "columns", "files"]
 EXAMPLES = 3
 
@@ -35,7 +36,7 @@ class LeftOut(msgspec.Struct, frozen=True):
 class Misplaced:
     """A table whose 3D boxes nearly all miss the images, in the frame that they were read in."""
 
-    side: Literal["labels", "predictions"]
+    side: BoxSide
     likely_frame: str | None
     problem: str
     evidence: str

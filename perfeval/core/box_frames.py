@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from perfeval.core.account import Side
+from perfeval.core.account import BoxSide
 from perfeval.core.dataset import Dataset
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import Boxes3D, yaw_of
@@ -36,7 +36,7 @@ MAX_MOUNT_CHANGE_M = 0.25  # within a scene. A pose that moves more is in a worl
 class BoxLayout:
     """How the table of one side gives its 3D boxes."""
 
-    side: Side
+    side: BoxSide
     frame: str = "camera"
     origin: str = "center"
 
@@ -111,7 +111,8 @@ class BoxLayout:
     def _lift_m(self, boxes: Boxes3D) -> Floats:
         """From the point that is written to the centre."""
         share = 0.5 if self.origin == "bottom" else 0.0
-        return np.outer(share * boxes.size_m[:, 2], [0, 0, 1] if self.has_z_up else [0, -1, 0])
+        up: Floats = np.array([0.0, 0, 1]) if self.has_z_up else LEVEL_UP
+        return share * boxes.size_m[:, 2:] * up
 
 
 def car_poses(frames: pd.DataFrame) -> tuple[Floats, Floats]:

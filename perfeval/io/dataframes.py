@@ -4,6 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -78,7 +79,7 @@ def _typed(column: pd.Series, name: str, kind: str | None) -> pd.Series:
 def _as_arrow(column: pd.Series) -> pa.Array:
     """What Arrow has no plain type for, such as paths, intervals or mixed cells, becomes text."""
     if isinstance(column.dtype, pd.SparseDtype):
-        column = column.sparse.to_dense()
+        column = pd.Series(column.to_numpy())
     with suppress(pa.ArrowException, OverflowError):
         values = pa.array(column, from_pandas=True)
         if pa.types.is_dictionary(values.type):
@@ -92,6 +93,6 @@ def _as_arrow(column: pd.Series) -> pa.Array:
     return pa.array(texts, pa.large_string())
 
 
-def _plain(cell: object) -> object:
+def _plain(cell: Any) -> Any:
     """A tensor or an array that holds one number is that number."""
     return cell.item() if getattr(cell, "ndim", None) == 0 and hasattr(cell, "item") else cell

@@ -90,8 +90,9 @@ def read_stored_table(path: Path) -> pd.DataFrame:
         raise InputError(f"{path} is damaged: {first_line(error)} Restore it.") from error
     rows: pd.DataFrame = table.to_pandas()
     texts = {
-        str(name): column.str.replace(GUARDED, r"\1", regex=True)
-        for name, column in rows.select_dtypes("str").items()
+        name: rows[name].str.replace(GUARDED, r"\1", regex=True)
+        for name in rows.columns
+        if rows[name].dtype == "str"
     }
     return rows.assign(**texts)
 
