@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from perfeval.core.account import Side
+from perfeval.core.account import BoxSide
 from perfeval.core.dataset import Dataset
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import Boxes3D, yaw_of
-from perfeval.core.geometry.cameras import Cameras
+from perfeval.core.geometry.cameras import LEVEL_UP, MAX_TILT_DEG, Cameras
 from perfeval.core.tables import (
     CENTER,
     EGO_POSITION,
@@ -36,7 +36,7 @@ MAX_MOUNT_CHANGE_M = 0.25  # within a scene. A pose that moves more is in a worl
 class BoxLayout:
     """How the table of one side gives its 3D boxes."""
 
-    side: Side
+    side: BoxSide
     frame: str = "camera"
     origin: str = "center"
 
@@ -63,7 +63,12 @@ class BoxLayout:
         if self.frame == "world":
             return cameras
         if self.frame == "camera":
-            return cameras.without_poses()
+            # So that a box stands as it would in the other frames, and has the same 2D box.
+            ups = cameras.world_from_camera[:, 2]
+            is_upright = ups @ LEVEL_UP > np.cos(np.radians(MAX_TILT_DEG))
+            return replace(
+                cameras.without_poses(), ups=np.where(is_upright[:, None], ups, LEVEL_UP)
+            )
         car_m, world_from_car = car_poses(frames)
         car_from_world = world_from_car.transpose(0, 2, 1)
         return replace(
@@ -106,7 +111,8 @@ class BoxLayout:
     def _lift_m(self, boxes: Boxes3D) -> Floats:
         """From the point that is written to the centre."""
         share = 0.5 if self.origin == "bottom" else 0.0
-        return np.outer(share * boxes.size_m[:, 2], [0, 0, 1] if self.has_z_up else [0, -1, 0])
+        up: Floats = np.array([0.0, 0, 1]) if self.has_z_up else LEVEL_UP
+        return share * boxes.size_m[:, 2:] * up
 
 
 def car_poses(frames: pd.DataFrame) -> tuple[Floats, Floats]:
