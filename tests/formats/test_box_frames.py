@@ -14,9 +14,11 @@ from perfeval.api import configured
 from perfeval.cli.embedded import config_of
 from perfeval.core.box_frames import frames_with_car
 from perfeval.core.tables import DETECTIONS, OBJECTS
+from perfeval.evaluation.benchmarks.nuscenes import BENCHMARK as NUSCENES
 from perfeval.evaluation.conventions.check import check_conventions
 from perfeval.evaluation.keys import flattened
 from perfeval.io.dataframes import GivenTable
+from perfeval.pipeline.benchmarks import entry_of
 from perfeval.pipeline.inputs import GivenTables, prepare
 from perfeval.pipeline.tracking import track
 from tests.formats.rigs import OPTICAL_AXES, WXYZ, XYZ, drive, keys, pose, written
@@ -308,6 +310,9 @@ def test_real_boxes_in_six_cameras(mini, real_data):
     )
     (finding,) = check_conventions(unsaid, lambda _: {}).findings
     assert finding.cure == "Use prediction_box_frame=ego."
+    for given, is_table in ((unsaid, True), (inputs, False)):
+        caveats = NUSCENES.match(entry_of(given)).caveats["nuscenes_camera_view"]
+        assert ("a table has no attributes, which lowers NDS" in map(str, caveats)) is is_table
 
     in_world = analyze(
         *words,

@@ -70,6 +70,7 @@ MESSAGES = {
     "caveat.columns": "{side} 缺少 {columns}",
     "caveat.window": "模型只看到每幅图像的一个窗口",
     "caveat.cut_off": "低于 {conf:g} 的分数已被截去",
+    "caveat.table_without_attributes": "表格不含属性，NDS 因此偏低",
     "caveat.too_many_boxes": "每个样本只统计置信度最高的 {most} 个框",
     "caveat.taxonomy": "类别体系合并、改名或省略了部分类别",
     "caveat.unlisted": "{total:,} 帧中有 {count:,} 帧没有结果文件或条目",

@@ -69,6 +69,7 @@ MESSAGES = {
     "caveat.columns": "the {side} lack {columns}",
     "caveat.window": "the model saw only a window of each image",
     "caveat.cut_off": "scores under {conf:g} were cut off",
+    "caveat.table_without_attributes": "a table has no attributes, which lowers NDS",
     "caveat.too_many_boxes": "only the {most} most confident boxes of a sample count",
     "caveat.taxonomy": "the taxonomy merges, renames or leaves out some of its classes",
     "caveat.unlisted": "{count:,} of the {total:,} frames have no file or entry of results",
