@@ -17,11 +17,11 @@ def exported(side: Side, where: str, scratch: Path) -> IO[bytes]:
     holds = condition(rows[condition.columns])
     if not set(condition.columns) & set(side.added.values()):
         rows = rows.drop(columns=list(side.added.values()))
-    run = side.run
+    run, usual = side.run, FindConfig()
     selection = Selection(run.reference, run.stored, side.files, where, side.conf, rows, holds)
     archive = TemporaryFile(dir=scratch)  # noqa: SIM115 - the response closes it
     with TemporaryDirectory(dir=scratch) as out, ZipFile(archive, "w", ZIP_DEFLATED) as packed:
-        write_selection(selection, Path(out), FindConfig.pictures)
+        write_selection(selection, Path(out), usual.pictures, usual.seed)
         for path in sorted(Path(out).rglob("*")):
             packed.write(path, path.relative_to(out))
     archive.seek(0)

@@ -14,7 +14,7 @@ from perfeval.explorer.server import app_of
 from tests.support import QUICK, perfeval, random_drive, write_tables
 
 MARKUP = "<img src=x onerror=alert(1)>'\""
-ODD_COLUMN = 'paint "job" <b>'
+ODD_COLUMN = '=paint,"job"<b>'
 IMAGE_COLOUR = (40, 90, 200)
 
 

@@ -74,9 +74,8 @@ def test_a_user_filters_opens_and_exports(page, url, runs):
     page.locator("#export-title").press("Enter")
     with page.expect_download() as download:
         page.get_by_text("Download as zip").click()
-    assert len(pd.read_csv(zipfile.ZipFile(download.value.path()).open("objects.csv"))) == len(
-        painted
-    )
+    with zipfile.ZipFile(download.value.path()) as archive, archive.open("objects.csv") as table:
+        assert len(pd.read_csv(table)) == len(painted)
 
     page.locator(".list tbody a").first.press("Enter")
     expect(page.locator("#place")).to_have_text(f"1 of {len(painted)}")

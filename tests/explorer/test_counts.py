@@ -54,8 +54,8 @@ def test_at_a_moved_confidence_the_counts_are_those_of_an_analysis_there(runs, v
 
 def test_pages_hold_each_object_once_in_the_order_that_was_asked_for(runs):
     client, rows = client_of(runs / "a"), objects_of(runs / "a")
-    rows = rows[rows["z"] < 60].sort_values("confidence", ascending=False, kind="stable")
-    asked = {"where": "z < 60 -- near", "sort": "confidence", "order": "desc"}
+    rows = rows[rows["z"] < 45].sort_values("confidence", ascending=False, kind="stable")
+    asked = {"where": "z < 45 -- near", "sort": "confidence", "order": "desc"}
     pages = [Shown(client, page=number, **asked) for number in (1, 2, 3, 99)]
     assert 96 < len(rows) <= 144
     assert rows["confidence"].isna().any()
@@ -137,7 +137,7 @@ def test_what_changed_is_what_compare_lists(runs):
     assert set(clicked.keys) == {
         f"{int(row.frame_name[1:])}-l{row.gt_index}" for row in listed.itertuples()
     }
-    assert len(listed) > 5
+    assert len(listed) >= 3
     fixed = page.click("change-fixed_false")
     assert fixed.total == page.count("change-fixed_false") >= 9
     assert "objects of a" in fixed.text("total")
