@@ -8,6 +8,7 @@ from tempfile import mkdtemp
 import pandas as pd
 import pyarrow.parquet as pq
 
+from perfeval.core.dataset import crowds_among
 from perfeval.core.errors import InputError, listing
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
@@ -69,6 +70,11 @@ class StoredObjects:
         if self._has_tables:
             return read_parquet(self.folder / INPUTS_FOLDER / "labels.parquet")
         return self.run.inputs.dataset.objects
+
+    @cached_property
+    def crowds(self) -> "pd.Series[bool]":
+        """Of the `labels`."""
+        return crowds_among(self.labels, self.summary["data"]["family"])
 
     @cached_property
     def views(self) -> dict[str, bool]:

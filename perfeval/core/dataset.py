@@ -162,10 +162,7 @@ class Dataset:
 
     @property
     def crowds(self) -> "pd.Series[bool]":
-        """The ignored regions that excuse only detections of their own class."""
-        if self.family not in FAMILIES_WITH_CROWDS or "iscrowd" not in self.objects:
-            return pd.Series(False, self.objects.index)
-        return self.objects["ignored_region"] & self.objects["iscrowd"].isin([1])
+        return crowds_among(self.objects, self.family)
 
     @property
     def name(self) -> str:
@@ -205,6 +202,13 @@ class Dataset:
         tables = frames, objects.drop(columns=CAMERA_VELOCITY)
         sums = [int(pd.util.hash_pandas_object(t.round(6), index=False).sum()) for t in tables]
         return text_hash(*sums)[:16]
+
+
+def crowds_among(objects: pd.DataFrame, family: str) -> "pd.Series[bool]":
+    """The ignored regions that excuse only detections of their own class."""
+    if family not in FAMILIES_WITH_CROWDS or "iscrowd" not in objects:
+        return pd.Series(False, objects.index)
+    return objects["ignored_region"] & objects["iscrowd"].isin([1])
 
 
 def condition_masks(frames: pd.DataFrame) -> dict[str, "pd.Series[bool]"]:

@@ -1,5 +1,7 @@
 """What `find` writes: the chosen objects, their frames, those frames' labels, and pictures."""
 
+import logging
+import re
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from perfeval.comparison.stored_objects import ObjectFiles, StoredObjects
+from perfeval.core.errors import listing
 from perfeval.core.tables import ints
 from perfeval.evaluation.conditions import Condition
 from perfeval.formats.coco.export import image_root, marked_labels
@@ -18,6 +21,8 @@ from perfeval.reporting.object_pictures import PENS, FrameObjects
 from perfeval.reporting.page import Block, Cell, Code, Gallery, Page, Picture, Table, Tile
 from perfeval.reporting.picture_names import file_safe
 from perfeval.store.folder import write_json
+
+log = logging.getLogger(__name__)
 
 FACETS = {"outcome": "outcome", "cls_name": "class"}
 
@@ -77,6 +82,7 @@ class Selection:
 
 def find_command(run: str, view: str, where: str, conf: float | None = None) -> str:
     words = [f"run={run}", f"view={view}", *([] if conf is None else [f"conf={conf}"])]
+    where = re.sub(r"(\\*)\$\{", r"\1\1\\${", where)  # which Hydra would take for another key
     # Conditions are full of single quotes, which read better inside double ones.
     is_plain = not set(where) & set('"$`\\!')
     condition = f'where="{where}"' if is_plain else shlex.quote(f"where={where}")
@@ -85,24 +91,38 @@ def find_command(run: str, view: str, where: str, conf: float | None = None) -> 
 
 def write_selection(selection: Selection, out: Path, pictures: int, seed: int = 0) -> None:
     write_csv(out / "objects.csv", selection.chosen)
-    names = "".join(f"{name}\n" for name in selection.frames["frame_name"])
-    (out / "frames.txt").write_text(names, encoding="utf-8")
+    (out / "frames.txt").write_text(_split_file(selection), encoding="utf-8")
     coco = _coco(selection)
     write_json(out / "labels.coco.json", coco)
     drawn = _pictures(selection, out / "pictures", pictures, seed)
     _page(selection, coco, drawn).write(out / "report.html")
 
 
+def _split_file(selection: Selection) -> str:
+    names, every_frame = selection.frames["frame_name"], selection.stored.frames
+    others = every_frame[every_frame["scene"].isin(names) & ~every_frame["frame_name"].isin(names)]
+    if len(others):
+        log.warning(
+            "frames.txt: %s names both a frame and a scene, so data.split_file takes %d more frames"
+            " from it. Give scenes other names than frames.",
+            listing(others["scene"].unique(), 3),
+            len(others),
+        )
+    # A # would start a comment, and a folder in front of a name is passed over.
+    return "".join(f"./{name}\n" if name.startswith("#") else f"{name}\n" for name in names)
+
+
 def _coco(selection: Selection) -> dict[str, Any]:
     every_label, keys = selection.stored.labels, ["frame_name", "gt_index"]
-    labels = every_label[every_label["frame_name"].isin(selection.frames["frame_name"])]
+    in_frames = every_label["frame_name"].isin(selection.frames["frame_name"])
+    labels, crowds = every_label[in_frames], selection.stored.crowds[in_frames].to_numpy(bool)
     places = pd.MultiIndex.from_arrays(
         [labels["frame_name"], labels.groupby("frame_name").cumcount()]
     )
     chosen = places.isin(pd.MultiIndex.from_frame(selection.chosen[keys].dropna()))
     # Those of the whole run, so that every selection from it has the same ids and root.
     names, root = sorted(every_label["cls_name"].unique()), image_root(selection.stored.frames)
-    return marked_labels(selection.frames, labels, chosen, names, root)
+    return marked_labels(selection.frames, labels, chosen, names, root, crowds)
 
 
 def _pictures(selection: Selection, folder: Path, count: int, seed: int) -> list[Picture]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from perfeval.core.geometry import Mask
 from perfeval.core.tables import BOX_2D, floats, positions
+from perfeval.formats.coco.frames import UNDERSTOOD
 
 
 def image_root(frames: pd.DataFrame) -> str | None:
@@ -17,40 +18,54 @@ def image_root(frames: pd.DataFrame) -> str | None:
 
 
 def marked_labels(
-    frames: pd.DataFrame, labels: pd.DataFrame, chosen: Mask, names: list[str], root: str | None
+    frames: pd.DataFrame,
+    labels: pd.DataFrame,
+    chosen: Mask,
+    names: list[str],
+    root: str | None,
+    crowds: Mask,
 ) -> dict[str, Any]:
-    """Ids count from 1, and `names` are the categories. An ignored region is a crowd."""
+    """Ids count from 1, and `names` are the categories.
+
+    Other tools ignore only crowds, so every ignored region is one. Those that are not among the
+    `crowds` have no class, and say so with `ignored_region`.
+    """
     images = [
         {
             "id": number,
             "file_name": _file_name(frame, root),
             "width": round(frame["width"]),
             "height": round(frame["height"]),
+            # Without its scenes, a data set's intervals would be too narrow.
+            **{name: frame[name] for name in UNDERSTOOD if pd.notna(frame.get(name))},
         }
         for number, frame in enumerate(frames.to_dict("records"), 1)
     ]
     boxes = floats(labels, BOX_2D)
     boxes[:, 2:] -= boxes[:, :2]
+    rows = pd.DataFrame(
+        {
+            "image_id": positions(labels["frame_name"], frames["frame_name"]) + 1,
+            "category_id": positions(labels["cls_name"], names) + 1,
+            "bbox": boxes.round(4).tolist(),
+            "area": (boxes[:, 2] * boxes[:, 3]).round(4),
+            "iscrowd": labels["ignored_region"].to_numpy(int),
+        }
+    )
+    is_classless = labels["ignored_region"].to_numpy(bool) & ~crowds
     columns = zip(
-        (positions(labels["frame_name"], frames["frame_name"]) + 1).tolist(),
-        (positions(labels["cls_name"], names) + 1).tolist(),
-        boxes.round(4).tolist(),
-        labels["ignored_region"].tolist(),
-        chosen.tolist(),
-        strict=True,
+        rows.to_dict("records"), chosen.tolist(), is_classless, labels["track_id"], strict=True
     )
     annotations = [
         {
             "id": number,
-            "image_id": image_id,
-            "category_id": category_id,
-            "bbox": box,
-            "area": round(box[2] * box[3], 4),
+            **row,
             "segmentation": [],
-            "iscrowd": int(is_region),
             "attributes": {"chosen": is_chosen},
+            **({"ignored_region": True} if has_no_class else {}),
+            **({"track_id": track_id} if pd.notna(track_id) else {}),
         }
-        for number, (image_id, category_id, box, is_region, is_chosen) in enumerate(columns, 1)
+        for number, (row, is_chosen, has_no_class, track_id) in enumerate(columns, 1)
     ]
     return {
         "info": {"image_root": root},
