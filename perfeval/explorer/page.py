@@ -88,7 +88,9 @@ class Page:
         """This page's."""
         places = self.selection.sorted_rows[self.start : self.start + PER_PAGE]
         names = list(dict.fromkeys([*LISTED, *self.columns, *self.side.added.values()]))
-        rows = self.table.rows[names].take(places).to_dict("records")
+        # One by one, since `take` would first join the pieces of each long column of text.
+        columns = {name: self.table.rows[name].array for name in names}
+        rows = [{name: columns[name][place] for name in names} for place in places.tolist()]
         return [
             {
                 "key": self.table.key(place),

@@ -18,6 +18,7 @@ from perfeval.explorer.export import exported
 from perfeval.explorer.page import Page
 from perfeval.explorer.runs import Runs
 from perfeval.explorer.table import OUTCOMES
+from perfeval.reporting.plain_words import ERROR_KINDS
 from perfeval.reporting.terms import BLANK
 
 HOST = "127.0.0.1"
@@ -37,8 +38,9 @@ def app_of(runs: Runs) -> Flask:
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.filters["count"] = "{:,}".format
     app.jinja_env.globals |= {"OUTCOMES": OUTCOMES, "CHANGES": CHANGES, "CONF_KEYS": CONF_KEYS}
+    app.jinja_env.globals |= {"BLANK": BLANK, "ERROR_KINDS": ERROR_KINDS}
     # Another run may be served at this port later, and must not get this one's cached pictures.
-    app.jinja_env.globals |= {"BLANK": BLANK, "stamp": secrets.token_hex(4)}
+    app.jinja_env.globals |= {"stamp": secrets.token_hex(4)}
 
     def address() -> Address:
         return Address.of(request.args.items(multi=True))

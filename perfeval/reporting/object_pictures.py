@@ -11,6 +11,7 @@ from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import Boxes3D
 from perfeval.core.tables import BOX_2D, boxes_3d, cameras_of, floats
 from perfeval.reporting import drawing
+from perfeval.reporting.plain_words import ERROR_KINDS
 from perfeval.reporting.surroundings import record_boxes
 
 PENS = {
@@ -132,5 +133,5 @@ def caption(row: pd.Series) -> str:
         relation = "on a label of" if row["outcome"] == "false" else "taken for"
         text += f", {relation} {row['confused_with']}"
     elif pd.notna(row["error_kind"]) and row["error_kind"] != "missed":
-        text += f" ({row['error_kind'].replace('_', ' ')})"
+        text += f" ({ERROR_KINDS[row['error_kind']][0]})"
     return text

@@ -1,6 +1,5 @@
 """The command itself, and its page in Chromium."""
 
-import shutil
 import signal
 import subprocess
 import sys
@@ -28,14 +27,8 @@ def url(runs, tmp_path):
 
 
 @pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser.new_page(viewport={"width": 1200, "height": 500})
+def page(browser):
+    return browser.new_page(viewport={"width": 1200, "height": 500})
 
 
 def test_a_user_filters_opens_and_exports(page, url, runs):
