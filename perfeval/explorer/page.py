@@ -109,7 +109,7 @@ class Page:
     def outcomes(self, run: str) -> list[Choice]:
         counts = self.selections[run].counts
         return [
-            self._pick("outcome", name, name.capitalize(), count, run)
+            self._pick(self.address, "outcome", name, name.capitalize(), count, run)
             for name, count in zip(OUTCOMES, counts, strict=True)
         ]
 
@@ -128,25 +128,27 @@ class Page:
 
     @cached_property
     def changes(self) -> list[Choice]:
-        column = self.side.added["change"]
-        counts = {
-            name: {bar.title: bar.total for bar in selection.histogram(column).bars}
-            for name, selection in self.selections.items()
+        """Like the counts above them, whichever outcome was clicked."""
+        column, address = self.side.added["change"], self.address.without(OUTCOME)
+        bars = {
+            name: Selection(side.table, address).histogram(column).bars
+            for name, side in self.sides.items()
         }
+        counts = {name: {bar.title: bar.total for bar in bars[name]} for name in bars}
         runs = {name: ONLY_IN.get(name, self.side.name) for name in CHANGES}
         return [
-            self._pick(column, name, title, counts[runs[name]].get(name, 0), runs[name])
+            self._pick(address, column, name, title, counts[runs[name]].get(name, 0), runs[name])
             for name, title in CHANGES.items()
         ]
 
-    def _pick(self, column: str, value: str, title: str, count: int, run: str) -> Choice:
+    def _pick(
+        self, address: Address, column: str, value: str, title: str, count: int, run: str
+    ) -> Choice:
         key, condition = PICK + column, f"{identifier(column)} = {literal(value)}"
         if run != self.side.name:
-            return Choice(
-                title, self.address.anew(**{key: condition}, run=run), False, count, value
-            )
-        is_chosen = condition in self.address.all(key)
-        return Choice(title, self.address.choosing(key, condition), is_chosen, count, value)
+            return Choice(title, address.anew(**{key: condition}, run=run), False, count, value)
+        is_chosen = condition in address.all(key)
+        return Choice(title, address.choosing(key, condition), is_chosen, count, value)
 
     @cached_property
     def findings(self) -> list[Choice]:

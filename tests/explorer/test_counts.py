@@ -138,6 +138,8 @@ def test_what_changed_is_what_compare_lists(runs):
         f"{int(row.frame_name[1:])}-l{row.gt_index}" for row in listed.itertuples()
     }
     assert len(listed) >= 3
+    of_false = page.click("b-false")
+    assert of_false.click("change-gained").total == of_false.count("change-gained") == len(listed)
     fixed = page.click("change-fixed_false")
     assert fixed.total == page.count("change-fixed_false") >= 9
     assert "objects of a" in fixed.text("total")
