@@ -51,7 +51,9 @@ def test_a_user_filters_opens_and_exports(page, url, runs):
     keys.type("/rnge_m < 30\n")
     expect(page.get_by_role("alert")).to_contain_text("Did you mean range_m?")
     keys.press("Control+a")
-    keys.type("range\t< 30\n")  # Tab completes the column
+    keys.type("range")
+    keys.press("Tab")  # completes the column
+    keys.type("< 30\n")
     shows(near := rows[rows["range_m"] < 30])
     expect(page.locator("#where")).to_be_focused()
 
