@@ -92,6 +92,7 @@ def test_a_user_filters_opens_and_exports(page, url, runs):
 
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
+    page.locator("#export-title").click()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 28)")
     assert not surprises
