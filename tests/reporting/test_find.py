@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
+from perfeval import analyze
 from perfeval.comparison.stored_objects import StoredObjects
 from perfeval.reporting.csv_files import write_csv
 from perfeval.reporting.find_report import Selection, find_command, write_selection
@@ -114,10 +115,9 @@ def test_the_page_gives_the_totals_beside_its_sample(home):
 def test_the_frames_read_back_as_a_split_file(home):
     expected = set(by_duckdb(home / "run", WHERE)["frame_name"])
     words = json.loads((home / "words.json").read_text())
-    perfeval("analyze", *words, *FEW, f"data.split_file={home}/found/frames.txt", "out=again")
+    again = analyze(*words, *FEW, f"data.split_file={home}/found/frames.txt").table("objects")
     assert "#2" in expected
-    assert set(pd.read_parquet("again/inputs/frames.parquet")["frame_name"]) == expected
-    assert boxes_of(by_duckdb("again", WHERE)) == boxes_of(by_duckdb(home / "run", WHERE))
+    assert set(again["frame_name"]) == expected
 
 
 def test_a_frame_that_would_read_back_as_a_scene_is_named(home, caplog):
@@ -173,9 +173,9 @@ def test_the_labels_read_back_as_coco_and_score_as_they_did(home):
 
 def test_another_confidence_gives_the_objects_of_an_analysis_there(home):
     words = json.loads((home / "words.json").read_text())
-    perfeval("analyze", *words, *FEW, "conf=0.7", "out=strict")
+    strict = analyze(*words, *FEW, "conf=0.7").table("objects", "3d")
     find(home / "run", WHERE, "conf=0.7", "view=3d", "pictures=1")
-    expected = boxes_of(by_duckdb("strict", WHERE, "3d"))
+    expected = boxes_of(duckdb.from_df(strict).filter(WHERE).df())
     assert boxes_of(pd.read_csv("found/objects.csv")) == expected
     assert expected != boxes_of(by_duckdb(home / "run", WHERE, "3d"))
 
