@@ -100,7 +100,7 @@ def shown(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        if 0 < abs(value) < 0.001:
+        if 0 < abs(float(value)) < 0.001:
             return f"{value:.2g}"
         return f"{value:z.3f}".rstrip("0").rstrip(".")
     return str(value)
@@ -140,7 +140,7 @@ def _track(sides: dict[str, Side], listed: Side, row: int) -> list[Step]:
 def _rows_of_track(side: Side, row: int) -> Ints:
     """In time. A model's ids are not the labels', and an ROI follows a track in one camera."""
     table = side.table
-    if pd.isna(table.rows["track_id"].iat[row]):
+    if table.bins("track_id").of_row[row] == 0:
         return np.array([row])
     same = (table.outcome == FALSE) == (table.outcome[row] == FALSE)
     for name in ("track_id", "scene", *(["camera"] if side.files.is_roi else [])):

@@ -150,7 +150,7 @@ class Selection:
         counts = self._by_outcome(pair, len(classes) * len(others), rows)
         counts = counts.reshape(len(classes), len(others), -1)
         counts[..., IGNORED] = 0
-        cells = {}
+        cells: dict[tuple[str | None, str | None], Cell] = {}
         for place in np.flatnonzero(counts.any(axis=(1, 2))):
             cells |= _cells_of_class(classes.title(place), counts[place], others)
         totals: dict[str, int] = {}

@@ -43,7 +43,7 @@ class Selection:
     ) -> "Selection":
         files = stored.files(view, conf)
         objects = files.objects()
-        condition = Condition.parsed("where", where, list(objects))
+        condition = Condition.parsed("where", where, list(objects.columns))
         return cls(run, stored, files, where, conf, objects, condition(objects[condition.columns]))
 
     @cached_property
@@ -174,7 +174,8 @@ def _page(selection: Selection, coco: dict[str, Any], pictures: list[Picture]) -
         Code(f"perfeval explore {shlex.quote(selection.run)}"),
     ]
     gallery = Gallery(pictures, totals.rename(columns=FACETS), "objects", rest)
-    sections = {"Pictures": [gallery] if pictures else [], "Files": _files(selection, coco)}
+    shown: list[Block] = [gallery] if pictures else []
+    sections = {"Pictures": shown, "Files": _files(selection, coco)}
     return Page(title, facts, sections, answer=selection.answer, tiles=tiles)
 
 

@@ -62,7 +62,7 @@ class FrameObjects:
 
     def save(self, row: int, path: Path) -> str:
         """Returns its caption."""
-        text = caption(self.objects.loc[row])
+        text = caption(self.objects.loc[[row]].iloc[0])
         drawing.save_picture(path, self.panels(row), [text, KEY])
         return text
 
