@@ -1,6 +1,5 @@
 """The command itself, and its page in Chromium."""
 
-import shutil
 import signal
 import subprocess
 import sys
@@ -28,14 +27,8 @@ def url(runs, tmp_path):
 
 
 @pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser.new_page(viewport={"width": 1200, "height": 500})
+def page(browser):
+    return browser.new_page(viewport={"width": 1200, "height": 500})
 
 
 def test_a_user_filters_opens_and_exports(page, url, runs):
@@ -58,7 +51,9 @@ def test_a_user_filters_opens_and_exports(page, url, runs):
     keys.type("/rnge_m < 30\n")
     expect(page.get_by_role("alert")).to_contain_text("Did you mean range_m?")
     keys.press("Control+a")
-    keys.type("range\t< 30\n")  # Tab completes the column
+    keys.type("range")
+    keys.press("Tab")  # completes the column
+    keys.type("< 30\n")
     shows(near := rows[rows["range_m"] < 30])
     expect(page.locator("#where")).to_be_focused()
 
@@ -74,9 +69,8 @@ def test_a_user_filters_opens_and_exports(page, url, runs):
     page.locator("#export-title").press("Enter")
     with page.expect_download() as download:
         page.get_by_text("Download as zip").click()
-    assert len(pd.read_csv(zipfile.ZipFile(download.value.path()).open("objects.csv"))) == len(
-        painted
-    )
+    with zipfile.ZipFile(download.value.path()) as archive, archive.open("objects.csv") as table:
+        assert len(pd.read_csv(table)) == len(painted)
 
     page.locator(".list tbody a").first.press("Enter")
     expect(page.locator("#place")).to_have_text(f"1 of {len(painted)}")
@@ -98,6 +92,7 @@ def test_a_user_filters_opens_and_exports(page, url, runs):
 
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
+    page.locator("#export-title").click()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 28)")
     assert not surprises
