@@ -24,6 +24,7 @@ class Origin(msgspec.Struct, frozen=True):
     unknown_frames: int = 0  # that had predictions, but are not in the data set
     format_version: int = FORMAT_VERSION
     unlisted_frames: list[str] = []  # without a file or entry, where an empty one is the rule
+    of_instants: bool = False
 
 
 @dataclass(frozen=True)
