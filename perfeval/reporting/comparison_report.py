@@ -7,6 +7,7 @@ from pathlib import Path
 from perfeval.comparison.comparing import Comparison
 from perfeval.comparison.deltas import BENCHMARK, Delta
 from perfeval.comparison.differences import Difference
+from perfeval.core.messages import ENGLISH
 from perfeval.core.settings.commands import CompareConfig
 from perfeval.evaluation.metric import OVER_TIME, Level
 from perfeval.reporting import change_tables as tables
@@ -14,8 +15,9 @@ from perfeval.reporting import comparison_answer as answer
 from perfeval.reporting.analysis_report import data_fact
 from perfeval.reporting.change_plots import change_plots
 from perfeval.reporting.csv_files import write_csv, write_csvs
+from perfeval.reporting.findings_report import cards_note, comparison_cards, findings_markdown
 from perfeval.reporting.page import Block, Page
-from perfeval.reporting.pull_request_text import write_markdown
+from perfeval.reporting.pull_request_text import Markdown, write_markdown
 from perfeval.reporting.regression_pictures import regression_blocks
 from perfeval.reporting.stored_checks import of_each, told_once
 from perfeval.reporting.track_changes_report import track_blocks
@@ -29,7 +31,7 @@ def write_comparison(
     comparison: Comparison,
     config: CompareConfig,
     out: Path,
-    run_id: str,
+    run_id: str | None,
     differences: Differences = None,
 ) -> None:
     a, b, rulings = comparison.a, comparison.b, comparison.rulings
@@ -42,6 +44,7 @@ def write_comparison(
         "checks": [asdict(check) for check in checks],
         "notes": comparison.notes,
         "gate": {"passed": passed, "rules": list(map(asdict, rulings))} if rulings else None,
+        **comparison.findings.summary,
         "objects": comparison.object_counts,
         "tracks": {view: changes.counts for view, changes in comparison.tracks.items()},
         "deltas": {
@@ -65,7 +68,7 @@ def _page(
     config: CompareConfig,
     differences: Differences,
     out: Path,
-    run_id: str,
+    run_id: str | None,
 ) -> Page:
     name_a, name_b = answer.names(comparison, differences)
     dataset, details = comparison.a.dataset, tables.details(comparison)
@@ -87,7 +90,7 @@ def _page(
             *(tables.headline_table(comparison, view) for view in comparison.views),
             answer.method(comparison, config),
         ],
-        "Where b is worse": list(_worse(comparison, details, out)),
+        "Losses by class, range and condition": list(_worse(comparison, details, out)),
         "Object by object": list(regression_blocks(comparison, config, out)),
         "Over time": list(_over_time(comparison, config, out)),
         "Benchmarks": _listed(comparison, [delta for delta in details if delta.kind == BENCHMARK]),
@@ -112,6 +115,9 @@ def _page(
         tiles_note="Each figure goes from a to b. Under it are the verdict on b, and the change"
         " with its interval.",
         lead=[tables.gate_table(comparison)] if has_failed else [],
+        cards=comparison_cards(comparison, out, config.b, config.pictures > 0),
+        cards_title="Where b is worse",
+        cards_note=cards_note(comparison.findings),
         gists=_gists(comparison, details),
         unfolded=["Headline figures"],
     )
@@ -122,8 +128,8 @@ def _gists(comparison: Comparison, details: list[Delta]) -> dict[str, str]:
     gists = {
         "Gate": "All rules are kept.",
         "Headline figures": "Each view's overall figures, with a verdict on b.",
-        "Where b is worse": f"In {worse or 'none'} of {len(details):,} figures of classes, ranges"
-        " and conditions.",
+        "Losses by class, range and condition": f"b is worse in {worse or 'none'} of these"
+        f" {len(details):,} figures.",
         "Over time": "Objects that b finds later, or loses for longer.",
         "Benchmarks": "The benchmarks' figures in detail.",
         "Classes": "The change in each class.",
@@ -137,7 +143,7 @@ def _gists(comparison: Comparison, details: list[Delta]) -> dict[str, str]:
     return gists
 
 
-def _summary(comparison: Comparison, config: CompareConfig, page: Page) -> Iterator[Block]:
+def _summary(comparison: Comparison, config: CompareConfig, page: Page) -> Iterator[Block | Markdown]:
     yield from (answer.gate_result(comparison), page.answer)
     if differs := page.facts["What differs"]:
         yield f"What differs: {differs}."
@@ -146,6 +152,7 @@ def _summary(comparison: Comparison, config: CompareConfig, page: Page) -> Itera
         *(check.detail for check in page.checks),
         tables.gate_table(comparison),
     )
+    yield Markdown(findings_markdown(comparison.findings, ENGLISH))
     yield from (tables.headline_table(comparison, view) for view in comparison.views)
     worse = tables.worse_details(tables.details(comparison))
     for table in tables.detail_tables(comparison, worse, merge_equal=True):

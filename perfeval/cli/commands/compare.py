@@ -12,6 +12,7 @@ from perfeval.reporting.change_tables import deltas_table, headline_table
 from perfeval.reporting.comparison_answer import conclusion, largest_local_loss, what_differs
 from perfeval.reporting.comparison_report import write_comparison
 from perfeval.reporting.console import print_table
+from perfeval.reporting.findings_report import findings_table, tell_findings
 from perfeval.runs.artifacts import results_of
 from perfeval.runs.run import Run
 from perfeval.store.folder import write_config
@@ -23,7 +24,7 @@ def run(config: CompareConfig, run: Run) -> None:
     rules = read_rules(existing_path(config.gate, "gate")) if config.gate else []
     thresholds = existing_path(config.thresholds, "thresholds") if config.thresholds else None
     with results_of(config.a, "a") as a, results_of(config.b, "b") as b:
-        comparison = compare((a, b), rules, config.bootstrap, config.seed, thresholds)
+        comparison = compare((a, b), rules, config.bootstrap, config.seed, thresholds, config)
         differing = differences(a, b)
     names = (side.predictions.origin.name for side in (comparison.b, comparison.a))
     run.describe(" against ".join(names), config)
@@ -35,6 +36,8 @@ def run(config: CompareConfig, run: Run) -> None:
     write_config(run.out, config)
     write_comparison(comparison, config, run.out, run.id, differing)
     run.log_table("deltas", deltas_table(comparison.deltas))
+    if comparison.findings.found:
+        run.log_table("findings", findings_table(comparison.findings))
 
     for view in comparison.views:
         if (table := headline_table(comparison, view)).rows:
@@ -46,6 +49,7 @@ def run(config: CompareConfig, run: Run) -> None:
     print(f"What differs: {what_differs(differing)}.")
     lines = conclusion(comparison, config), largest_local_loss(comparison), *comparison.notes
     print(*filter(None, lines), sep="\n")
+    tell_findings(comparison.findings)
     if rules:
         broken = [ruling for ruling in comparison.rulings if not ruling.passed]
         run.log_metrics({"gate": {"failed_rules": len(broken)}})
