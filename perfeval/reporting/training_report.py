@@ -35,7 +35,8 @@ LOSSES = {"cls": "class", "dfl": "box edges"}
 
 def training_section(folder: Path) -> list[Block]:
     history = pd.read_csv(folder / "results.csv", index_col="epoch")
-    best = history[FITNESS].idxmax() if FITNESS in history else None
+    # Of equal epochs the trainer keeps the last.
+    best = history[FITNESS].iloc[::-1].idxmax() if FITNESS in history else None
     pictures = []
     for name, (pattern, title, caption) in PANELS.items():
         if not (columns := history.filter(regex=pattern).dropna(axis=1, how="all")).empty:

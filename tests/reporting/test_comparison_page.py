@@ -1,3 +1,5 @@
+import json
+import re
 import shutil
 from pathlib import Path
 
@@ -24,7 +26,7 @@ LOST = (LABELS.index % 5 == 0) & ~AT_NIGHT & (LABELS.index != NEAREST_CAR) & (LA
 
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
-    """b loses far objects by day, takes a car for a bus, and sees as many ghosts as objects by night."""
+    """b loses far objects by day, takes a car for a bus, and sees a ghost per object by night."""
     folder = tmp_path_factory.mktemp("compared")
     ghosts = LABELS[AT_NIGHT].assign(y1=0.0, y2=40.0, z=200.0)
     found = LABELS.assign(cls_name=LABELS["cls_name"].mask(LABELS.index == NEAREST_CAR, "bus"))
@@ -52,8 +54,12 @@ def test_the_gallery_counts_the_rows_of_the_csv_and_not_its_pictures(out):
 def test_a_loss_of_precision_by_night_is_listed_and_found(out):
     night = [row for row in rows_of(out) if row[:2] == ["night", "Precision"]]
     assert night[0][2] == "worse"
-    assert night[0][4:] == ["1.000", "0.500"]
-    assert 'class="card"' in (out / "report.html").read_text()
+    right = AT_NIGHT.drop(NEAREST_CAR).sum()
+    assert night[0][4:] == ["1.000", f"{right / (2 * AT_NIGHT.sum()):.3f}"]
+    findings = json.loads((out / "summary.json").read_text())["findings"]
+    assert (findings[0]["where"], findings[0]["metric"]) == ("night", "precision_2d_at_conf")
+    cards = re.findall(r'(?s)<li class="card">.*?</li>', (out / "report.html").read_text())
+    assert [card.count("<img") for card in cards] == [1] * len(findings)
     assert "`night`" in (out / "summary.md").read_text()
 
 
@@ -93,8 +99,10 @@ def test_a_phone_shows_each_verdict_and_a_filters_true_total(out):
 
 def test_a_gate_row_shows_the_b_that_its_rule_judged():
     # On the half that a finds too, b is 1 m off; on the rest 3 m.
-    a = stored("a", LABELS[::2], "match=none")
-    b = stored("b", LABELS.assign(z=LABELS["z"] + 1 + LABELS.index % 2 * 2), "match=none")
+    labels = LABELS[LABELS["cls_name"] == "car"][:20].reset_index(drop=True)
+    moved = labels.assign(z=labels["z"] + 1 + labels.index % 2 * 2)
+    a = stored("a", labels[::2], "match=none", labels=labels)
+    b = stored("b", moved, "match=none", labels=labels)
     limits = {"max": 1.5}, {"max_rise": 0.5}, {"max": 1.5, "max_rise": 9}
     rules = [Rule("roi0/z_abs_mae_m", **each) for each in limits]
     level, rise, both = gate_table(compare((a, b), rules, BootstrapSettings(0), 0)).rows

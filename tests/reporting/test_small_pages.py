@@ -35,9 +35,9 @@ def test_a_portrait_answers_with_the_counts_of_its_csv():
 
 
 def test_a_training_names_its_best_epoch_and_explains_each_curve():
-    history = {"epoch": [1, 2, 3], "train/box_loss": [3, 2, 1], "val/fitness": [None, 0.4, 0.3]}
+    history = {"epoch": [1, 2, 3, 4], "train/box_loss": 1, "val/fitness": [None, 0.4, 0.4, 0.3]}
     pd.DataFrame(history | {"val/roi0/yaw_mae_deg": None}).to_csv("results.csv", index=False)
     told, pictures = training_section(Path())
-    assert told.startswith("It ran 3 epochs. Epoch 2, the dotted line, has the highest fitness")
+    assert told.startswith("It ran 4 epochs. Epoch 3, the dotted line, has the highest fitness")
     assert [picture.path.name for picture in pictures] == ["losses.png", "accuracy.png"]
     assert all(picture.caption for picture in pictures)

@@ -3,6 +3,9 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
+from perfeval.cli.embedded import config_of
+from perfeval.pipeline.inputs import prepare
+from perfeval.pipeline.tracking import track
 from tests.reporting.page_parts import text_of, totals_of
 from tests.support import car, perfeval, write_tables
 
@@ -35,3 +38,20 @@ def test_the_page_counts_all_switches_and_blames_no_ignored_class():
 
     statuses = {check["name"]: check["status"] for check in summary["checks"]}
     assert (statuses["class_space"], statuses["moving_classes"]) == ("pass", "warn")
+
+
+def test_track_warns_only_of_moving_classes_that_the_model_lacks():
+    labels = [
+        car(cls=name, box=(200 * place, 400, 200 * place + 90, 500), track_id=name)
+        for place, name in enumerate(["Car", "Cyclist", "Tram"])
+    ]
+    frames = {"frame_name": ["f0"], "scene": "s", "time_s": 0}
+    words = *write_tables(labels, labels[:1], frames), "taxonomy=kitti", "tracker=given"
+    config = config_of("track", [*words, "roi=whole", "bootstrap.resamples=0"])
+    inputs = prepare(config)
+    in_analyze, in_track = (
+        next(check.detail for check in checks if check.name == "class_space")
+        for checks in (inputs.checks, track(inputs, config).checks)
+    )
+    assert in_analyze.endswith("1 of the 3 labelled classes; these score 0: Cyclist, Tram.")
+    assert in_track.endswith("1 of the 2 labelled classes; these score 0: Cyclist.")
