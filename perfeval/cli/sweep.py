@@ -14,11 +14,13 @@ from perfeval.cli.execution import module_of, say_objective, say_where, started
 from perfeval.cli.objective import not_logged
 from perfeval.cli.sweep_plan import SweepPlan, values_of
 from perfeval.core.errors import InputError, StorageError
+from perfeval.evaluation.checks import Check
 from perfeval.io.console import show_log
 from perfeval.io.paths import written_atomically
 from perfeval.reporting.sweep_axes import shortened
 from perfeval.runs.journal import SWEPT_TAG
 from perfeval.runs.store import Store
+from perfeval.store.folder import read_summary
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +51,7 @@ class Outcome(msgspec.Struct):
     run_id: str | None = None
     error: str | None = None
     metrics: dict[str, float] = {}
+    checks: list[Check] = []
     unsent_folder: str | None = None
     repeats: int | None = None  # the number of the job that had these values, and stands for it
 
@@ -101,6 +104,7 @@ def _run(config: DictConfig, outcome: Outcome, sweep: Sweep) -> None:
             module_of(command).run(typed(command, settings), run)
             store.outage = store.outage or outage_in(shared)
         outcome.metrics = run.journal.metrics
+        outcome.checks = msgspec.convert(read_summary(run.out).get("checks", []), list[Check])
         outcome.unsent_folder = None if run.is_sent else str(run.out)
         if objective := sweep.plan.objective:
             say_objective(objective.key, run)

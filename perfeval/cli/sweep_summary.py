@@ -51,7 +51,10 @@ def summarise_sweep(parent: Run, plan: SweepPlan) -> None:
     best = (
         job.metrics for job in outcomes if shown and shown.best and job.number == shown.best.job
     )
-    result = SweepResult(jobs, swept, keys, shown, bool(choice), plan.is_search, next(best, {}))
+    checks = {job.number: job.checks for job in outcomes if not job.error}
+    result = SweepResult(
+        jobs, swept, keys, shown, bool(choice), plan.is_search, next(best, {}), checks
+    )
     write_sweep(result, parent.out, parent.id)
     parent.log_table("sweep", jobs)
     parent.log_metrics({"jobs": len(jobs), "failed_jobs": sum(bool(job.error) for job in outcomes)})

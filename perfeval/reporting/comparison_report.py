@@ -143,7 +143,9 @@ def _gists(comparison: Comparison, details: list[Delta]) -> dict[str, str]:
     return gists
 
 
-def _summary(comparison: Comparison, config: CompareConfig, page: Page) -> Iterator[Block | Markdown]:
+def _summary(
+    comparison: Comparison, config: CompareConfig, page: Page
+) -> Iterator[Block | Markdown]:
     yield from (answer.gate_result(comparison), page.answer)
     if differs := page.facts["What differs"]:
         yield f"What differs: {differs}."

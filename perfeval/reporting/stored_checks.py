@@ -1,6 +1,7 @@
 """The checks of stored runs that bear on comparing them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from perfeval.core.errors import listing
 from perfeval.evaluation.checks import Check
@@ -40,4 +41,16 @@ def told_once(by_run: Mapping[str, Iterable[Check]]) -> list[Check]:
             f"In {everywhere if len(runs) == len(by_run) else listing(runs)}: {check.detail}",
         )
         for check, runs in names.items()
+    ]
+
+
+def one_of_each_name(by_run: Mapping[str, Iterable[Check]]) -> list[Check]:
+    """For the many runs of a sweep, whose warnings may differ in a count alone."""
+    by_name: dict[tuple[str, str], list[Check]] = {}
+    for check in told_once(by_run):
+        by_name.setdefault((check.name, check.status), []).append(check)
+    more = " Other runs have a like warning in their own reports."
+    return [
+        replace(first, detail=first.detail + (more if others else ""))
+        for first, *others in by_name.values()
     ]

@@ -56,13 +56,15 @@ class SweptAxis:
         """Names stand one under another, where they cannot overprint, and no line joins them."""
         places = self.places[figures.index].sort_values(kind="stable")
         figures = figures[places.index].astype(float)
+        if self.names or not joined:
+            style["linestyle"] = ""
         if self.names:
-            axes.plot(figures, places, linestyle="", **style)
+            axes.plot(figures, places, **style)
             axes.set_yticks(range(len(self.names)), map(_cut, self.names))
             axes.set_ylim(len(self.names) - 0.5, -0.5)
             axes.locator_params(axis="x", nbins=4)
         else:
-            axes.plot(places, figures, **style, **({} if joined else {"linestyle": ""}))
+            axes.plot(places, figures, **style)
             axes.set(xlabel=self.title)
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=bool((self.places % 1 == 0).all())))
 

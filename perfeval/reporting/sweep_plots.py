@@ -1,5 +1,6 @@
 """The figures of a sweep's jobs against the swept values."""
 
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
@@ -7,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from perfeval.core.settings.outputs import MAXIMIZE
 from perfeval.reporting.page import Picture
-from perfeval.reporting.plotting import BLUE, GREY, ORANGE, plot
+from perfeval.reporting.plotting import BLUE, GREY, ORANGE, STYLE, plot
 from perfeval.reporting.sweep_axes import SweptAxis, without_common_folders
 from perfeval.reporting.sweep_choice import Choice
 
@@ -63,12 +64,15 @@ def plot_figures(
     words = pd.DataFrame({key: f"{key}=" + without_common_folders(jobs[key]) for key in others})
     lines = words.agg(" ".join, axis=1) if others else pd.Series("", jobs.index)
     rows = (len(shown) + 1) // 2
+    # A line looks the same in every panel, whichever others that has.
+    looks: dict[str, dict[str, str]] = defaultdict(STYLE["axes.prop_cycle"]().__next__)
     with plot(path, 2, rows, (7.5, axis.height_in * rows)) as panels:
         for axes, title in zip(panels, shown, strict=False):
             for key in (key for key in titles if titles[key] == title):
                 for name, line in jobs.groupby(lines):
                     label = f"{view_of(key)} {name}".strip()
-                    axis.draw(axes, line[key], joined=joined, marker="o", label=label)
+                    style = looks[label] | {"marker": "o", "label": label}
+                    axis.draw(axes, line[key], joined=joined, **style)
             axes.set(title=title)
             # The views differ between panels.
             if 0 < len(axes.get_legend_handles_labels()[1]) <= MAX_IN_LEGEND:

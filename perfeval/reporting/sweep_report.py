@@ -1,16 +1,19 @@
 """The parent run of a sweep: its best job, and all jobs' figures against the swept values."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
 from perfeval.core.settings.outputs import MINIMIZE
+from perfeval.evaluation.checks import Check
 from perfeval.evaluation.registry import benchmark_headlines, space_of
+from perfeval.evaluation.spaces import Space
 from perfeval.reporting.csv_files import write_csv
 from perfeval.reporting.page import Block, Cell, Code, Page, Table, Tile
+from perfeval.reporting.stored_checks import one_of_each_name
 from perfeval.reporting.subset_names import key_name
 from perfeval.reporting.sweep_axes import SweptAxis, shortened, without_common_folders
 from perfeval.reporting.sweep_choice import Choice
@@ -19,6 +22,7 @@ from perfeval.reporting.terms import Terms
 
 MAX_RANKED, MAX_TILES = 5, 4
 JOB = Cell("Job")
+SPACE_TITLES = {Space.IMAGE: "In the image", Space.GROUND: "In 3D"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class SweepResult:
     has_objective: bool = False  # else the choice goes by a headline figure
     is_search: bool = False
     best_metrics: dict[str, float] = field(default_factory=dict)  # all that the best job logged
+    checks: dict[int, list[Check]] = field(default_factory=dict)  # by finished job
 
 
 def write_sweep(sweep: SweepResult, out: Path, run_id: str) -> None:
@@ -67,12 +72,11 @@ def write_sweep(sweep: SweepResult, out: Path, run_id: str) -> None:
         f"{'Search' if sweep.is_search else 'Sweep'} over {', '.join(swept) or 'one job'}",
         facts,
         sections,
+        one_of_each_name({f"job {job}": checks for job, checks in sweep.checks.items()}),
         banner=f"{len(failed)} of {len(jobs)} jobs failed." if len(failed) else "",
         answer=_answer(jobs, sweep),
         tiles=list(_tiles(sweep)),
-        tiles_note="Of the best job. Under a figure is its own interval, if it has one."
-        if choice and choice.best
-        else "",
+        tiles_note=_tiles_note(sweep),
         warnings=choice.caveats if choice else [],
         gists={"Runs": "Each job's run in MLflow."},
         unfolded=["Failed jobs", "Best job", "Plots", "Figures"],
@@ -101,11 +105,17 @@ def _answer(jobs: pd.DataFrame, sweep: SweepResult) -> str:
     words = ", ".join(
         f"{key}={without_common_folders(jobs[key])[row].item()}" for key in sweep.swept
     )
-    told = (
+    return (
         f"Job {best.job}{f' ({words})' if words else ''} is the best of {count}: it has the"
         f" {choice.extreme} {key_name(choice.objective)},"
         f" {Terms().number(_name(choice.objective), best.figure)}."
     )
+
+
+def _tiles_note(sweep: SweepResult) -> str:
+    if not (sweep.choice and sweep.choice.best):
+        return ""
+    told = "Of the best job. Under a figure is its own interval, if it has one."
     return told if sweep.has_objective else f"{told} To go by another figure, give objective=."
 
 
@@ -126,7 +136,7 @@ def _job_cells(jobs: pd.DataFrame, sweep: SweepResult) -> list[list[Cell]]:
     best = sweep.choice and sweep.choice.best
     columns = [
         [
-            Cell(f"{job}, the best", mark="best", order=job)
+            Cell(str(job), "the best", mark="best", order=job)
             if best and job == best.job
             else Cell(str(job), order=job)
             for job in jobs["job"]
@@ -150,9 +160,20 @@ def _table(jobs: pd.DataFrame, sweep: SweepResult, column: str, title: Cell) -> 
 def _figure_tables(jobs: pd.DataFrame, sweep: SweepResult) -> Iterator[Table]:
     for view in sorted(set(map(view_of, sweep.keys))):
         names = {key: _name(key) for key in sweep.keys if view_of(key) == view}
-        figures = Terms(space_of(names.values())).table(jobs[list(names)].rename(columns=names))
+        space = space_of(names.values())
+        figures = Terms(space).table(jobs[list(names)].rename(columns=names))
         rows = [[*a, *b] for a, b in zip(_job_cells(jobs, sweep), figures.rows, strict=True)]
-        yield Table([JOB, *map(Cell, sweep.swept), *figures.header], rows, view)
+        yield Table(
+            [JOB, *map(Cell, sweep.swept), *figures.header], rows, _title(view, space, names)
+        )
+
+
+def _title(view: str, space: Space, keys: Collection[str]) -> str:
+    if benchmark_headlines().keys() >= set(keys):
+        return f"The benchmark {view}"
+    if space is Space.TRACKS:
+        return "The ceiling: the tracker on the labels' own boxes" if view else "The tracks"
+    return f"{SPACE_TITLES[space]} ({view})" if view and space in SPACE_TITLES else view
 
 
 def _best_job(jobs: pd.DataFrame, sweep: SweepResult, out: Path) -> Iterator[Block]:

@@ -1,10 +1,13 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image, ImageColor
 
-from perfeval.reporting.plotting import panels
+from perfeval.reporting.plotting import BLUE, panels
 from perfeval.reporting.sweep_axes import SweptAxis
+from perfeval.reporting.sweep_plots import plot_figures
 from tests.reporting.page_parts import rows_of, text_of
 from tests.support import QUICK, perfeval, random_drive, write_tables
 
@@ -38,6 +41,17 @@ def test_long_names_do_not_overprint_and_no_line_joins_them():
         assert axes.lines[0].get_linestyle() == "None"
 
 
+def test_a_view_has_one_colour_in_all_panels():
+    jobs = pd.DataFrame({"conf": ["1", "2"], "3d/a": 0, "roi0/a": 1, "roi0/b": 1, "3d/b": 0})
+    titles = {key: key[-1] for key in jobs.columns[1:]}
+    picture = plot_figures(jobs, ["conf"], "conf", titles, Path(), is_search=False)
+    pixels = np.asarray(Image.open(picture.path).convert("RGB")).astype(int)
+    is_blue = (abs(pixels - ImageColor.getrgb(BLUE)) < 12).all(axis=2)
+    # The row with the most blue is the flat line of 3d.
+    left, right = (half.sum(axis=1).argmax() for half in np.array_split(is_blue, 2, axis=1))
+    assert left == right > len(pixels) / 2
+
+
 def test_a_sweep_without_an_objective_names_its_children_and_its_best_row():
     frames, labels, _ = random_drive(0, scenes=1, classes=("car",))
     for epoch, count in ((1, 6), (10, 18), (2, 9)):
@@ -49,11 +63,13 @@ def test_a_sweep_without_an_objective_names_its_children_and_its_best_row():
     assert rows_of("out")[-3:] == [
         ["0", "epoch_1.csv", ids[0]],
         ["2", "epoch_2.csv", ids[2]],
-        ["1, the best", "epoch_10.csv", ids[1]],
+        ["1 | the best", "epoch_10.csv", ids[1]],
     ]
     told = (
         "Job 1 (predictions=epoch_10.csv) is the best of 3: it has the highest mAP50 (roi0), 1.000."
     )
     assert told in text_of("out")
+    assert "Frames covered. In job 0: 3 of 3 frames are scored. 2 frames have no" in text_of("out")
+    assert "Other runs have a like warning" in text_of("out")
     assert "best" not in summary
     assert pd.read_csv(Path("out/sweep.csv"))["job"].tolist() == [0, 1, 2]
