@@ -19,6 +19,7 @@ from perfeval.reporting.analysis_report import facts
 from perfeval.reporting.analysis_tables import interval_note
 from perfeval.reporting.benchmark_report import benchmark_section
 from perfeval.reporting.page import Block, Cell, Page, Table, Tile
+from perfeval.reporting.plain_words import view_title
 from perfeval.reporting.subset_names import subset_name
 from perfeval.reporting.terms import Terms
 from perfeval.reporting.tracking_pictures import switch_gallery, write_clip
@@ -30,6 +31,10 @@ SPACES = {
     "image": "The tracks were made in the image.",
 }
 TRACKERS = {"world": "Kalman filter in 3D", "bytetrack": "ByteTrack", "given": "the file's own"}
+BY_CLASS = (
+    "Each class is scored as if it were alone. The overall figures and the pictures of switches"
+    " ignore the class, so these rows need not add up to them."
+)
 TILE_KEYS = "hota", "idf1", "mota", "num_switches"
 
 
@@ -96,7 +101,7 @@ def tracking_page(
     has_clip = config.visuals.enabled and config.clip_frames > 0
     drawn = config.switch_pictures if config.visuals.enabled else 0
     sections: dict[str, list[Block]] = {
-        "Classes": [_by("class", rows["class"]), "Each class is scored as if it were alone."],
+        "Classes": [_by("class", rows["class"]), BY_CLASS],
         "Identity switches": list(switch_gallery(tracking, events, drawn, folder)),
         "Scenes": [
             _by("scene", scenes),
@@ -118,7 +123,7 @@ def tracking_page(
     }
     gists = {
         "Classes": "The scores of each class that moves.",
-        "Identity switches": f"{overall.figures['num_switches']:,} in all, each before and after.",
+        "Identity switches": f"{overall.figures['num_switches']:,} in all. A picture shows one, before and after.",
         "Scenes": f"The worst is {worst['name']}, with IDF1 {worst['idf1']:.3f}.",
         "Conditions and cameras": "The scores by light, weather and camera.",
         "Benchmarks": "As the data set's own tool would score the tracks.",
@@ -133,7 +138,8 @@ def tracking_page(
         banner(tracking.checks),
         answer=answer(tracking),
         tiles=list(_tiles(overall, config.bootstrap.level)),
-        tiles_note=f"Of the classes that move, in {next(iter(config.roi))}. {intervals}",
+        tiles_note=f"{view_title(next(iter(config.roi)), config.roi)}, and only the classes that"
+        f" move. {intervals}",
         gists=gists,
         unfolded=["Classes", "Identity switches"],
     )

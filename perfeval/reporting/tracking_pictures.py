@@ -25,6 +25,7 @@ TRACK_COLOURS = [
     "#ff85d0",
 ]
 CLIP_WIDTH_PX, MIN_CLIP_FRAME_MS, CLIP_QUALITY = 800, 100, 60
+LABEL = drawing.Pen("#ffffff", 5)
 FACETS = ["class", "range"]
 
 
@@ -75,7 +76,7 @@ def _write_switches(
             canvas = drawing.close_up(
                 drawing.frame_image(frames.iloc[index]), frames.iloc[index], box, PANEL_PX
             )
-            canvas.box(box[0], drawing.Pen("#ffffff", 5), width=1)
+            canvas.box(box[0], LABEL, width=1)
             _draw_tracks(
                 canvas, tracks[(tracks["sample_index"] == index) & (tracks["track_id"] == track_id)]
             )
@@ -101,6 +102,8 @@ def write_clip(tracking: Tracking, scene: str, count: int, folder: Path) -> Clip
     stills = []
     for index, frame in shown.iterrows():
         canvas = drawing.whole_frame(drawing.frame_image(frame), frame, CLIP_WIDTH_PX)
+        for box in floats(tracking.labels[tracking.labels["sample_index"] == index], BOX_2D):
+            canvas.box(box, LABEL, width=1)
         _draw_tracks(canvas, tracks[tracks["sample_index"] == index])
         stills.append(drawing.captioned([canvas.image], [frame["frame_name"]]))
     step_ms = max(MIN_CLIP_FRAME_MS, shown["time_s"].diff().fillna(0).max() * 1000)
@@ -124,5 +127,6 @@ def write_clip(tracking: Tracking, scene: str, count: int, folder: Path) -> Clip
         paths,
         step_ms,
         f"{part} {len(whole):,} frames of {scene}, the scene with the lowest IDF1. A box's colour"
-        " and number are its track's.",
+        " and number are its track's, and a label is dashed and white. A frame without an image is"
+        " grey.",
     )
