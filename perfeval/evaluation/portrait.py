@@ -24,6 +24,7 @@ class Portrait:
     objects: pd.DataFrame
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]
+    has_scenes: bool  # else each frame counts as one
 
 
 def make_portrait(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> Portrait:
@@ -108,4 +109,4 @@ def make_portrait(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -
         "rare_classes": list(classes.index[classes["too_rare"]]),
         "unmapped": mapped.unmapped,
     }
-    return Portrait(objects, summary, tables)
+    return Portrait(objects, summary, tables, dataset.has_scenes)

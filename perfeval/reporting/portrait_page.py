@@ -37,6 +37,7 @@ def portrait_page(
         banner(checks),
         answer=_answer(counts, sum(summary["frames"] for summary in summaries)),
         tiles=tiles,
+        gists=dict.fromkeys(sections, "Its classes, conditions, distances and sizes."),
         warnings=[
             f"Too rare to learn or score in {summary['split']}: {_rare(summary)}."
             for summary in summaries

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from perfeval.core.tables import BOX_2D, floats
 from perfeval.evaluation.portrait import ATTRIBUTES, QUANTITIES, Portrait
 from perfeval.reporting import drawing
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import Block, Cell, Gallery, Picture, Table
+from perfeval.reporting.plain_words import counted, value_title
 from perfeval.reporting.plotting import BLUE, GREY, plot
 from perfeval.reporting.subset_names import subset_name
 from perfeval.reporting.terms import Terms
@@ -33,7 +35,6 @@ ATTRIBUTE_TITLES = {
     "face_visibility": "Which faces of a vehicle are seen",
     "difficulty": "Difficulty, where 0 is easiest",
 }
-VALUE_NAMES = {"non_cut": "whole", "n/a": "no vehicle"}
 CLASS_COLUMNS = {
     "cls_name": Cell("Class"),
     "count": Cell("Objects"),
@@ -56,8 +57,10 @@ def write_portrait(portrait: Portrait, out: Path) -> list[Block]:
     classes, conditions = tables["classes"], tables["conditions"]
     conditions = conditions[conditions["frames"] > 0]
     names = map(subset_name, conditions["kind"], conditions["slice"])
+    if not portrait.has_scenes:
+        classes, conditions = classes.assign(scenes=None), conditions.assign(scenes=None)
     return [
-        _overview(summary),
+        _overview(summary, portrait.has_scenes),
         _table(classes[classes["count"] > 0], CLASS_COLUMNS, "Classes"),
         _table(conditions.assign(slice=list(names)), CONDITION_COLUMNS, "Conditions"),
         _plots(portrait, folder) if summary["objects"] else [],
@@ -69,11 +72,11 @@ def _table(rows: pd.DataFrame, columns: dict[str, Cell], title: str) -> Table:
     return replace(Terms().table(rows, keys, title), header=[columns[key] for key in keys])
 
 
-def _overview(summary: dict[str, Any]) -> str:
-    sentences = [
-        f"{summary['objects']:,} objects in {summary['frames']:,} frames of {summary['scenes']:,}"
-        " scenes."
-    ]
+def _overview(summary: dict[str, Any], has_scenes: bool) -> str:
+    objects, frames, scenes = (
+        counted(summary[f"{noun}s"], noun) for noun in ("object", "frame", "scene")
+    )
+    sentences = [f"{objects} in {frames}{f' of {scenes}' if has_scenes else ''}."]
     if summary["rare_classes"]:
         sentences.append(f"Too rare to learn or score: {', '.join(summary['rare_classes'])}.")
     if summary["unmapped"]:
@@ -103,6 +106,8 @@ def _plots(portrait: Portrait, folder: Path) -> list[Picture]:
     with plot(paths[1], size=size) as axes:
         axes.bar(*portrait.tables["objects_per_frame"].to_numpy().T)
         axes.set(xlabel="objects", ylabel="frames", title="Objects per frame")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     for quantity in (name for name in QUANTITIES if objects[name].notna().any()):
         paths.append(folder / f"{quantity}.png")
         with plot(paths[-1], size=size) as axes:
@@ -125,7 +130,7 @@ def _plots(portrait: Portrait, folder: Path) -> list[Picture]:
                     list(shares.index),
                     share,
                     left=shares.cumsum(axis=1)[value] - share,
-                    label=VALUE_NAMES.get(str(value), str(value).replace("_", " ")),
+                    label=value_title(attribute, str(value).removesuffix(".0")),
                 )
             axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
             axes.set(title=ATTRIBUTE_TITLES[attribute], xlabel="share of the class")

@@ -32,6 +32,8 @@ def test_a_portrait_answers_with_the_counts_of_its_csv():
     for name, count in pd.read_csv(path).query("count > 0")[["cls_name", "count"]].to_numpy():
         assert [name, str(count)] in [row[:2] for row in rows_of("out")]
     assert "bbox" not in text
+    assert "4 objects in 3 frames." in text
+    assert "Scenes" not in text
 
 
 def test_a_training_names_its_best_epoch_and_explains_each_curve():
