@@ -27,7 +27,8 @@ TITLES = {
     "gained": Cell("Found only by b"),
     "error_grew_3d": Cell(
         "3D error grew",
-        "Both find them, and b's error in yaw, depth or to the side is larger by more than its bad-case threshold.",
+        "Both find them, and b's error in yaw, depth or to the side is larger by more than its"
+        " bad-case threshold.",
     ),
 }
 WHY_MISSED = {

@@ -134,7 +134,7 @@ def test_the_default_leaves_no_run_out_and_each_class_and_range_has_a_winner(her
     ranking = ranked("near", "noisy", "full")
     assert "ranked by 3d/map" in ranking.notes[0]
     assert answer(ranking) == (
-        "predictions.csv (full) leads in mAP (3d/map) with 1.000, clearly ahead of both other runs."
+        "predictions.csv (full) leads in mAP (3d) with 1.000, clearly ahead of both other runs."
     )
     won = {each.key: (len(each.leaders), each.is_clear) for each in ranking.details}
     assert won["3d/class/car/ap"] == (1, True)

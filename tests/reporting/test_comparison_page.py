@@ -17,8 +17,9 @@ from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.reporting.change_tables import gate_table
 from perfeval.reporting.comparison_answer import what_differs
 from perfeval.reporting.comparison_report import write_comparison
-from tests.comparison.test_compare import AT_NIGHT, LABELS, stored
+from tests.comparison.test_compare import AT_NIGHT, FRAMES, LABELS, stored
 from tests.reporting.page_parts import rows_of, text_of, totals_of
+from tests.support import car
 
 NEAREST_CAR = LABELS["z"][LABELS["cls_name"] == "car"].idxmin()
 LOST = (LABELS.index % 5 == 0) & ~AT_NIGHT & (LABELS.index != NEAREST_CAR) & (LABELS["z"] > 20)
@@ -26,9 +27,9 @@ LOST = (LABELS.index % 5 == 0) & ~AT_NIGHT & (LABELS.index != NEAREST_CAR) & (LA
 
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
-    """b loses far objects by day, takes a car for a bus, and sees a ghost per object by night."""
+    """b loses far objects by day, takes a car for a bus, and sees each object twice by night."""
     folder = tmp_path_factory.mktemp("compared")
-    ghosts = LABELS[AT_NIGHT].assign(y1=0.0, y2=40.0, z=200.0)
+    ghosts = LABELS[AT_NIGHT & (LABELS.index != NEAREST_CAR)].assign(x2=lambda box: box["x2"] + 1)
     found = LABELS.assign(cls_name=LABELS["cls_name"].mask(LABELS.index == NEAREST_CAR, "bus"))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -55,7 +56,7 @@ def test_a_loss_of_precision_by_night_is_listed_and_found(out):
     night = [row for row in rows_of(out) if row[:2] == ["night", "Precision"]]
     assert night[0][2] == "worse"
     right = AT_NIGHT.drop(NEAREST_CAR).sum()
-    assert night[0][4:] == ["1.000", f"{right / (2 * AT_NIGHT.sum()):.3f}"]
+    assert night[0][4:] == ["1.000", f"{right / (right + AT_NIGHT.sum()):.3f}"]
     findings = json.loads((out / "summary.json").read_text())["findings"]
     assert (findings[0]["where"], findings[0]["metric"]) == ("night", "precision_2d_at_conf")
     cards = re.findall(r'(?s)<li class="card">.*?</li>', (out / "report.html").read_text())
@@ -77,29 +78,24 @@ def test_a_class_error_names_and_draws_both_classes(out):
     assert ((red > 200) & (abs(green - 154) < 30) & (blue < 110)).sum() > 50  # the detection's
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_a_phone_shows_each_verdict_and_a_filters_true_total(out):
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 390, "height": 800})
-        page.set_content((out / "report.html").read_text())
-        page.click(".unfold")
-        ends_px = page.eval_on_selector_all(
-            "td.worse, td.same, td.unclear",
-            "all => all.map(td => td.getBoundingClientRect().right)",
-        )
-        assert len(ends_px) > 20
-        assert 0 < min(ends_px) <= max(ends_px) <= 390
-        page.select_option("select[name=range]", ">=40m")
-        counts = [page.get_attribute(".gallery", f"data-{name}") for name in ("shown", "total")]
-        assert counts == ["0", str((LOST & (LABELS["z"] >= 40)).sum())]
+def test_a_phone_shows_each_verdict_and_a_filters_true_total(out, browser):
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.set_content((out / "report.html").read_text())
+    page.click(".unfold")
+    ends_px = page.eval_on_selector_all(
+        "td.worse, td.same, td.unclear",
+        "all => all.map(td => td.getBoundingClientRect().right)",
+    )
+    assert len(ends_px) > 20
+    assert 0 < min(ends_px) <= max(ends_px) <= 390
+    page.select_option("select[name=range]", ">=40m")
+    counts = [page.get_attribute(".gallery", f"data-{name}") for name in ("shown", "total")]
+    assert counts == ["0", str((LOST & (LABELS["z"] >= 40)).sum())]
 
 
 def test_a_gate_row_shows_the_b_that_its_rule_judged():
     # On the half that a finds too, b is 1 m off; on the rest 3 m.
-    labels = LABELS[LABELS["cls_name"] == "car"][:20].reset_index(drop=True)
+    labels = pd.DataFrame(car(frame=name) for name in FRAMES["frame_name"][:4])
     moved = labels.assign(z=labels["z"] + 1 + labels.index % 2 * 2)
     a = stored("a", labels[::2], "match=none", labels=labels)
     b = stored("b", moved, "match=none", labels=labels)

@@ -45,7 +45,7 @@ def test_track_warns_only_of_moving_classes_that_the_model_lacks():
         car(cls=name, box=(200 * place, 400, 200 * place + 90, 500), track_id=name)
         for place, name in enumerate(["Car", "Cyclist", "Tram"])
     ]
-    frames = {"frame_name": ["f0"], "scene": "s", "time_s": 0}
+    frames = {"frame_name": ["f0", "f1"], "scene": "s", "time_s": [0, 1]}
     words = *write_tables(labels, labels[:1], frames), "taxonomy=kitti", "tracker=given"
     config = config_of("track", [*words, "roi=whole", "bootstrap.resamples=0"])
     inputs = prepare(config)
