@@ -70,9 +70,7 @@ class Trials:
         runs = []
         for view in self.views:
             labels, records = view.labels, view.records[~marked(view.records, missed)]
-            errors = dict.fromkeys(
-                ["x_abs_m", "z_abs_m", "yaw_abs_deg"], 9.0 * marked(records, off)
-            )
+            errors = dict.fromkeys(["x_abs_m", "z_abs_m", "yaw_abs_deg"], 9.0 * marked(records, off))
             doubles = labels[marked(labels, false)]
             changes = {
                 "labels": labels.assign(found_at_conf=~marked(labels, missed)),

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pandas as pd
 
 from perfeval.comparison.comparing import Comparison
-from perfeval.comparison.deltas import ROUNDING, Change, Delta
+from perfeval.comparison.deltas import BENCHMARK, ROUNDING, Change, Delta
 from perfeval.comparison.gate import LEVEL_LIMITS, Ruling
 from perfeval.evaluation.metric import Level, Metric
 from perfeval.reporting.page import Cell, Table
 from perfeval.reporting.plain_words import view_title
-from perfeval.reporting.subset_names import subset_name
+from perfeval.reporting.subset_names import key_name, subset_name
 from perfeval.reporting.terms import Terms
 
 TERMS = Terms()
@@ -64,6 +64,8 @@ def headline_table(comparison: Comparison, view: str) -> Table:
 
 
 def title_of(view: str, comparison: Comparison) -> str:
+    if any(delta.view == view and delta.kind == BENCHMARK for delta in comparison.deltas):
+        return f"The benchmark {view}"
     return view_title(view, comparison.b.config.roi)
 
 
@@ -152,9 +154,10 @@ def gate_table(comparison: Comparison) -> Table:
     rows = []
     for ruling in sorted(comparison.rulings, key=lambda ruling: ruling.passed):
         key = metrics.get(ruling.metric) or ruling.metric.rpartition("/")[2]
+        metric = TERMS.metric(key)
         rows.append(
             [
-                Cell(ruling.name, TERMS.title(key).text if TERMS.metric(key) else ""),
+                Cell(ruling.name, key_name(ruling.metric, metric) if metric else ""),
                 Cell("pass", mark="better") if ruling.passed else Cell("FAIL", mark="worse"),
                 Cell(ruling.detail),
                 *_judged_cells(key, ruling),

@@ -7,8 +7,9 @@ from perfeval.comparison.deltas import BENCHMARK, Delta
 from perfeval.comparison.differences import NOT_SET, WEIGHTS, Difference
 from perfeval.core.errors import listing
 from perfeval.core.settings.commands import CompareConfig
+from perfeval.evaluation.registry import benchmark_headlines
 from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
-from perfeval.reporting.change_tables import details, worse_details
+from perfeval.reporting.change_tables import details, title_of, worse_details
 from perfeval.reporting.page import Cell, Table, Tile
 from perfeval.reporting.plain_words import counted
 from perfeval.reporting.subset_names import subset_name
@@ -132,24 +133,47 @@ def tiles(comparison: Comparison) -> Iterator[Tile]:
     """A gate that passed, the first view that both runs have, and one score of a benchmark."""
     if (rulings := comparison.rulings) and all(ruling.passed for ruling in rulings):
         yield Tile("Gate", "passed", f"{counted(len(rulings), 'rule')} kept", mark="pass")
-    headline = [
+    yield from map(_tile, _tiled(comparison))
+    # A loss goes first, or an unchanged 2D score could stand for a benchmark whose 3D score fell.
+    order = list(benchmark_headlines())
+    scores = [delta for delta in _headline(comparison) if delta.key in order]
+    scores.sort(key=lambda delta: (delta.change.verdict != "worse", order.index(delta.key)))
+    yield from map(_tile, scores[:1])
+
+
+def tiles_note(comparison: Comparison) -> str:
+    views = (delta.view for delta in _tiled(comparison) if delta.view)
+    where = next((f"{title_of(view, comparison)}. " for view in views), "")
+    return (
+        f"{where}Each figure goes from a to b. Under it are the verdict on b, and the change with"
+        " its interval."
+    )
+
+
+def _headline(comparison: Comparison) -> list[Delta]:
+    return [
         delta
         for delta in comparison.deltas
         if not delta.exploratory and delta.change.delta is not None
     ]
+
+
+def _tiled(comparison: Comparison) -> list[Delta]:
     of_views = [
-        each for each in headline if each.kind != BENCHMARK and each.metric.key in TILE_KEYS
+        delta
+        for delta in _headline(comparison)
+        if delta.kind != BENCHMARK and delta.metric.key in TILE_KEYS
     ]
     of_first = [delta for delta in of_views if delta.view == of_views[0].view]
-    yield from map(_tile, sorted(of_first, key=lambda delta: TILE_KEYS.index(delta.metric.key)))
-    yield from map(_tile, [delta for delta in headline if delta.kind == BENCHMARK][:1])
+    return sorted(of_first, key=lambda delta: TILE_KEYS.index(delta.metric.key))
 
 
 def _tile(delta: Delta) -> Tile:
     change, metric = delta.change, delta.metric
     moved = TERMS.figure(metric, change.delta, change.low, change.high, signed=True)
+    title = TERMS.title(metric).text
     return Tile(
-        f"{TERMS.title(metric).text} · {delta.view}" if delta.view else TERMS.title(metric).text,
+        f"{title} · {delta.view}" if delta.kind == BENCHMARK else title,
         f"{TERMS.number(metric, change.a)} → {TERMS.number(metric, change.b)}",
         f"{change.verdict or 'no verdict'}: {moved.text}{moved.bounds}",
         metric.meaning,

@@ -82,6 +82,9 @@ def _page(
         "Run": run_id,
     }
     has_failed = not all(ruling.passed for ruling in comparison.rulings)
+    # A Python caller's runs may be stored nowhere, and `find` goes by a run's own thresholds.
+    has_commands = run_id is not None and not config.thresholds
+    cards = comparison_cards(comparison, out, config.b, config.pictures > 0)
     of_views = [delta for delta in details if delta.kind != BENCHMARK]
     sections: dict[str, list[Block]] = {
         "Gate": [tables.gate_table(comparison)] if not has_failed else [],
@@ -91,7 +94,7 @@ def _page(
             answer.method(comparison, config),
         ],
         "Losses by class, range and condition": list(_worse(comparison, details, out)),
-        "Object by object": list(regression_blocks(comparison, config, out)),
+        "Object by object": list(regression_blocks(comparison, config, out, has_commands)),
         "Over time": list(_over_time(comparison, config, out)),
         "Benchmarks": _listed(comparison, [delta for delta in details if delta.kind == BENCHMARK]),
         "Classes": _listed(comparison, [delta for delta in of_views if delta.level is Level.CLASS]),
@@ -112,10 +115,9 @@ def _page(
         banner=answer.gate_result(comparison) if has_failed else "",
         answer=" ".join(filter(None, sentences)),
         tiles=list(answer.tiles(comparison)),
-        tiles_note="Each figure goes from a to b. Under it are the verdict on b, and the change"
-        " with its interval.",
+        tiles_note=answer.tiles_note(comparison),
         lead=[tables.gate_table(comparison)] if has_failed else [],
-        cards=comparison_cards(comparison, out, config.b, config.pictures > 0),
+        cards=cards if has_commands else [replace(card, code=None) for card in cards],
         cards_title="Where b is worse",
         cards_note=cards_note(comparison.findings),
         gists=_gists(comparison, details),
@@ -128,7 +130,7 @@ def _gists(comparison: Comparison, details: list[Delta]) -> dict[str, str]:
     gists = {
         "Gate": "All rules are kept.",
         "Headline figures": "Each view's overall figures, with a verdict on b.",
-        "Losses by class, range and condition": f"b is worse in {worse or 'none'} of these"
+        "Losses by class, range and condition": f"b looks worse in {worse or 'none'} of these"
         f" {len(details):,} figures.",
         "Over time": "Objects that b finds later, or loses for longer.",
         "Benchmarks": "The benchmarks' figures in detail.",
@@ -138,7 +140,8 @@ def _gists(comparison: Comparison, details: list[Delta]) -> dict[str, str]:
     }
     for view, counts in list(comparison.object_counts.items())[:1]:
         gists["Object by object"] = (
-            f"In {view}, only a finds {counts['lost']:,} objects, and only b {counts['gained']:,}."
+            f"{tables.title_of(view, comparison)}: only a finds {counts['lost']:,} objects, and"
+            f" only b {counts['gained']:,}."
         )
     return gists
 
@@ -189,7 +192,8 @@ def _over_time(comparison: Comparison, config: CompareConfig, out: Path) -> Iter
     tracks = {view: changes for view, changes in comparison.tracks.items() if len(changes.a.steps)}
     if not tracks:
         return
-    yield from track_blocks(tracks, config.pictures, out)
+    titles = {view: tables.title_of(view, comparison) for view in tracks}
+    yield from track_blocks(tracks, titles, config.pictures, out)
     yield (
         "A median is compared on the tracks that have the figure in both runs. These verdicts are"
         " exploratory."
@@ -200,4 +204,4 @@ def _over_time(comparison: Comparison, config: CompareConfig, out: Path) -> Iter
             for delta in comparison.deltas
             if delta.view == view and delta.metric.section == OVER_TIME and delta.metric.direction
         ]
-        yield tables.overall_table(deltas, tables.title_of(view, comparison))
+        yield tables.overall_table(deltas, titles[view])

@@ -95,7 +95,7 @@ def write_ranking(ranking: Ranking, config: RankConfig, out: Path, run_id: str) 
         "Data": data_fact(ranking.inputs),
         "Frames": f"{len(dataset.frames):,}",
         "Scenes": f"{dataset.frames['scene'].nunique():,}" if dataset.has_scenes else "none",
-        "Ranked by": ranking.overall.key,
+        "Ranked by": tables.figure_name(ranking.overall),
         "Left out": f"{len(left_out.rows)} of the given runs" if left_out.rows else "",
         "Run": run_id,
     }

@@ -38,7 +38,9 @@ WHY_MISSED = {
 PANEL_PX = 360, 300
 
 
-def regression_blocks(comparison: Comparison, config: CompareConfig, out: Path) -> Iterator[Block]:
+def regression_blocks(
+    comparison: Comparison, config: CompareConfig, out: Path, has_command: bool
+) -> Iterator[Block]:
     rows = [
         [
             Cell(title_of(view, comparison)),
@@ -68,10 +70,14 @@ def regression_blocks(comparison: Comparison, config: CompareConfig, out: Path) 
         totals = pd.concat(map(totals_of, facets.values()), ignore_index=True)
         rest: list[str | Code] = [
             "The nearest of each view and change are drawn. In the comparison's folder, each"
-            " view's lost.csv, gained.csv and error_grew_3d.csv have all. To look at any of them:",
-            Code(shlex.join(["perfeval", "explore", config.a, config.b])),
+            " view's lost.csv, gained.csv and error_grew_3d.csv have all."
         ]
-        yield Gallery(pictures, totals, "changes", rest, one_of={"view": totals["view"].iloc[0]})
+        if has_command:
+            command = shlex.join(["perfeval", "explore", config.a, config.b])
+            rest += ["To look at any of them:", Code(command)]
+        first = {"view": totals["view"].iloc[0]}
+        titles = {view: title_of(view, comparison) for view in comparison.pairs}
+        yield Gallery(pictures, totals, "changes", rest, one_of=first, labels={"view": titles})
 
 
 def _facets(pair: Pair, kind: str, cases: pd.DataFrame) -> pd.DataFrame:

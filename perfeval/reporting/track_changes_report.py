@@ -28,9 +28,11 @@ FIGURES = {
 }
 
 
-def track_blocks(views: Mapping[str, TrackChanges], pictures: int, out: Path) -> Iterator[Block]:
+def track_blocks(
+    views: Mapping[str, TrackChanges], titles: Mapping[str, str], pictures: int, out: Path
+) -> Iterator[Block]:
     rows = [
-        [Cell(view), *(Terms().figure("count", changes.counts[name]) for name in COUNTS)]
+        [Cell(titles[view]), *(Terms().figure("count", changes.counts[name]) for name in COUNTS)]
         for view, changes in views.items()
     ]
     yield Table([Cell("View"), *COUNTS.values()], rows)
@@ -50,7 +52,14 @@ def track_blocks(views: Mapping[str, TrackChanges], pictures: int, out: Path) ->
             " tracks_worse.csv has all."
         )
         totals, first = totals_of(pd.DataFrame(facets)), {"view": facets[0]["view"]}
-        yield Gallery(drawn, totals, "tracks that are worse in b", [rest], one_of=first)
+        yield Gallery(
+            drawn,
+            totals,
+            "tracks that are worse in b",
+            [rest],
+            one_of=first,
+            labels={"view": titles},
+        )
 
 
 def _facets(view: str, row: Mapping[Any, Any]) -> dict[str, str]:

@@ -35,6 +35,7 @@ from perfeval.reporting.timelines import over_time_section
 from perfeval.store.folder import write_summary
 from perfeval.store.scored_run import store_inputs
 from tests.evaluation.test_view_3d import on_the_seam, two_cameras
+from tests.reporting.page_parts import totals_of
 from tests.support import car, flat, write_tables
 
 VIEWS = "3d", "roi0"
@@ -311,6 +312,7 @@ def test_compare_lists_the_tracks_that_got_worse():
     columns = ["track_id", "b_first_found_delay_s", "a_longest_gap_s", "b_longest_gap_s"]
     assert cells(worse[columns]) == [["t0", 1, 0, 0], ["t1", 0, 0.5, 1.5], ["t2", None, 0, None]]
     assert "10 of the 30 in roi0/tracks_worse.csv" in Path("out/report.html").read_text()
+    assert totals_of("out", "tracks that are worse in b")["count"].tolist() == [10, 10, 10]
 
     # With t2, which only a finds, a's median delay would be 0.5 s, and b would look sooner.
     delay = summary["deltas"]["roi0/median_first_found_delay_s"]

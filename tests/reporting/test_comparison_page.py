@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,14 @@ import yaml
 from PIL import Image
 
 from perfeval.comparison.comparing import compare
+from perfeval.comparison.deltas import BENCHMARK, Change
 from perfeval.comparison.differences import Difference, differences
 from perfeval.comparison.gate import Rule
 from perfeval.core.settings.commands import CompareConfig
 from perfeval.core.settings.scoring import BootstrapSettings
+from perfeval.evaluation.registry import benchmark_headlines
 from perfeval.reporting.change_tables import gate_table
-from perfeval.reporting.comparison_answer import what_differs
+from perfeval.reporting.comparison_answer import tiles, what_differs
 from perfeval.reporting.comparison_report import write_comparison
 from tests.comparison.test_compare import AT_NIGHT, FRAMES, LABELS, stored
 from tests.reporting.page_parts import rows_of, text_of, totals_of
@@ -109,6 +112,21 @@ def test_a_gate_row_shows_the_b_that_its_rule_judged():
     ]
     assert [cell.text for cell in rise[3:]] == ["+1.00", "0.00", "1.00"]
     assert (both[-1].text, both[-1].note) == ("2.00", "on all that b finds; 1.00 on what both find")
+
+
+def test_the_tile_of_a_benchmark_is_the_score_that_fell():
+    def delta(key, verdict):
+        change = Change(a=70.0, b=10.0, delta=-60.0, verdict=verdict)
+        metric = benchmark_headlines()[key]
+        return SimpleNamespace(
+            key=key, view="kitti", kind=BENCHMARK, metric=metric, change=change, exploratory=False
+        )
+
+    for fallen, other in (("2d", "3d"), ("3d", "2d")):
+        verdicts = {other: "unclear", fallen: "worse"}
+        deltas = [delta(f"kitti/Car/{box}/moderate/ap40", verdicts[box]) for box in verdicts]
+        (tile,) = tiles(SimpleNamespace(rulings=[], deltas=deltas))
+        assert (tile.title[:6], tile.mark) == (f"Car {fallen.upper()}", "worse")
 
 
 def test_only_settings_that_can_change_a_figure_differ(out):
