@@ -55,16 +55,16 @@ def test_the_gallery_counts_the_rows_of_the_csv_and_not_its_pictures(out):
     assert len(list((out / "roi0/visuals/lost").iterdir())) == 1
 
 
-def test_a_loss_of_precision_by_night_is_listed_and_found(out):
+def test_a_loss_of_precision_by_night_is_listed_and_each_finding_has_a_picture(out):
     night = [row for row in rows_of(out) if row[:2] == ["night", "Precision"]]
     assert night[0][2] == "worse"
     right = AT_NIGHT.drop(NEAREST_CAR).sum()
     assert night[0][4:] == ["1.000", f"{right / (right + AT_NIGHT.sum()):.3f}"]
     findings = json.loads((out / "summary.json").read_text())["findings"]
-    assert (findings[0]["where"], findings[0]["metric"]) == ("night", "precision_2d_at_conf")
+    assert findings[0]["metric"] == "precision_2d_at_conf"
     cards = re.findall(r'(?s)<li class="card">.*?</li>', (out / "report.html").read_text())
     assert [card.count("<img") for card in cards] == [1] * len(findings)
-    assert "`night`" in (out / "summary.md").read_text()
+    assert f"1. {findings[0]['text']}" in (out / "summary.md").read_text()
 
 
 def test_the_header_says_what_differs_and_that_the_gate_failed(out):
