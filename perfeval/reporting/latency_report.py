@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
@@ -182,17 +183,14 @@ def _budget_table(latency: Latency, config: LatencyConfig) -> Table:
 def _plot(latency: Latency, config: LatencyConfig, path: Path) -> Picture:
     table, names = engines_table(latency), [ENGINE_NAMES[name] for name in latency.engines]
     stages = table[[f"{stage}_mean_ms" for stage in STAGES]] * len(config.roi)
-    with plot(path, size=(6.4, 1.8 + 0.4 * len(table))) as axes:
+    with plot(path, size=(6.4, 2 + 0.4 * len(table))) as axes:
         for label, (column, times_ms) in zip(STAGE_NAMES.values(), stages.items(), strict=True):
             start_ms = stages.cumsum(axis=1)[column] - times_ms
             axes.barh(names, times_ms, left=start_ms, label=label, height=0.6)
         axes.plot(table["all_rois_p99_ms"], names, "k|", markersize=14, label="p99")
-        for rate in config.budgets_hz:
-            axes.axvline(1000 / rate, color=RED, linestyle="--", linewidth=1)
-            axes.annotate(
-                f" {rate:g} Hz", (1000 / rate, 0.01), xycoords=("data", "axes fraction"), color=RED
-            )
+        for rate, dashes in zip(config.budgets_hz, cycle(["--", ":", "-."])):
+            axes.axvline(1000 / rate, color=RED, linestyle=dashes, label=f"{rate:g} Hz")
         axes.set(xlabel="ms", title=f"One frame, through {_rois(config)}")
-        axes.set_ylim(len(table) - 0.2, -0.5)  # first engine on top, and room for the rates below
+        axes.set_ylim(len(table) - 0.5, -0.5)  # first engine on top
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    return Picture(path, "A bar is the mean. A dashed line is the time between two frames.")
+    return Picture(path, "A bar is the mean. A red line is the time between two frames.")
