@@ -93,7 +93,7 @@ def _page(
             *(tables.headline_table(comparison, view) for view in comparison.views),
             answer.method(comparison, config),
         ],
-        "Losses by class, range and condition": list(_worse(comparison, details, out)),
+        "Losses in parts of the data": list(_worse(comparison, details, out)),
         "Object by object": list(regression_blocks(comparison, config, out, has_commands)),
         "Over time": list(_over_time(comparison, config, out)),
         "Benchmarks": _listed(comparison, [delta for delta in details if delta.kind == BENCHMARK]),
@@ -130,7 +130,7 @@ def _gists(comparison: Comparison, details: list[Delta]) -> dict[str, str]:
     gists = {
         "Gate": "All rules are kept.",
         "Headline figures": "Each view's overall figures, with a verdict on b.",
-        "Losses by class, range and condition": f"b looks worse in {worse or 'none'} of these"
+        "Losses in parts of the data": f"b looks worse in {worse or 'none'} of these"
         f" {len(details):,} figures.",
         "Over time": "Objects that b finds later, or loses for longer.",
         "Benchmarks": "The benchmarks' figures in detail.",
