@@ -112,7 +112,7 @@ def _detail_table(deltas: list[Delta], title: str, *, merge_equal: bool) -> Tabl
     for delta in deltas:
         likeness = (delta.view, delta.metric.title, delta.change) if merge_equal else delta.key
         groups.setdefault(likeness, []).append(delta)
-    rows = []
+    rows: list[list[Cell]] = []
     for first, *others in groups.values():
         names = dict.fromkeys(subset_name(delta.kind, delta.name) for delta in (first, *others))
         rows.append(

@@ -40,7 +40,7 @@ def write_comparison(
     content = {
         "a": config.a,
         "b": config.b,
-        "differences": differences and list(map(asdict, differences)),
+        "differences": None if differences is None else [asdict(each) for each in differences],
         "checks": [asdict(check) for check in checks],
         "notes": comparison.notes,
         "gate": {"passed": passed, "rules": list(map(asdict, rulings))} if rulings else None,
@@ -152,11 +152,8 @@ def _summary(
     yield from (answer.gate_result(comparison), page.answer)
     if differs := page.facts["What differs"]:
         yield f"What differs: {differs}."
-    yield from (
-        *comparison.notes,
-        *(check.detail for check in page.checks),
-        tables.gate_table(comparison),
-    )
+    yield from (*comparison.notes, *(check.detail for check in page.checks))
+    yield tables.gate_table(comparison)
     yield Markdown(findings_markdown(comparison.findings, ENGLISH))
     yield from (tables.headline_table(comparison, view) for view in comparison.views)
     worse = tables.worse_details(tables.details(comparison))

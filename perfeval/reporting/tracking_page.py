@@ -123,7 +123,7 @@ def tracking_page(
     }
     gists = {
         "Classes": "The scores of each class that moves.",
-        "Identity switches": f"{overall.figures['num_switches']:,} in all. A picture shows one, before and after.",
+        "Identity switches": f"{overall.figures['num_switches']:,} in all, by class and range.",
         "Scenes": f"The worst is {worst['name']}, with IDF1 {worst['idf1']:.3f}.",
         "Conditions and cameras": "The scores by light, weather and camera.",
         "Benchmarks": "As the data set's own tool would score the tracks.",
