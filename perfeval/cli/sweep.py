@@ -20,7 +20,6 @@ from perfeval.io.paths import written_atomically
 from perfeval.reporting.sweep_axes import shortened
 from perfeval.runs.journal import SWEPT_TAG
 from perfeval.runs.store import Store
-from perfeval.store.folder import read_summary
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +103,7 @@ def _run(config: DictConfig, outcome: Outcome, sweep: Sweep) -> None:
             module_of(command).run(typed(command, settings), run)
             store.outage = store.outage or outage_in(shared)
         outcome.metrics = run.journal.metrics
-        outcome.checks = msgspec.convert(read_summary(run.out).get("checks", []), list[Check])
+        outcome.checks = list(run.checks.values())
         outcome.unsent_folder = None if run.is_sent else str(run.out)
         if objective := sweep.plan.objective:
             say_objective(objective.key, run)

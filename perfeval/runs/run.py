@@ -19,6 +19,7 @@ from mlflow import MlflowClient
 from perfeval import __version__
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, StorageError
+from perfeval.evaluation.checks import Check
 from perfeval.evaluation.keys import flattened, metric_key
 from perfeval.io.paths import claimed_folder, disk_failure
 from perfeval.runs.journal import (
@@ -80,6 +81,7 @@ class Run:
     named: bool  # by the user
     is_sent: bool = False
     unsent_steps: list[Path] = field(default_factory=list)
+    checks: dict[str, Check] = field(default_factory=dict)  # by name, for the page of a sweep
 
     @property
     def id(self) -> str:

@@ -70,6 +70,7 @@ def describe(run: Run, inputs: Inputs) -> None:
 def log_checks(checks: Iterable[Check], run: Run) -> None:
     for check in checks:
         run.journal.tags[f"check.{check.name}"] = check.status
+        run.checks[check.name] = check
         if check.status in ("warn", "fail"):
             for line in check.detail.splitlines():
                 log.warning("%s: %s", check.name, line)
