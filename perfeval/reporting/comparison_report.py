@@ -7,6 +7,7 @@ from pathlib import Path
 from perfeval.comparison.comparing import Comparison
 from perfeval.comparison.deltas import BENCHMARK, Delta
 from perfeval.comparison.differences import Difference
+from perfeval.core.messages import ENGLISH
 from perfeval.core.settings.commands import CompareConfig
 from perfeval.evaluation.metric import OVER_TIME, Level
 from perfeval.reporting import change_tables as tables
@@ -14,8 +15,9 @@ from perfeval.reporting import comparison_answer as answer
 from perfeval.reporting.analysis_report import data_fact
 from perfeval.reporting.change_plots import change_plots
 from perfeval.reporting.csv_files import write_csv, write_csvs
+from perfeval.reporting.findings_report import cards_note, comparison_cards, findings_markdown
 from perfeval.reporting.page import Block, Page
-from perfeval.reporting.pull_request_text import write_markdown
+from perfeval.reporting.pull_request_text import Markdown, write_markdown
 from perfeval.reporting.regression_pictures import regression_blocks
 from perfeval.reporting.stored_checks import of_each, told_once
 from perfeval.reporting.track_changes_report import track_blocks
@@ -29,7 +31,7 @@ def write_comparison(
     comparison: Comparison,
     config: CompareConfig,
     out: Path,
-    run_id: str,
+    run_id: str | None,
     differences: Differences = None,
 ) -> None:
     a, b, rulings = comparison.a, comparison.b, comparison.rulings
@@ -38,10 +40,11 @@ def write_comparison(
     content = {
         "a": config.a,
         "b": config.b,
-        "differences": differences and list(map(asdict, differences)),
+        "differences": None if differences is None else [asdict(each) for each in differences],
         "checks": [asdict(check) for check in checks],
         "notes": comparison.notes,
         "gate": {"passed": passed, "rules": list(map(asdict, rulings))} if rulings else None,
+        **comparison.findings.summary,
         "objects": comparison.object_counts,
         "tracks": {view: changes.counts for view, changes in comparison.tracks.items()},
         "deltas": {
@@ -65,7 +68,7 @@ def _page(
     config: CompareConfig,
     differences: Differences,
     out: Path,
-    run_id: str,
+    run_id: str | None,
 ) -> Page:
     name_a, name_b = answer.names(comparison, differences)
     dataset, details = comparison.a.dataset, tables.details(comparison)
@@ -79,6 +82,9 @@ def _page(
         "Run": run_id,
     }
     has_failed = not all(ruling.passed for ruling in comparison.rulings)
+    # A Python caller's runs may be stored nowhere, and `find` goes by a run's own thresholds.
+    has_commands = run_id is not None and not config.thresholds
+    cards = comparison_cards(comparison, out, config.b, config.pictures > 0)
     of_views = [delta for delta in details if delta.kind != BENCHMARK]
     sections: dict[str, list[Block]] = {
         "Gate": [tables.gate_table(comparison)] if not has_failed else [],
@@ -87,8 +93,8 @@ def _page(
             *(tables.headline_table(comparison, view) for view in comparison.views),
             answer.method(comparison, config),
         ],
-        "Where b is worse": list(_worse(comparison, details, out)),
-        "Object by object": list(regression_blocks(comparison, config, out)),
+        "Losses in parts of the data": list(_worse(comparison, details, out)),
+        "Object by object": list(regression_blocks(comparison, config, out, has_commands)),
         "Over time": list(_over_time(comparison, config, out)),
         "Benchmarks": _listed(comparison, [delta for delta in details if delta.kind == BENCHMARK]),
         "Classes": _listed(comparison, [delta for delta in of_views if delta.level is Level.CLASS]),
@@ -109,9 +115,11 @@ def _page(
         banner=answer.gate_result(comparison) if has_failed else "",
         answer=" ".join(filter(None, sentences)),
         tiles=list(answer.tiles(comparison)),
-        tiles_note="Each figure goes from a to b. Under it are the verdict on b, and the change"
-        " with its interval.",
+        tiles_note=answer.tiles_note(comparison),
         lead=[tables.gate_table(comparison)] if has_failed else [],
+        cards=cards if has_commands else [replace(card, code=None) for card in cards],
+        cards_title="Where b is worse",
+        cards_note=cards_note(comparison.findings),
         gists=_gists(comparison, details),
         unfolded=["Headline figures"],
     )
@@ -122,8 +130,8 @@ def _gists(comparison: Comparison, details: list[Delta]) -> dict[str, str]:
     gists = {
         "Gate": "All rules are kept.",
         "Headline figures": "Each view's overall figures, with a verdict on b.",
-        "Where b is worse": f"In {worse or 'none'} of {len(details):,} figures of classes, ranges"
-        " and conditions.",
+        "Losses in parts of the data": f"b looks worse in {worse or 'none'} of these"
+        f" {len(details):,} figures.",
         "Over time": "Objects that b finds later, or loses for longer.",
         "Benchmarks": "The benchmarks' figures in detail.",
         "Classes": "The change in each class.",
@@ -132,20 +140,21 @@ def _gists(comparison: Comparison, details: list[Delta]) -> dict[str, str]:
     }
     for view, counts in list(comparison.object_counts.items())[:1]:
         gists["Object by object"] = (
-            f"In {view}, only a finds {counts['lost']:,} objects, and only b {counts['gained']:,}."
+            f"{tables.title_of(view, comparison)}: only a finds {counts['lost']:,} objects, and"
+            f" only b {counts['gained']:,}."
         )
     return gists
 
 
-def _summary(comparison: Comparison, config: CompareConfig, page: Page) -> Iterator[Block]:
+def _summary(
+    comparison: Comparison, config: CompareConfig, page: Page
+) -> Iterator[Block | Markdown]:
     yield from (answer.gate_result(comparison), page.answer)
     if differs := page.facts["What differs"]:
         yield f"What differs: {differs}."
-    yield from (
-        *comparison.notes,
-        *(check.detail for check in page.checks),
-        tables.gate_table(comparison),
-    )
+    yield from (*comparison.notes, *(check.detail for check in page.checks))
+    yield tables.gate_table(comparison)
+    yield Markdown(findings_markdown(comparison.findings, ENGLISH))
     yield from (tables.headline_table(comparison, view) for view in comparison.views)
     worse = tables.worse_details(tables.details(comparison))
     for table in tables.detail_tables(comparison, worse, merge_equal=True):
@@ -180,7 +189,8 @@ def _over_time(comparison: Comparison, config: CompareConfig, out: Path) -> Iter
     tracks = {view: changes for view, changes in comparison.tracks.items() if len(changes.a.steps)}
     if not tracks:
         return
-    yield from track_blocks(tracks, config.pictures, out)
+    titles = {view: tables.title_of(view, comparison) for view in tracks}
+    yield from track_blocks(tracks, titles, config.pictures, out)
     yield (
         "A median is compared on the tracks that have the figure in both runs. These verdicts are"
         " exploratory."
@@ -191,4 +201,4 @@ def _over_time(comparison: Comparison, config: CompareConfig, out: Path) -> Iter
             for delta in comparison.deltas
             if delta.view == view and delta.metric.section == OVER_TIME and delta.metric.direction
         ]
-        yield tables.overall_table(deltas, tables.title_of(view, comparison))
+        yield tables.overall_table(deltas, titles[view])

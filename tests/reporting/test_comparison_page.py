@@ -1,5 +1,8 @@
+import json
+import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,15 +11,18 @@ import yaml
 from PIL import Image
 
 from perfeval.comparison.comparing import compare
+from perfeval.comparison.deltas import BENCHMARK, Change
 from perfeval.comparison.differences import Difference, differences
 from perfeval.comparison.gate import Rule
 from perfeval.core.settings.commands import CompareConfig
 from perfeval.core.settings.scoring import BootstrapSettings
+from perfeval.evaluation.registry import benchmark_headlines
 from perfeval.reporting.change_tables import gate_table
-from perfeval.reporting.comparison_answer import what_differs
+from perfeval.reporting.comparison_answer import tiles, what_differs
 from perfeval.reporting.comparison_report import write_comparison
-from tests.comparison.test_compare import AT_NIGHT, LABELS, stored
+from tests.comparison.test_compare import AT_NIGHT, FRAMES, LABELS, stored
 from tests.reporting.page_parts import rows_of, text_of, totals_of
+from tests.support import car
 
 NEAREST_CAR = LABELS["z"][LABELS["cls_name"] == "car"].idxmin()
 LOST = (LABELS.index % 5 == 0) & ~AT_NIGHT & (LABELS.index != NEAREST_CAR) & (LABELS["z"] > 20)
@@ -24,9 +30,9 @@ LOST = (LABELS.index % 5 == 0) & ~AT_NIGHT & (LABELS.index != NEAREST_CAR) & (LA
 
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
-    """b loses far objects by day, takes a car for a bus, and sees as many ghosts as objects by night."""
+    """b loses far objects by day, takes a car for a bus, and sees each object twice by night."""
     folder = tmp_path_factory.mktemp("compared")
-    ghosts = LABELS[AT_NIGHT].assign(y1=0.0, y2=40.0, z=200.0)
+    ghosts = LABELS[AT_NIGHT & (LABELS.index != NEAREST_CAR)].assign(x2=lambda box: box["x2"] + 1)
     found = LABELS.assign(cls_name=LABELS["cls_name"].mask(LABELS.index == NEAREST_CAR, "bus"))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -49,12 +55,16 @@ def test_the_gallery_counts_the_rows_of_the_csv_and_not_its_pictures(out):
     assert len(list((out / "roi0/visuals/lost").iterdir())) == 1
 
 
-def test_a_loss_of_precision_by_night_is_listed_and_found(out):
+def test_a_loss_of_precision_by_night_is_listed_and_each_finding_has_a_picture(out):
     night = [row for row in rows_of(out) if row[:2] == ["night", "Precision"]]
     assert night[0][2] == "worse"
-    assert night[0][4:] == ["1.000", "0.500"]
-    assert 'class="card"' in (out / "report.html").read_text()
-    assert "`night`" in (out / "summary.md").read_text()
+    right = AT_NIGHT.drop(NEAREST_CAR).sum()
+    assert night[0][4:] == ["1.000", f"{right / (right + AT_NIGHT.sum()):.3f}"]
+    findings = json.loads((out / "summary.json").read_text())["findings"]
+    assert findings[0]["metric"] == "precision_2d_at_conf"
+    cards = re.findall(r'(?s)<li class="card">.*?</li>', (out / "report.html").read_text())
+    assert [card.count("<img") for card in cards] == [1] * len(findings)
+    assert f"1. {findings[0]['text']}" in (out / "summary.md").read_text()
 
 
 def test_the_header_says_what_differs_and_that_the_gate_failed(out):
@@ -71,30 +81,27 @@ def test_a_class_error_names_and_draws_both_classes(out):
     assert ((red > 200) & (abs(green - 154) < 30) & (blue < 110)).sum() > 50  # the detection's
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_a_phone_shows_each_verdict_and_a_filters_true_total(out):
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 390, "height": 800})
-        page.set_content((out / "report.html").read_text())
-        page.click(".unfold")
-        ends_px = page.eval_on_selector_all(
-            "td.worse, td.same, td.unclear",
-            "all => all.map(td => td.getBoundingClientRect().right)",
-        )
-        assert len(ends_px) > 20
-        assert 0 < min(ends_px) <= max(ends_px) <= 390
-        page.select_option("select[name=range]", ">=40m")
-        counts = [page.get_attribute(".gallery", f"data-{name}") for name in ("shown", "total")]
-        assert counts == ["0", str((LOST & (LABELS["z"] >= 40)).sum())]
+def test_a_phone_shows_each_verdict_and_a_filters_true_total(out, browser):
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.set_content((out / "report.html").read_text())
+    page.click(".unfold")
+    ends_px = page.eval_on_selector_all(
+        "td.worse, td.same, td.unclear",
+        "all => all.map(td => td.getBoundingClientRect().right)",
+    )
+    assert len(ends_px) > 20
+    assert 0 < min(ends_px) <= max(ends_px) <= 390
+    page.select_option("select[name=range]", ">=40m")
+    counts = [page.get_attribute(".gallery", f"data-{name}") for name in ("shown", "total")]
+    assert counts == ["0", str((LOST & (LABELS["z"] >= 40)).sum())]
 
 
 def test_a_gate_row_shows_the_b_that_its_rule_judged():
     # On the half that a finds too, b is 1 m off; on the rest 3 m.
-    a = stored("a", LABELS[::2], "match=none")
-    b = stored("b", LABELS.assign(z=LABELS["z"] + 1 + LABELS.index % 2 * 2), "match=none")
+    labels = pd.DataFrame(car(frame=name) for name in FRAMES["frame_name"][:4])
+    moved = labels.assign(z=labels["z"] + 1 + labels.index % 2 * 2)
+    a = stored("a", labels[::2], "match=none", labels=labels)
+    b = stored("b", moved, "match=none", labels=labels)
     limits = {"max": 1.5}, {"max_rise": 0.5}, {"max": 1.5, "max_rise": 9}
     rules = [Rule("roi0/z_abs_mae_m", **each) for each in limits]
     level, rise, both = gate_table(compare((a, b), rules, BootstrapSettings(0), 0)).rows
@@ -105,6 +112,21 @@ def test_a_gate_row_shows_the_b_that_its_rule_judged():
     ]
     assert [cell.text for cell in rise[3:]] == ["+1.00", "0.00", "1.00"]
     assert (both[-1].text, both[-1].note) == ("2.00", "on all that b finds; 1.00 on what both find")
+
+
+def test_the_tile_of_a_benchmark_is_the_score_that_fell():
+    def delta(key, verdict):
+        change = Change(a=70.0, b=10.0, delta=-60.0, verdict=verdict)
+        metric = benchmark_headlines()[key]
+        return SimpleNamespace(
+            key=key, view="kitti", kind=BENCHMARK, metric=metric, change=change, exploratory=False
+        )
+
+    for fallen, other in (("2d", "3d"), ("3d", "2d")):
+        verdicts = {other: "unclear", fallen: "worse"}
+        deltas = [delta(f"kitti/Car/{box}/moderate/ap40", verdicts[box]) for box in verdicts]
+        (tile,) = tiles(SimpleNamespace(rulings=[], deltas=deltas))
+        assert (tile.title[:6], tile.mark) == (f"Car {fallen.upper()}", "worse")
 
 
 def test_only_settings_that_can_change_a_figure_differ(out):
