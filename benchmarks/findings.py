@@ -5,6 +5,7 @@ scenes. The labels are matched to themselves once, and each trial then marks som
 """
 
 import argparse
+import operator
 import os
 import tarfile
 import time
@@ -16,6 +17,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
+from scipy.stats import binomtest
 
 from benchmarks import scoring
 from benchmarks.measuring import best_seconds, process
@@ -39,6 +41,7 @@ PLANTED_OBJECTS = 300, 6000
 NUMBERS = ["z", "range_m", "x", "abs(x)", "y2 - y1", "bbox_diag_px", "x1", "length", "height"]
 NUMBERS += ["yaw", "truncated", "difficulty"]
 TEXTS = ["cls_name", "cls_name", "face_visibility", "cut_status"]
+RELATIONS = {"=": operator.eq, "<": operator.lt, ">=": operator.ge}
 
 
 def matched(*words: str) -> list[Outcomes]:
@@ -60,70 +63,75 @@ class Trials:
         self.objects = labels_as_objects(whole, whole.labels, column_names(whole.inputs))
         self.label_ids = ints(whole.labels, "label_id")
         self.drives = pd.factorize(self.objects["scene"])[0]
+        self.values = {name: self.objects.eval(name) for name in (*NUMBERS, *TEXTS)}
 
-    def with_errors(self, missed: Mask, false: Mask, off: Mask) -> list[Outcomes]:
+    def with_errors(self, view: Outcomes, missed: Mask, false: Mask, off: Mask) -> Outcomes:
         """A false detection is a label's double. One that is off is so in depth, side and yaw."""
 
         def marked(rows: pd.DataFrame, chosen: Mask) -> Mask:
             return np.isin(rows["label_id"], self.label_ids[chosen])
 
-        runs = []
-        for view in self.views:
-            labels, records = view.labels, view.records[~marked(view.records, missed)]
-            errors = dict.fromkeys(["x_abs_m", "z_abs_m", "yaw_abs_deg"], 9.0 * marked(records, off))
-            doubles = labels[marked(labels, false)]
-            changes = {
-                "labels": labels.assign(found_at_conf=~marked(labels, missed)),
-                "records": records.assign(**errors),
-                "unmatched": doubles.assign(false_at_conf=True, pred_index=0, difficulty=np.nan),
-            }
-            runs.append(replace(view, **changes))
-        return runs
+        labels, records = view.labels, view.records[~marked(view.records, missed)]
+        errors = dict.fromkeys(["x_abs_m", "z_abs_m", "yaw_abs_deg"], 9.0 * marked(records, off))
+        doubles = labels[marked(labels, false)]
+        return replace(
+            view,
+            labels=labels.assign(found_at_conf=~marked(labels, missed)),
+            records=records.assign(**errors),
+            unmatched=doubles.assign(false_at_conf=True, pred_index=0, difficulty=np.nan),
+        )
 
     def meeting(self, where: str) -> Mask:
         condition = Condition.parsed("where", where, list(self.objects))
         return condition(self.objects[condition.columns]).to_numpy(bool, na_value=False)
 
-    def weakness(self, rng: Rng, term_count: int) -> str:
+    def weakness(self, rng: Rng, term_count: int) -> tuple[str, Mask]:
         """Its thresholds are any quantile, and so not round."""
         while True:
-            terms = []
+            terms, inside = [], np.ones(len(self.objects), bool)
             for name in rng.choice([*NUMBERS, *TEXTS], term_count, replace=False):
-                values = self.objects.eval(name).dropna()
+                values = self.values[name]
                 if name in TEXTS:
-                    terms.append(f"{name} = '{rng.choice(values.unique())}'")
+                    relation, value = "=", rng.choice(values.dropna().unique())
                 else:
-                    cut = values.quantile(rng.uniform(0.02, 0.98))
-                    terms.append(f"{name} {rng.choice(['<', '>='])} {cut:.3g}")
-            where = " AND ".join(terms)
-            if PLANTED_OBJECTS[0] <= self.meeting(where).sum() <= PLANTED_OBJECTS[1]:
-                return where
+                    relation = rng.choice(["<", ">="])
+                    value = float(f"{values.quantile(rng.uniform(0.02, 0.98)):.3g}")
+                terms.append(f"{name} {relation} {value}")
+                inside &= RELATIONS[relation](values, value).to_numpy()
+            if PLANTED_OBJECTS[0] <= inside.sum() <= PLANTED_OBJECTS[1]:
+                return " AND ".join(terms), inside
 
-    def planted(self, rng: Rng, term_count: int, spread: float, is_paired: bool) -> bool:
-        """Whether the first finding is the weakness. a misses what b misses outside it."""
-        where, luck = self.weakness(rng, term_count), rng.random(len(self.objects))
-        inside, shift = self.meeting(where), effects(rng, self.drives, spread)
+    def planted(self, rng: Rng, term_count: int, spread: float, is_paired: bool) -> float:
+        """The first finding's IoU with the weakness. Outside it, a and b share half their luck."""
+        where, inside = self.weakness(rng, term_count)
+        luck, shift = rng.random(len(inside)), effects(rng, self.drives, spread)
         rates = [np.where(inside, MISSED_INSIDE, MISSED_ELSEWHERE)]
         rates[:0] = [np.full(len(inside), MISSED_ELSEWHERE)] if is_paired else []
-        runs, none = [], np.zeros(len(inside), bool)
+        misses, none = [], np.zeros(len(inside), bool)
         for rate in rates:
             luck = np.where(rng.random(len(luck)) < 0.5, luck, rng.random(len(luck)))
-            runs.append(self.with_errors(luck < expit(logit(rate) + shift), none, none))
-        found = findings_of([list(view) for view in zip(*runs, strict=True)])
+            misses.append(luck < expit(logit(rate) + shift))
+        found = findings_of(
+            [[self.with_errors(view, each, none, none) for each in misses] for view in self.views]
+        )
         first = self.meeting(found[0].where) if found else none
         overlap = (first & inside).sum() / (first | inside).sum()
         if overlap < LEAST_OVERLAP:
             size = f"{inside.sum()} objects, {len(set(self.drives[inside]))} drives"
             print(f"  {where} ({size}): {found[0].where if found else 'none'}, IoU {overlap:.2f}")
-        return bool(overlap >= LEAST_OVERLAP)
+        return float(overlap)
 
     def by_chance(self, rng: Rng, rates: Callable[[Rng], Floats], is_paired: bool) -> bool:
-        """Whether there is any finding."""
+        """Whether there is any finding. A second view of the same errors would raise the bar."""
+        view, count = self.views[0], len(self.objects)
         runs = [
-            self.with_errors(*(rng.random(len(self.objects)) < rates(rng) for _ in range(3)))
+            self.with_errors(view, *(rng.random(count) < rates(rng) for _ in range(3)))
             for _ in range(1 + is_paired)
         ]
-        return bool(findings_of([list(view) for view in zip(*runs, strict=True)]))
+        found = findings_of([runs])
+        if found:
+            print(f"    {found[0].metric}: {found[0].where}")
+        return bool(found)
 
     def likenesses(self) -> dict[str, Callable[[Rng], Floats]]:
         drives, objects = self.drives, self.objects
@@ -151,23 +159,48 @@ def effects(rng: Rng, groups: Ints, spread: float) -> Floats:
     return rng.normal(0, spread, groups.max() + 1)[groups]
 
 
-def measure_quality(samples: Path, scratch: Path, count: int, seed: int, more: list[str]) -> None:
+def kitti_trials(samples: Path, scratch: Path) -> Trials:
     with tarfile.open(samples / "kitti-full.tar.xz") as archive:
         archive.extractall(scratch, filter="data")
     root = next(scratch.rglob("scenes.csv")).parent
-    words = "data=kitti", f"root={root}", f"data.tags={root}/scenes.csv", "predictions=ground_truth"
-    trials, rng = Trials(matched(*words, *more)), np.random.default_rng(seed)
-    for name, spread, is_paired in (
-        ("planted", 0.0, False),
-        ("planted, and each drive has its rate", 0.5, False),
-        ("planted in b", 0.0, True),
-    ):
-        hits = sum(trials.planted(rng, 1 + n % 3, spread, is_paired) for n in range(count))
-        print(f"{name}: first in {hits} of {count}", flush=True)
-    chances = [(name, rates, False) for name, rates in trials.likenesses().items()]
-    for name, rates, is_paired in [*chances, (f"{chances[0][0]}, in a and b", chances[0][1], True)]:
-        alarms = sum(trials.by_chance(rng, rates, is_paired) for _ in range(count))
-        print(f"{name}: any finding in {alarms} of {count}", flush=True)
+    words = "data=kitti", f"root={root}", f"data.tags={root}/scenes.csv", "roi=whole"
+    return Trials(matched(*words, "predictions=ground_truth"))
+
+
+def measure_planted(trials: Trials, count: int, seed: int) -> None:
+    kinds = ("planted", 0.0, False), ("planted, each drive has its rate", 0.5, False)
+    for number, (name, spread, is_paired) in enumerate([*kinds, ("planted in b", 0.0, True)]):
+        overlaps = np.array(
+            [
+                trials.planted(
+                    np.random.default_rng([seed, number, n]), 1 + n % 3, spread, is_paired
+                )
+                for n in range(count)
+            ]
+        )
+        hits = overlaps >= LEAST_OVERLAP
+        print(
+            f"{name}: first in {hits.sum()} of {count}, median IoU {np.median(overlaps):.2f}."
+            f" By terms: {[int(hits[terms::3].sum()) for terms in range(3)]}",
+            flush=True,
+        )
+
+
+def measure_chance(trials: Trials, count: int, seed: int) -> None:
+    for is_paired in (False, True):
+        total, likenesses = 0, trials.likenesses()
+        for number, (name, rates) in enumerate(likenesses.items()):
+            rngs = (np.random.default_rng([seed, is_paired, number, n]) for n in range(count))
+            alarms = sum(trials.by_chance(rng, rates, is_paired) for rng in rngs)
+            total += alarms
+            print(f"  {name}: {alarms} of {count}", flush=True)
+        runs = count * len(likenesses)
+        most = binomtest(total, runs, alternative="less").proportion_ci().high
+        print(
+            f"by chance, {'compare' if is_paired else 'analyze'}: any finding in {total} of {runs},"
+            f" so under {most:.1%} at 95 % confidence",
+            flush=True,
+        )
 
 
 def measure_time(scratch: Path) -> None:
@@ -193,15 +226,17 @@ def measure_time(scratch: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("samples", nargs="?", default=os.environ.get("PERFEVAL_TEST_DATA"))
-    parser.add_argument("--only", choices=["quality", "time"])
-    parser.add_argument("--trials", type=int, default=60)
+    parser.add_argument("--only", choices=["planted", "chance", "time"])
+    parser.add_argument("--trials", type=int, default=60, help="of each kind")
     parser.add_argument("--seed", type=int, default=2026)
-    parser.add_argument("--set", nargs="*", default=[], metavar="KEY=VALUE", help="of the trials")
     given = parser.parse_args()
     if given.only != "time" and not given.samples:
         parser.error("name the folder of real samples, or give --only time")
     with TemporaryDirectory() as folder:
-        if given.only != "quality":
+        if given.only in (None, "time"):
             measure_time(Path(folder))
         if given.only != "time":
-            measure_quality(Path(given.samples), Path(folder), given.trials, given.seed, given.set)
+            kitti = kitti_trials(Path(given.samples), Path(folder))
+            for part, measure in (("planted", measure_planted), ("chance", measure_chance)):
+                if given.only in (None, part):
+                    measure(kitti, given.trials, given.seed)

@@ -12,12 +12,9 @@ _SENTENCES = {
         ("b finds {inside_b} of {objects}", "{objects}，b 的检出率为 {inside_b}"),
     ),
     "false": (
+        ("{inside_b} of its detections of {objects} are right", "{objects}，精确率为 {inside_b}"),
         (
-            "Is right in {inside_b} of its detections of {objects}",
-            "{objects}，精确率为 {inside_b}",
-        ),
-        (
-            "b is right in {inside_b} of its detections of {objects}",
+            "{inside_b} of b's detections of {objects} are right",
             "{objects}，b 的精确率为 {inside_b}",
         ),
     ),
@@ -28,8 +25,8 @@ _SENTENCES = {
                 f"{{objects}}在检出后，{chinese}的占 {{inside_b}}",
             ),
             (
-                f"b's {english} for {{inside_b}} of {{objects}} that both find",
-                f"{{objects}}（两者均检出）中，b {chinese}的占 {{inside_b}}",
+                f"Where both find them, b's {english} for {{inside_b}} of {{objects}}",
+                f"{{objects}}在两者均检出时，b {chinese}的占 {{inside_b}}",
             ),
         )
         for kind, english, chinese in (
@@ -77,16 +74,15 @@ _PLACES: _Texts = {
     "x.from.0": ("on the right", "位于右侧"),
     "x.under.0": ("on the left", "位于左侧"),
     "x.from": ("at least {low} m to the right", "偏右至少 {low} m "),
+    "x.under": ("on the left or under {high} m to the right", "位于左侧或偏右不足 {high} m "),
+    "x.from.negative": (
+        "on the right or at most {size} m to the left",
+        "位于右侧或偏左不超过 {size} m ",
+    ),
     "x.under.negative": ("over {size} m to the left", "偏左超过 {size} m "),
     "side_m.from": ("at least {low} m to either side", "横向偏移至少 {low} m "),
     "side_m.under": ("within {high} m of the camera's axis", "横向偏移小于 {high} m "),
     "side_m.between": ("{low} to {high} m to either side", "横向偏移 {low} 至 {high} m "),
-    "height_px.from": ("at least {low} px high", "框高至少 {low} px "),
-    "height_px.under": ("under {high} px high", "框高小于 {high} px "),
-    "height_px.between": ("{low} to {high} px high", "框高 {low} 至 {high} px "),
-    "width_px.from": ("at least {low} px wide", "框宽至少 {low} px "),
-    "width_px.under": ("under {high} px wide", "框宽小于 {high} px "),
-    "width_px.between": ("{low} to {high} px wide", "框宽 {low} 至 {high} px "),
     "camera.is": ("in the camera {value}", "相机 {value} 中"),
     "location.is": ("in {value}", "位于 {value} "),
     "night.true": ("at night", "夜间"),
@@ -107,21 +103,48 @@ _PLACES: _Texts = {
 }
 # What follows "with": a title, and after | the unit. A user's column goes by its name.
 _TRAITS: _Texts = {
+    "height_px": ("a box height| px", "框高| px"),
+    "width_px": ("a box width| px", "框宽| px"),
     "x": ("a lateral offset (x)| m", "横向位置（x）| m"),
-    "y": ("a centre below the camera (y)| m", "中心低于相机的距离（y）| m"),
+    "y": ("a drop from the camera to the centre (y)| m", "中心低于相机的距离（y）| m"),
     "length": ("a length| m", "长度| m"),
     "width": ("a width| m", "宽度| m"),
     "height": ("a height| m", "高度| m"),
     "yaw": ("a yaw| rad", "偏航角| rad"),
-    "x1": ("the box's left edge| px", "框的左边缘| px"),
-    "x2": ("the box's right edge| px", "框的右边缘| px"),
-    "y1": ("the box's top| px", "框的上边缘| px"),
-    "y2": ("the box's bottom| px", "框的下边缘| px"),
     "bbox_diag_px": ("a box diagonal| px", "框对角线| px"),
     "difficulty": ("an occlusion level (difficulty)", "遮挡等级（difficulty）"),
     "num_points": ("a point count", "点数"),
     "ttc_s": ("a time to collision| s", "碰撞时间| s"),
     "closing_speed_mps": ("a closing speed| m/s", "接近速度| m/s"),
+}
+_EDGES: _Texts = {
+    f"{key}.{relation}": (f"the box's {english} {place}", f"框的{chinese}{place_zh}")
+    for line, line_zh, before, after, edges in (
+        (
+            "column",
+            "列",
+            ("left of", "左侧"),
+            ("at or right of", "或其右侧"),
+            [("x1", "left edge", "左边缘"), ("x2", "right edge", "右边缘")],
+        ),
+        (
+            "row",
+            "行",
+            ("above", "上方"),
+            ("at or below", "或其下方"),
+            [("y1", "top", "上边缘"), ("y2", "bottom", "下边缘")],
+        ),
+    )
+    for key, english, chinese in edges
+    for relation, place, place_zh in (
+        ("under", f"{before[0]} pixel {line} {{high}}", f"在第 {{high}} {line_zh}像素{before[1]}"),
+        ("from", f"{after[0]} pixel {line} {{low}}", f"在第 {{low}} {line_zh}像素{after[1]}"),
+        (
+            "between",
+            f"between pixel {line}s {{low}} and {{high}}",
+            f"在第 {{low}} 至 {{high}} {line_zh}像素之间",
+        ),
+    )
 }
 _WORDS: _Texts = {
     "heading": ("Findings", "主要发现"),
@@ -129,12 +152,13 @@ _WORDS: _Texts = {
     "other": ("the other {noun}", "其余{noun}"),
     "others": ("the others", "其余同类目标"),
     "other_objects": ("the other objects", "其余目标"),
-    "predicted_objects": ("objects of the predicted classes", "已预测类别的目标"),
-    "of_class": ("objects of the class {names}", "{names} 类目标"),
+    "predicted_objects": ("objects of the predicted classes", "模型可预测类别的目标"),
+    "of_class": ("objects of the class {names}", " {names} 类目标"),
     "described": ("{noun} {places}", "{places}的{noun}"),
     "between_places": (" ", "、"),
     "with": ("with {traits}", "{traits}"),
-    "and": (" and ", "、"),
+    "and": (" and ", "和"),
+    "too": (" and ", "、"),
     "or": (" or ", " 或 "),
     "space": (" ", ""),
     "full_stop": (".", "。"),
@@ -148,7 +172,7 @@ _WORDS: _Texts = {
         "{title} from {low} to under {high}{unit}",
         "{title}在 {low} 至 {high}{unit} 之间",
     ),
-    "trait_is": ("{title} of {value}{unit}", "{title} 为 {value}{unit} "),
+    "trait_is": ("{title} of {value}{unit}", "{title}为 {value}{unit} "),
     "column_from": ("{name} ≥ {low}", "{name} ≥ {low} "),
     "column_under": ("{name} < {high}", "{name} < {high} "),
     "column_between": ("{low} ≤ {name} < {high}", "{low} ≤ {name} < {high} "),
@@ -205,6 +229,10 @@ _NOTES: _Texts = {
         " the search.",
         "模型从未预测 {classes}，这些目标全部漏检，未纳入搜索。",
     ),
+    "never_predicted.paired": (
+        "b never predicts {classes}, so the search within classes left those out.",
+        "b 从未预测 {classes}，因此在类别内部搜索时未纳入这些目标。",
+    ),
     "support": (
         "In {view}: {objects:,} objects in {scenes:,} scenes, with {errors:,} such errors,"
         " {explained:,.0f} more than at the others' rate.",
@@ -229,7 +257,7 @@ _NOTES: _Texts = {
 def _messages(language: int) -> dict[str, str]:
     texts = {key: both[language] for key, both in (_PLACES | _WORDS | _NOTES).items()}
     texts |= {f"class.{name}": both[language] for name, both in _CLASSES.items()}
-    texts |= {f"trait.{name}": both[language] for name, both in _TRAITS.items()}
+    texts |= {f"trait.{name}": both[language] for name, both in (_TRAITS | _EDGES).items()}
     for kind, (alone, paired) in _SENTENCES.items():
         texts[kind] = alone[language] + _AGAINST.get(kind, _AGAINST_OTHERS)[language]
         texts[f"{kind}.paired"] = paired[language] + _AGAINST_A[language]

@@ -47,7 +47,8 @@ class Finding:
     high: float | None
     rest: float | None  # of all objects outside it
     baseline: float | None  # of those that also meet `among`
-    among: str
+    among: tuple[Term, ...]
+    counted_where: str  # the condition for the objects that the metric counts, inside or not
     error_where: str  # the condition for its errors
     inside: Rates  # in each run
     beside: Rates  # of the baseline's objects
@@ -64,7 +65,8 @@ class Finding:
         return len(self.inside) > 1
 
     def told_in(self, language: Language) -> str:
-        return sentence(self.kind, self.terms, self.inside, self.beside, self.limit, language)
+        rates = self.inside, self.beside
+        return sentence(self.kind, self.terms, self.among, rates, self.limit, language)
 
     @property
     def text(self) -> str:
@@ -73,9 +75,10 @@ class Finding:
     @property
     def summary(self) -> dict[str, Any]:
         names = ["view", "metric", "where", "objects", "value", "rest", "low", "high", "text"]
-        names += ["scenes", "errors", "explained", "among", "baseline", "error_where"]
+        names += ["scenes", "errors", "explained", "baseline", "counted_where", "error_where"]
         runs = dict(zip("ab", self.inside, strict=True)) if self.is_paired else {}
-        return {name: getattr(self, name) for name in names} | runs | {"also_in": [*self.also_in]}
+        more = {"among": where(self.among), "also_in": [*self.also_in]}
+        return {name: getattr(self, name) for name in names} | runs | more
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,11 @@ class Weakness:
     def beside(self) -> Mask:
         return self.meeting(self.among) & ~self.inside
 
+    @property
+    def is_throughout(self) -> bool:
+        """Whether it is all that was searched."""
+        return not self.beside.any()
+
     @cached_property
     def explained(self) -> float:
         question, tally = self.question, self.question.tally(self.inside)
@@ -152,7 +160,8 @@ class Weakness:
             high=high,
             rest=observed(self._figure(outside)),
             baseline=observed(self._figure(beside)),
-            among=where(self.among),
+            among=self.among,
+            counted_where=question.counted,
             error_where=" AND ".join([*(term.sql for term in self.terms), question.error]),
             inside=tuple(map(observed, self._rates(inside))),
             beside=tuple(map(observed, self._rates(beside))),

@@ -30,6 +30,14 @@ BAD_RATES = {
     "horizontal": "horizontal_bad_rate",
     "yaw": "yaw_bad_rate",
 }
+COUNTED = {
+    MISSES: "outcome IN ('found', 'missed')",
+    FALSE: "outcome IN ('found', 'false')",
+    "vertical": "position_eligible",
+    "horizontal": "position_eligible",
+    "yaw": "yaw_abs_deg IS NOT NULL",
+    FLIPS: "heading_flipped IS NOT NULL",
+}
 ABSENT, RIGHT, WRONG = range(3)  # what an object is in one run
 # An object's state is 3 times what it is in a, plus what it is in b. A run by itself is b.
 STATES = 9
@@ -50,8 +58,8 @@ class Population:
     @cached_property
     def objects(self) -> pd.DataFrame:
         """Without the columns that say how a model did."""
-        of_first = column_names(self.runs[0].inputs)
-        names = [name for name in column_names(self.last.inputs) if name in {*of_first} - RESULTS]
+        by_run = [column_names(run.inputs) for run in self.runs]
+        names = [name for name in by_run[-1] if name in by_run[0] and name not in RESULTS]
         labels = labels_as_objects(self.last, self.last.labels, names)
         false = (
             detections_as_objects(run, rows, names)
@@ -82,7 +90,8 @@ class Question:
     kind: str  # MISSES, FALSE, FLIPS or a key of BAD_RATES
     metric: Metric
     states: Ints  # by object
-    error: str  # the condition that a wrong object meets in the table of objects
+    counted: str  # the condition that an object of the metric meets in the table of objects
+    error: str  # and the one that a wrong object meets
     limit: float | None = None  # of a 3D error
 
     @property
@@ -135,7 +144,8 @@ def questions_of(population: Population) -> Iterator[Question]:
         states = np.zeros(population.starts[-1], np.int64)
         for verdicts in by_run:
             states = 3 * states + np.pad(verdicts, (0, len(states) - len(verdicts)))
-        return Question(population, kind, metric_of(key, protocol.space), states, error, limit)
+        metric = metric_of(key, protocol.space)
+        return Question(population, kind, metric, states, COUNTED[kind], error, limit)
 
     found = [run.labels["found_at_conf"].to_numpy() for run in runs]
     labels = [np.where(is_found, RIGHT, WRONG) for is_found in found]

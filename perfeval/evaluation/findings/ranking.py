@@ -7,15 +7,15 @@ import numpy as np
 from perfeval.core.messages import Message
 from perfeval.core.settings.findings import FindingSettings
 from perfeval.core.tables import ints
+from perfeval.evaluation.findings.classes import PredictedClasses
 from perfeval.evaluation.findings.finding import Findings, Weakness
-from perfeval.evaluation.findings.questions import Population, questions_of
-from perfeval.evaluation.findings.search import Search
-from perfeval.evaluation.findings.terms import CLASS, Term, column, of_classes
+from perfeval.evaluation.findings.questions import MISSES, Population, Question, questions_of
+from perfeval.evaluation.findings.search import FEWEST_ERRORS, Search
+from perfeval.evaluation.findings.terms import of_classes
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.support import SceneSupport
 
-MOST_NAMED = 3  # classes in a sentence, if they can be told more briefly
 REPEATED_SHARE = 0.5  # of its errors in better findings, above which a subset repeats them
 
 
@@ -38,48 +38,32 @@ def find(
         for question in questions_of(Population(runs))
         if Search.is_worthwhile(question, settings)
     ]
-    classes, left_out = (None, []) if is_paired else _predicted_classes(last)
-    weaknesses = [
-        weakness
-        for question in questions
-        for weakness in _weaknesses(Search(question, settings, len(questions), classes))
-    ]
+    classes, weaknesses = PredictedClasses.of(last), []
+    for question in questions:
+        # Only misses can be of a class that is never predicted.
+        searched = classes.term if question.kind == MISSES else None
+        weaknesses += _weaknesses(Search(question, settings, len(questions), searched))
+        if searched and is_paired:
+            weaknesses += _lost_classes(question, classes.lacking)
     distinct = _distinct(weaknesses)
     found = [
         weakness.finding(resamples, level, also_in)
         for weakness, also_in in distinct[: settings.findings]
     ]
     key = "found" if found else "none" if questions else "few_errors"
-    notes = [Message(f"finding.{key}{'.paired' if is_paired else ''}", {"scenes": support.scenes})]
+    ending = ".paired" if is_paired else ""
+    notes = [Message(f"finding.{key}{ending}", {"scenes": support.scenes})]
     if len(distinct) > len(found):
         notes.append(Message("finding.more", {"shown": len(found), "total": len(distinct)}))
     if found and not last.inputs.dataset.has_scenes:
         notes.append(Message("finding.no_scenes"))
-    return Findings(found, notes + left_out)
+    if questions and classes.lacking:
+        notes.append(Message(f"finding.never_predicted{ending}", {"classes": classes.lacking}))
+    return Findings(found, notes)
 
 
 def _label_count(outcomes: Outcomes) -> int:
     return len(outcomes.labels)
-
-
-def _predicted_classes(outcomes: Outcomes) -> tuple[Term | None, list[Message]]:
-    """A model without a class misses all of it, and each subset would say just that again."""
-    names = np.array(outcomes.taxonomy.names)
-    predicted, labelled = (
-        np.bincount(cls_ids[cls_ids >= 0], minlength=len(names))
-        for cls_ids in (
-            ints(outcomes.inputs.detections.rows, "cls_id"),
-            ints(outcomes.labels, "cls_id"),
-        )
-    )
-    lacking = (labelled > 0) & (predicted == 0)
-    if not lacking.any():
-        return None, []
-    kept, left_out = tuple(names[predicted > 0].tolist()), names[lacking].tolist()
-    note = Message("finding.never_predicted", {"classes": left_out})
-    if 0 < len(kept) <= max(len(left_out), MOST_NAMED):
-        return of_classes(kept), [note]
-    return Term(column(CLASS), "NOT IN", tuple(left_out)), [note]
 
 
 def _weaknesses(search: Search) -> Iterator[Weakness]:
@@ -90,7 +74,17 @@ def _weaknesses(search: Search) -> Iterator[Weakness]:
             earlier.append(weakness)
             yield weakness
     if not earlier and search.question.is_paired and search.is_worse_throughout():
-        yield Weakness(search.question, (), None)
+        yield Weakness(search.question, (search.classes,) if search.classes else (), search.classes)
+
+
+def _lost_classes(question: Question, lacking: list[str]) -> Iterator[Weakness]:
+    """Those that a finds and b never predicts. That is no matter of chance."""
+    names = question.population.objects["cls_name"][question.errors]
+    lost = names[names.isin(lacking)]
+    if len(lost) >= FEWEST_ERRORS:
+        weakness = Weakness(question, (of_classes(lost.value_counts().index.tolist()),), None)
+        if weakness.explained > 0:
+            yield weakness
 
 
 def _distinct(weaknesses: list[Weakness]) -> list[tuple[Weakness, tuple[str, ...]]]:
@@ -113,7 +107,7 @@ def _repeated(weakness: Weakness, better: list[Weakness]) -> int | None:
     covers = np.zeros((len(better), len(errors)), bool)
     for cover, other in zip(covers, better, strict=True):
         # That b is worse throughout says nothing of where it is worst.
-        is_alike = bool(other.terms) == bool(weakness.terms)
+        is_alike = other.is_throughout == weakness.is_throughout
         if is_alike and other.question.family == weakness.question.family:
             cover[:] = errors & weakness.meeting(other.terms)
     if np.count_nonzero(covers.any(axis=0)) <= REPEATED_SHARE * np.count_nonzero(errors):

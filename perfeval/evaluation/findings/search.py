@@ -13,7 +13,7 @@ from perfeval.evaluation.findings.evidence import across_scenes, within_scenes
 from perfeval.evaluation.findings.questions import FALSE, RIGHT, WRONG, Question
 from perfeval.evaluation.findings.terms import Term, of_classes
 
-FEWEST_ERRORS = 10
+FEWEST_OBJECTS, FEWEST_ERRORS = 100, 10  # of a question. Fewer can hardly be told from chance
 ROUNDS = 4
 TESTS = 2  # across scenes and within them
 TERM_EVIDENCE = -log(0.025)  # for each term, given the others
@@ -33,16 +33,14 @@ class Search:
 
     @staticmethod
     def is_worthwhile(question: Question, settings: FindingSettings) -> bool:
-        has_objects = np.count_nonzero(question.states) >= 2 * settings.finding_min_objects
+        least = max(FEWEST_OBJECTS, 2 * settings.finding_min_objects)
+        has_objects = np.count_nonzero(question.states) >= least
         return has_objects and np.count_nonzero(question.errors) >= FEWEST_ERRORS
 
     def weak_subsets(self) -> Iterator[tuple[Term, ...]]:
         """Each is searched for, and tested, among the objects that the earlier ones left."""
         question, population = self.question, self.question.population
-        counts = question.states > 0
-        if self.classes:
-            counts &= self.classes.holds(population.objects)
-        pool = np.flatnonzero(counts)
+        pool = self._searched
         if not len(pool) or not population.bins.quantities:
             return
         allowed = self._allowed(pool)
@@ -59,8 +57,7 @@ class Search:
             pool = _without(pool, beam.rows(numbers))
 
     def is_worse_throughout(self) -> bool:
-        rows = np.flatnonzero(self.question.states)
-        return across_scenes(self.question, rows) >= self._needed_evidence
+        return across_scenes(self.question, self._searched) >= self._needed_evidence
 
     def _terms(self, beam: Beam, numbers: Numbers) -> tuple[Term, ...]:
         """The classes come first, by their names. They are named too if not all were searched."""
@@ -74,8 +71,17 @@ class Search:
         return (classes, *others) if classes else tuple(others)
 
     @property
+    def _searched(self) -> Ints:
+        counts = self.question.states > 0
+        if self.classes:
+            counts &= self.classes.holds(self.question.population.objects)
+        return np.flatnonzero(counts)
+
+    @property
     def _needed_evidence(self) -> float:
-        return log(self.question_count / self.settings.finding_chance)
+        """Between two runs, half of a question's chance goes to the test of all its objects."""
+        shares = self.question_count * (2 if self.question.is_paired else 1)
+        return log(shares / self.settings.finding_chance)
 
     def _allowed(self, pool: Ints) -> Mask:
         """By term."""

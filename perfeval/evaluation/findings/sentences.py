@@ -1,38 +1,46 @@
 """A finding as one sentence."""
 
+import re
 from collections.abc import Iterator
 
 from perfeval.core.messages import Language
 from perfeval.evaluation.findings.terms import TAG, USERS, Term
 
 Rates = tuple[float | None, ...]  # of one run, or of a and b
+# Chinese sets Latin words and numbers off by spaces, but not from its own punctuation.
+SPACE_AT_PUNCTUATION = re.compile("^ | (?=[、，（])|(?<=[，；]) ")
 
 
 def sentence(
     kind: str,
     terms: tuple[Term, ...],
-    inside: Rates,
-    beside: Rates,
+    among: tuple[Term, ...],
+    rates: tuple[Rates, Rates],
     limit: float | None,
     language: Language,
 ) -> str:
-    say = language.say
+    """The rates are the subset's, and those of the other objects that meet `among`."""
+    say, (inside, beside) = language.say, rates
     classes = next((term for term in terms if term.is_class), None)
-    others = [term for term in terms if not term.is_class]
     noun = _noun(classes, language)
-    is_of_one_class = bool(others) and classes is not None and classes.relation == "="
-    rest = "finding.others" if others and classes else "finding.other_objects"
+    if not among:
+        others = say("finding.other_objects")
+    elif among[0] != classes:
+        others = say("finding.other", noun=say("finding.predicted_objects"))
+    else:
+        others = say("finding.other" if among[0].relation == "=" else "finding.others", noun=noun)
     values = {
-        "objects": _described(noun, others, language),
-        "others": say("finding.other", noun=noun) if is_of_one_class else say(rest),
+        "objects": _described(noun, [term for term in terms if not term.is_class], language),
+        "others": others,
         "limit": limit,
         **{f"inside_{run}": percent(rate) for run, rate in zip("ba", inside[::-1], strict=False)},
         **{f"beside_{run}": percent(rate) for run, rate in zip("ba", beside[::-1], strict=False)},
     }
-    if len(inside) == 1:
-        return say(f"finding.{kind}", **values)
-    ending = "finding.full_stop" if None in beside else "finding.elsewhere"
-    return say(f"finding.{kind}.paired", **values) + say(ending, **values)
+    keys = [kind]
+    if len(inside) > 1:
+        keys = [f"{kind}.paired", "full_stop" if None in beside else "elsewhere"]
+    text = "".join(say(f"finding.{key}", **values) for key in keys)
+    return SPACE_AT_PUNCTUATION.sub("", text)
 
 
 def percent(share: float | None) -> str:
@@ -61,7 +69,7 @@ def _described(noun: str, terms: list[Term], language: Language) -> str:
     phrases = list(_phrases(terms, language))
     places = [text for text, is_trait in phrases if not is_trait]
     if traits := [text for text, is_trait in phrases if is_trait]:
-        places.append(language.say("finding.with", traits=_listed(traits, language)))
+        places.append(language.say("finding.with", traits=_listed(traits, language, "finding.too")))
     if not places:
         return noun
     joined = language.say("finding.between_places").join(places)
@@ -76,6 +84,8 @@ def _phrases(terms: list[Term], language: Language) -> Iterator[tuple[str, bool]
         if "=" in values:
             value = values["="]
             words["value"] = _number(value) if isinstance(value, float) else value
+            if value == "":
+                words["value"] = '""'
             relation = str(value).lower() if isinstance(value, bool) else "is"
             # A user's value is never part of a key.
             specific = [] if quantity.key in (USERS, TAG) else [f"is.{words['value']}"]
@@ -85,9 +95,13 @@ def _phrases(terms: list[Term], language: Language) -> Iterator[tuple[str, bool]
             bound = float(high if low is None else low)  # type: ignore[arg-type]
             words |= {"low": _number(low), "high": _number(high), "size": _number(abs(bound))}
             specific = [f"{relation}.{'negative' if bound < 0 else _number(bound)}"]
-        keys = [f"finding.{quantity.key}.{ending}" for ending in (*specific, relation)]
+        keys = [
+            f"finding.{part}{quantity.key}.{ending}"
+            for ending in (*specific, relation)
+            for part in ("", "trait.")
+        ]
         if key := next((key for key in keys if key in language.messages), None):
-            yield language.say(key, **words), False
+            yield language.say(key, **words), key.startswith("finding.trait.")
         else:
             yield _trait(quantity.key, relation, words, language), True
 

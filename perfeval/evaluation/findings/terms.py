@@ -86,7 +86,10 @@ def all_hold(terms: tuple[Term, ...], objects: pd.DataFrame) -> Mask:
 def literal(value: Value | tuple[str, ...]) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(literal, value))})"
-    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else f"{value:.15g}"
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    # With an exponent it would be a double, which a float32 of the same digits does not equal.
+    return np.format_float_positional(value, trim="-")
 
 
 def column(name: str, key: str | None = None, weight: float = PLAIN) -> Quantity:

@@ -1,0 +1,38 @@
+"""A model without a class misses all of it, and each subset would say just that again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from perfeval.core.tables import ints
+from perfeval.evaluation.findings.terms import CLASS, Term, column, of_classes
+from perfeval.evaluation.outcomes import Outcomes
+
+MOST_NAMED = 3  # classes in a sentence, if they can be told more briefly
+
+
+@dataclass(frozen=True)
+class PredictedClasses:
+    predicted: list[str]  # at any confidence
+    lacking: list[str]  # that have labels
+
+    @classmethod
+    def of(cls, outcomes: Outcomes) -> "PredictedClasses":
+        names = np.array(outcomes.taxonomy.names)
+        is_predicted, is_labelled = (
+            np.bincount(cls_ids[cls_ids >= 0], minlength=len(names)) > 0
+            for cls_ids in (
+                ints(outcomes.inputs.detections.rows, "cls_id"),
+                ints(outcomes.labels, "cls_id"),
+            )
+        )
+        return cls(names[is_predicted].tolist(), names[is_labelled & ~is_predicted].tolist())
+
+    @property
+    def term(self) -> Term | None:
+        """What leaves out the lacking ones, if there are any."""
+        if not self.lacking:
+            return None
+        if 0 < len(self.predicted) <= max(len(self.lacking), MOST_NAMED):
+            return of_classes(self.predicted)
+        return Term(column(CLASS), "NOT IN", tuple(self.lacking))
