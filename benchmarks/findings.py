@@ -56,9 +56,22 @@ def findings_of(views: list[list[Outcomes]]) -> list[Finding]:
     return find(views, FindingSettings(), resamples, 0.95).found
 
 
+def with_drives_columns(view: Outcomes) -> Outcomes:
+    """Made-up columns that are alike within a drive. Chance passes for a finding most in those."""
+    frames, rng = view.frames, np.random.default_rng(0)
+    drives = pd.factorize(frames["scene"])[0]
+    frames = frames.assign(
+        night=pd.array(effects(rng, drives, 1) > 0.5, "boolean"),
+        road=pd.array(rng.choice(["city", "rural", "motorway"], drives.max() + 1)[drives], "str"),
+        ego_speed=10 + effects(rng, drives, 3) + rng.normal(0, 1, len(frames)),
+    )
+    dataset = replace(view.inputs.dataset, frames=frames)
+    return replace(view, inputs=replace(view.inputs, dataset=dataset))
+
+
 class Trials:
     def __init__(self, views: list[Outcomes]) -> None:
-        self.views = views
+        self.views = views = list(map(with_drives_columns, views))
         whole = max(views, key=lambda view: len(view.labels))
         self.objects = labels_as_objects(whole, whole.labels, column_names(whole.inputs))
         self.label_ids = ints(whole.labels, "label_id")
@@ -101,14 +114,14 @@ class Trials:
             if PLANTED_OBJECTS[0] <= inside.sum() <= PLANTED_OBJECTS[1]:
                 return " AND ".join(terms), inside
 
-    def planted(self, rng: Rng, term_count: int, spread: float, is_paired: bool) -> float:
-        """The first finding's IoU with the weakness. Outside it, a and b share half their luck."""
+    def planted(self, rng: Rng, term_count: int, spread: float, is_paired: bool) -> tuple[float, int]:
+        """The first finding's IoU with the weakness, and the weakness's objects."""
         where, inside = self.weakness(rng, term_count)
         luck, shift = rng.random(len(inside)), effects(rng, self.drives, spread)
         rates = [np.where(inside, MISSED_INSIDE, MISSED_ELSEWHERE)]
         rates[:0] = [np.full(len(inside), MISSED_ELSEWHERE)] if is_paired else []
         misses, none = [], np.zeros(len(inside), bool)
-        for rate in rates:
+        for rate in rates:  # a and b share half of their luck
             luck = np.where(rng.random(len(luck)) < 0.5, luck, rng.random(len(luck)))
             misses.append(luck < expit(logit(rate) + shift))
         found = findings_of(
@@ -119,7 +132,7 @@ class Trials:
         if overlap < LEAST_OVERLAP:
             size = f"{inside.sum()} objects, {len(set(self.drives[inside]))} drives"
             print(f"  {where} ({size}): {found[0].where if found else 'none'}, IoU {overlap:.2f}")
-        return float(overlap)
+        return float(overlap), int(inside.sum())
 
     def by_chance(self, rng: Rng, rates: Callable[[Rng], Floats], is_paired: bool) -> bool:
         """Whether there is any finding. A second view of the same errors would raise the bar."""
@@ -170,7 +183,7 @@ def kitti_trials(samples: Path, scratch: Path) -> Trials:
 def measure_planted(trials: Trials, count: int, seed: int) -> None:
     kinds = ("planted", 0.0, False), ("planted, each drive has its rate", 0.5, False)
     for number, (name, spread, is_paired) in enumerate([*kinds, ("planted in b", 0.0, True)]):
-        overlaps = np.array(
+        overlaps, sizes = np.transpose(
             [
                 trials.planted(
                     np.random.default_rng([seed, number, n]), 1 + n % 3, spread, is_paired
@@ -181,7 +194,8 @@ def measure_planted(trials: Trials, count: int, seed: int) -> None:
         hits = overlaps >= LEAST_OVERLAP
         print(
             f"{name}: first in {hits.sum()} of {count}, median IoU {np.median(overlaps):.2f}."
-            f" By terms: {[int(hits[terms::3].sum()) for terms in range(3)]}",
+            f" By terms: {[int(hits[terms::3].sum()) for terms in range(3)]}."
+            f" Under 1,000 objects: {hits[sizes < 1000].sum()} of {np.sum(sizes < 1000)}",
             flush=True,
         )
 
