@@ -96,10 +96,12 @@ def _binned(values: pd.Series, is_edge: bool) -> tuple[Ints, list[Span]]:
 
 def _binned_numbers(values: Floats, is_edge: bool) -> tuple[Ints, list[Span]]:
     finite = values[np.isfinite(values)]
-    sample = np.sort(finite[:: len(finite) // QUANTILE_SAMPLE + 1]).astype(np.float64)
+    sample = np.sort(finite[:: len(finite) // QUANTILE_SAMPLE + 1])
     if not len(sample) or sample[0] == sample[-1]:
         return np.zeros(0, np.int64), []
     marks = np.unique(sample[np.round(QUANTILES * (len(sample) - 1)).astype(int)])
+    # Through text, or a float32 of 0.3 would lie above 0.3.
+    marks = marks.astype(str).astype(np.float64)
     is_few = len(marks) <= FEW_NUMBERS and not (marks % 1).any() and np.isin(finite, marks).all()
     cuts, weights = (marks[1:], np.ones(len(marks) - 1)) if is_few else round_cuts(marks)
     if is_edge:
@@ -109,7 +111,7 @@ def _binned_numbers(values: Floats, is_edge: bool) -> tuple[Ints, list[Span]]:
     spans: list[Span] = []
     for end, (cut, weight) in enumerate(zip(cuts.tolist(), weights, strict=True), 1):
         spans += [("<", cut, 0, end, weight), (">=", cut, end, len(cuts) + 1, weight)]
-    if is_few:
+    if is_few and not is_edge:
         spans += [
             ("=", cut, place, place + 1, 1) for place, cut in enumerate(cuts[:-1].tolist(), 1)
         ]
