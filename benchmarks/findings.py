@@ -114,7 +114,9 @@ class Trials:
             if PLANTED_OBJECTS[0] <= inside.sum() <= PLANTED_OBJECTS[1]:
                 return " AND ".join(terms), inside
 
-    def planted(self, rng: Rng, term_count: int, spread: float, is_paired: bool) -> tuple[float, int]:
+    def planted(
+        self, rng: Rng, term_count: int, spread: float, is_paired: bool
+    ) -> tuple[float, int]:
         """The first finding's IoU with the weakness, and the weakness's objects."""
         where, inside = self.weakness(rng, term_count)
         luck, shift = rng.random(len(inside)), effects(rng, self.drives, spread)

@@ -9,6 +9,7 @@ from perfeval.comparison.comparing import Comparison
 from perfeval.core.messages import ENGLISH, Language, Message
 from perfeval.evaluation.analysis import named
 from perfeval.evaluation.findings.finding import Finding, Findings
+from perfeval.evaluation.findings.questions import FALSE, family_of
 from perfeval.evaluation.findings.sentences import percent
 from perfeval.evaluation.objects import column_names, detections_as_objects, labels_as_objects
 from perfeval.evaluation.outcomes import Outcomes
@@ -83,10 +84,18 @@ def _cards(
 
 def _support(finding: Finding, language: Language) -> str:
     ending = ".paired" if finding.is_paired else ""
-    parts = [Message(f"finding.support{ending}", finding.summary | {"also_in": None})]
+    counted = "counted.false" if finding.kind == FALSE else "counted"
+    spread = "spread.one" if finding.scenes == 1 else "spread"
+    spread = spread if finding.has_scenes else "spread.no_scenes"
+    values = {
+        "counted": language.say(f"finding.{counted}", count=finding.objects),
+        "spread": language.say(f"finding.{spread}", count=finding.scenes),
+        "wrong": language.say(f"finding.wrong.{family_of(finding.kind)}"),
+    }
+    parts = [Message(f"finding.support{ending}", finding.summary | values)]
     if finding.low is not None and finding.high is not None:
         low, high = (
-            f"{100 * bound:+.0f}" if finding.is_paired else percent(bound)
+            f"{100 * bound:+.1f}" if finding.is_paired else percent(bound)
             for bound in (finding.low, finding.high)
         )
         parts.append(Message(f"finding.interval{ending}", {"low": low, "high": high}))

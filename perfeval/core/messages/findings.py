@@ -180,28 +180,28 @@ _WORDS: _Texts = {
     "column_true": ("{name} = true", "{name} 为真"),
     "column_false": ("{name} = false", "{name} 为假"),
 }
-_ALLOWING = (
-    "allowing for how many subsets were tried and for likeness within each of the"
-    " {scenes:,} scenes."
-)
-_ALLOWING_ZH = "（已考虑尝试过的子集数量，以及 {scenes:,} 个场景各自内部的相似性）。"
 _NOTES: _Texts = {
+    "allowing": (
+        "allowing for how many subsets were tried and for likeness within each of the"
+        " {scenes:,} scenes",
+        "已考虑尝试过的子集数量，以及 {scenes:,} 个场景各自内部的相似性",
+    ),
+    "allowing.no_scenes": ("allowing for how many subsets were tried", "已考虑尝试过的子集数量"),
     "found": (
-        "These subsets explain the most misses, false detections and 3D errors, " + _ALLOWING,
-        "以下子集解释了最多的漏检、误检和 3D 误差" + _ALLOWING_ZH,
+        "These subsets explain the most errors, {allowing}.",
+        "以下子集解释了最多的错误（{allowing}）。",
     ),
     "found.paired": (
-        "These are the subsets where b is worse than a, by the errors that it adds, " + _ALLOWING,
-        "以下是 b 比 a 差的子集，按新增错误数排序" + _ALLOWING_ZH,
+        "These are the subsets where b is worse than a, by the errors that it adds, {allowing}.",
+        "以下是 b 比 a 差的子集，按新增错误数排序（{allowing}）。",
     ),
     "none": (
-        "No subset has clearly more misses, false detections or 3D errors than the rest, "
-        + _ALLOWING,
-        "没有哪个子集的漏检、误检或 3D 误差明显多于其余目标" + _ALLOWING_ZH,
+        "No subset has clearly more errors than the rest, {allowing}.",
+        "没有哪个子集的错误明显多于其余目标（{allowing}）。",
     ),
     "none.paired": (
-        "In no subset is b clearly worse than a, " + _ALLOWING,
-        "没有哪个子集上 b 明显比 a 差" + _ALLOWING_ZH,
+        "In no subset is b clearly worse than a, {allowing}.",
+        "没有哪个子集上 b 明显比 a 差（{allowing}）。",
     ),
     "few_errors": (
         "There are too few objects or errors to tell where the model is weak.",
@@ -230,21 +230,29 @@ _NOTES: _Texts = {
         "模型从未预测 {classes}，这些目标全部漏检，未纳入搜索。",
     ),
     "never_predicted.paired": (
-        "b never predicts {classes}, so the search within classes left those out.",
-        "b 从未预测 {classes}，因此在类别内部搜索时未纳入这些目标。",
+        "b never predicts {classes}, so no subsets of those were searched.",
+        "b 从未预测 {classes}，因此未在这些类别内部搜索子集。",
     ),
     "support": (
-        "In {view}: {objects:,} objects in {scenes:,} scenes, with {errors:,} such errors,"
-        " {explained:,.0f} more than at the others' rate.",
-        "视图 {view}：{scenes:,} 个场景中的 {objects:,} 个目标，{errors:,} 个此类错误，"
+        "In {view} these are {counted} in {spread}. {errors:,} are {wrong}, {explained:,.0f} more"
+        " than at the others' rate.",
+        "视图 {view}：{spread}中的 {counted}，其中 {errors:,} 个{wrong}，"
         "比按其余目标的比例多 {explained:,.0f} 个。",
     ),
     "support.paired": (
-        "In {view}: {objects:,} objects in {scenes:,} scenes, where b makes {explained:,.0f} more"
-        " such errors than a, beyond any rise among the others.",
-        "视图 {view}：{scenes:,} 个场景中的 {objects:,} 个目标；扣除其余目标上的上升后，"
-        "b 比 a 多 {explained:,.0f} 个此类错误。",
+        "In {view} these are {counted} in {spread}. In b about {explained:,.0f} more are {wrong}"
+        " than at a's rate, beyond any rise among the others.",
+        "视图 {view}：{spread}中的 {counted}；扣除其余目标上的上升后，"
+        "b 比按 a 的比例约多 {explained:,.0f} 个{wrong}。",
     ),
+    "counted": ("{count:,} objects", "{count:,} 个目标"),
+    "counted.false": ("{count:,} detections", "{count:,} 个检测"),
+    "spread": ("{count:,} scenes", "{count:,} 个场景"),
+    "spread.one": ("one scene", "一个场景"),
+    "spread.no_scenes": ("{count:,} frames", "{count:,} 帧"),
+    "wrong.misses": ("missed", "漏检"),
+    "wrong.false": ("false", "误检"),
+    "wrong.3d": ("that far off", "误差超限"),
     "interval": ("The interval is {low} to {high}.", "区间为 {low} 至 {high}。"),
     "interval.paired": (
         "The change's interval is {low} to {high} points.",

@@ -39,7 +39,8 @@ class Finding:
     kind: str
     terms: tuple[Term, ...]
     objects: int
-    scenes: int
+    scenes: int  # that hold them. Each frame is one, unless `has_scenes`
+    has_scenes: bool
     errors: int
     explained: float  # the errors beyond those that the baseline's rate would give
     value: float
@@ -153,6 +154,7 @@ class Weakness:
             terms=self.terms,
             objects=support.rows,
             scenes=support.scenes,
+            has_scenes=question.population.last.inputs.dataset.has_scenes,
             errors=int(inside[3, 0]),
             explained=self.explained,
             value=float(draws[0]),

@@ -99,11 +99,6 @@ class Question:
         return len(self.population.runs) > 1
 
     @property
-    def family(self) -> str:
-        """Far objects that are off in depth, and to the side too, are one weakness."""
-        return self.kind if self.kind in (MISSES, FALSE) else "3d"
-
-    @property
     def errors(self) -> Mask:
         """Between two runs, those that only b makes."""
         return (self.states % 3 == WRONG) & (self.states // 3 != WRONG)
@@ -133,6 +128,11 @@ class Question:
         total = self.tally(rows)
         rate = (total[1] + total[3]) / max(total[0] + total[2], 1)
         return (TALLIES @ [rate, -1, -rate, 1])[self.states[rows]]
+
+
+def family_of(kind: str) -> str:
+    """Far objects that are off in depth, and to the side too, are one weakness."""
+    return kind if kind in (MISSES, FALSE) else "3d"
 
 
 def questions_of(population: Population) -> Iterator[Question]:

@@ -9,7 +9,13 @@ from perfeval.core.settings.findings import FindingSettings
 from perfeval.core.tables import ints
 from perfeval.evaluation.findings.classes import PredictedClasses
 from perfeval.evaluation.findings.finding import Findings, Weakness
-from perfeval.evaluation.findings.questions import MISSES, Population, Question, questions_of
+from perfeval.evaluation.findings.questions import (
+    MISSES,
+    Population,
+    Question,
+    family_of,
+    questions_of,
+)
 from perfeval.evaluation.findings.search import FEWEST_ERRORS, Search
 from perfeval.evaluation.findings.terms import of_classes
 from perfeval.evaluation.outcomes import Outcomes
@@ -52,10 +58,13 @@ def find(
     ]
     key = "found" if found else "none" if questions else "few_errors"
     ending = ".paired" if is_paired else ""
-    notes = [Message(f"finding.{key}{ending}", {"scenes": support.scenes})]
+    has_scenes = last.inputs.dataset.has_scenes
+    allowing = "finding.allowing" if has_scenes else "finding.allowing.no_scenes"
+    values = {"allowing": [Message(allowing, {"scenes": support.scenes})]}
+    notes = [Message(f"finding.{key}{ending}", values)]
     if len(distinct) > len(found):
         notes.append(Message("finding.more", {"shown": len(found), "total": len(distinct)}))
-    if found and not last.inputs.dataset.has_scenes:
+    if found and not has_scenes:
         notes.append(Message("finding.no_scenes"))
     if questions and classes.lacking:
         notes.append(Message(f"finding.never_predicted{ending}", {"classes": classes.lacking}))
@@ -108,7 +117,7 @@ def _repeated(weakness: Weakness, better: list[Weakness]) -> int | None:
     for cover, other in zip(covers, better, strict=True):
         # That b is worse throughout says nothing of where it is worst.
         is_alike = other.is_throughout == weakness.is_throughout
-        if is_alike and other.question.family == weakness.question.family:
+        if is_alike and family_of(other.question.kind) == family_of(weakness.question.kind):
             cover[:] = errors & weakness.meeting(other.terms)
     if np.count_nonzero(covers.any(axis=0)) <= REPEATED_SHARE * np.count_nonzero(errors):
         return None
