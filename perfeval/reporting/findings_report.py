@@ -41,9 +41,10 @@ def cards_note(findings: Findings) -> str:
 
 
 def findings_markdown(findings: Findings, language: Language) -> str:
+    space = language.say("finding.space")
     items = (
-        f"{rank}. {markdown_text(finding.told_in(language))}"
-        f" {markdown_text(_support(finding, language))} {_code_span(finding.where)}"
+        f"{rank}. {markdown_text(finding.told_in(language) + space + _support(finding, language))}"
+        f" {_code_span(finding.where)}"
         for rank, finding in enumerate(findings.found, 1)
     )
     return "\n\n".join(filter(None, ["\n".join(items), markdown_text(findings.note_in(language))]))

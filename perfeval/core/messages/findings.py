@@ -154,6 +154,8 @@ _WORDS: _Texts = {
     "other_objects": ("the other objects", "其余目标"),
     "predicted_objects": ("objects of the predicted classes", "模型可预测类别的目标"),
     "of_class": ("objects of the class {names}", " {names} 类目标"),
+    "many_classes": ("objects of {count} classes", " {count} 个类别的目标"),
+    "more_classes": ("and {count} more classes", "以及另外 {count} 个类别"),
     "described": ("{noun} {places}", "{places}的{noun}"),
     "between_places": (" ", "、"),
     "with": ("with {traits}", "{traits}"),

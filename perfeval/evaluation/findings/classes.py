@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from perfeval.core.messages import Message
 from perfeval.core.tables import ints
-from perfeval.evaluation.findings.terms import CLASS, Term, column, of_classes
+from perfeval.evaluation.findings.terms import CLASS, MOST_NAMED, Term, column, of_classes
 from perfeval.evaluation.outcomes import Outcomes
 
-MOST_NAMED = 3  # classes in a sentence, if they can be told more briefly
+MOST_LISTED = 10  # in the note
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,17 @@ class PredictedClasses:
         return cls(names[is_predicted].tolist(), names[is_labelled & ~is_predicted].tolist())
 
     @property
+    def listed(self) -> list[str | Message]:
+        """The lacking ones."""
+        more = len(self.lacking) - MOST_LISTED
+        ending = [Message("finding.more_classes", {"count": more})] if more > 1 else []
+        return [*self.lacking[: MOST_LISTED if ending else None], *ending]
+
+    @property
     def term(self) -> Term | None:
         """What leaves out the lacking ones, if there are any."""
         if not self.lacking:
             return None
-        if 0 < len(self.predicted) <= max(len(self.lacking), MOST_NAMED):
+        if 0 < len(self.predicted) <= MOST_NAMED:
             return of_classes(self.predicted)
         return Term(column(CLASS), "NOT IN", tuple(self.lacking))

@@ -67,7 +67,7 @@ def find(
     if found and not has_scenes:
         notes.append(Message("finding.no_scenes"))
     if questions and classes.lacking:
-        notes.append(Message(f"finding.never_predicted{ending}", {"classes": classes.lacking}))
+        notes.append(Message(f"finding.never_predicted{ending}", {"classes": classes.listed}))
     return Findings(found, notes)
 
 

@@ -11,7 +11,7 @@ from perfeval.core.settings.findings import FindingSettings
 from perfeval.evaluation.findings.beam import MOST_TERMS, Beam, Numbers
 from perfeval.evaluation.findings.evidence import across_scenes, within_scenes
 from perfeval.evaluation.findings.questions import FALSE, RIGHT, WRONG, Question
-from perfeval.evaluation.findings.terms import Term, of_classes
+from perfeval.evaluation.findings.terms import GROUP, MOST_NAMED, Term, of_classes
 
 FEWEST_OBJECTS, FEWEST_ERRORS = 100, 10  # of a question. Fewer can hardly be told from chance
 ROUNDS = 4
@@ -43,7 +43,7 @@ class Search:
         pool = self._searched
         if not len(pool) or not population.bins.quantities:
             return
-        allowed = self._allowed(pool)
+        allowed = self._allowed(pool) & self._nameable(pool)
         for _ in range(min(ROUNDS, self.settings.findings + 1)):
             if np.count_nonzero(question.errors[pool]) < FEWEST_ERRORS:
                 return
@@ -95,6 +95,16 @@ class Search:
                 of_hits, of_false = bins.unknown_shares(hits), bins.unknown_shares(false)
                 usable &= (abs(of_hits - of_false) <= KNOWN_ALIKE) & (of_hits < 1) & (of_false < 1)
         return usable[bins.quantity]
+
+    def _nameable(self, pool: Ints) -> Mask:
+        """By term. A group is told by its classes, so one of dozens says nothing."""
+        objects, bins = self.question.population.objects, self.question.population.bins
+        sizes = objects[[GROUP, "cls_name"]].take(pool).groupby(GROUP)["cls_name"].nunique()
+        is_group = np.array([quantity.key == GROUP for quantity in bins.quantities])
+        nameable = ~is_group[bins.quantity]
+        for number in np.flatnonzero(~nameable).tolist():
+            nameable[number] = sizes.get(bins.term(number).value, 0) <= MOST_NAMED
+        return nameable
 
     def _holds_up(self, beam: Beam, numbers: Numbers) -> bool:
         question, inside = self.question, beam.rows(numbers)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from perfeval.core.messages import Language
-from perfeval.evaluation.findings.terms import TAG, USERS, Term
+from perfeval.evaluation.findings.terms import MOST_NAMED, TAG, USERS, Term, Value, literal
 
 Rates = tuple[float | None, ...]  # of one run, or of a and b
 # Chinese sets Latin words and numbers off by spaces, but not from its own punctuation.
@@ -58,6 +58,8 @@ def _noun(classes: Term | None, language: Language) -> str:
     if classes.relation == "NOT IN":
         return language.say("finding.predicted_objects")
     names = classes.value if isinstance(classes.value, tuple) else (str(classes.value),)
+    if len(names) > MOST_NAMED:
+        return language.say("finding.many_classes", count=len(names))
     keys = [f"finding.class.{name.lower()}" for name in names]
     if all(key in language.messages for key in keys):
         return _listed(list(map(language.say, keys)), language)
@@ -113,8 +115,8 @@ def _trait(key: str, relation: str, words: dict[str, object], language: Language
     return language.say(f"finding.trait_{relation}", **words, title=title, unit=unit)
 
 
-def _number(value: object) -> str:
-    return "" if value is None else f"{value:.15g}"
+def _number(value: Value | tuple[str, ...] | None) -> str:
+    return "" if value is None else literal(value)
 
 
 def _listed(words: list[str], language: Language, last: str = "finding.and") -> str:

@@ -14,6 +14,7 @@ from perfeval.evaluation.objects import COLUMNS
 
 Value = bool | float | str
 CLASS, GROUP, TAG, USERS = "cls_name", "class_group", "tag", "users"
+MOST_NAMED = 5  # classes in a sentence
 MOST_VALUES = 100  # of a text or of the tags: the commonest ones
 # How readily a reader can act on a quantity. One that weighs less has to explain more.
 PLAIN, TECHNICAL, OBSCURE = 1.0, 0.95, 0.88
