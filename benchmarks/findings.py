@@ -11,6 +11,7 @@ import tarfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -202,21 +203,20 @@ def measure_planted(trials: Trials, count: int, seed: int) -> None:
         )
 
 
-def measure_chance(trials: Trials, count: int, seed: int) -> None:
-    for is_paired in (False, True):
-        total, likenesses = 0, trials.likenesses()
-        for number, (name, rates) in enumerate(likenesses.items()):
-            rngs = (np.random.default_rng([seed, is_paired, number, n]) for n in range(count))
-            alarms = sum(trials.by_chance(rng, rates, is_paired) for rng in rngs)
-            total += alarms
-            print(f"  {name}: {alarms} of {count}", flush=True)
-        runs = count * len(likenesses)
-        most = binomtest(total, runs, alternative="less").proportion_ci().high
-        print(
-            f"by chance, {'compare' if is_paired else 'analyze'}: any finding in {total} of {runs},"
-            f" so under {most:.1%} at 95 % confidence",
-            flush=True,
-        )
+def measure_chance(trials: Trials, count: int, seed: int, is_paired: bool = False) -> None:
+    total, likenesses = 0, trials.likenesses()
+    for number, (name, rates) in enumerate(likenesses.items()):
+        rngs = (np.random.default_rng([seed, is_paired, number, n]) for n in range(count))
+        alarms = sum(trials.by_chance(rng, rates, is_paired) for rng in rngs)
+        total += alarms
+        print(f"  {name}: {alarms} of {count}", flush=True)
+    runs = count * len(likenesses)
+    most = binomtest(total, runs, alternative="less").proportion_ci().high
+    print(
+        f"by chance, {'compare' if is_paired else 'analyze'}: any finding in {total} of {runs},"
+        f" so under {most:.1%} at 95 % confidence",
+        flush=True,
+    )
 
 
 def measure_time(scratch: Path) -> None:
@@ -239,10 +239,16 @@ def measure_time(scratch: Path) -> None:
     )
 
 
+ON_KITTI: dict[str, Callable[[Trials, int, int], None]] = {
+    "planted": measure_planted,
+    "chance": measure_chance,
+    "chance_in_compare": partial(measure_chance, is_paired=True),
+}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("samples", nargs="?", default=os.environ.get("PERFEVAL_TEST_DATA"))
-    parser.add_argument("--only", choices=["planted", "chance", "time"])
+    parser.add_argument("--only", choices=[*ON_KITTI, "time"])
     parser.add_argument("--trials", type=int, default=60, help="of each kind")
     parser.add_argument("--seed", type=int, default=2026)
     given = parser.parse_args()
@@ -253,6 +259,6 @@ if __name__ == "__main__":
             measure_time(Path(folder))
         if given.only != "time":
             kitti = kitti_trials(Path(given.samples), Path(folder))
-            for part, measure in (("planted", measure_planted), ("chance", measure_chance)):
+            for part, measure in ON_KITTI.items():
                 if given.only in (None, part):
                     measure(kitti, given.trials, given.seed)

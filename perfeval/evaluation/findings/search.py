@@ -16,6 +16,8 @@ from perfeval.evaluation.findings.terms import GROUP, MOST_NAMED, Term, of_class
 FEWEST_OBJECTS, FEWEST_ERRORS = 100, 10  # of a question. Fewer can hardly be told from chance
 ROUNDS = 4
 TESTS = 2  # across scenes and within them
+# Of a question's chance, between two runs. The subsets get half, and use little of it.
+THROUGHOUT_SHARE = 0.1
 TERM_EVIDENCE = -log(0.025)  # for each term, given the others
 RISE_EVIDENCE = -log(0.005)  # that b is worse than a in the subset, and not only than outside it
 # A hit is placed by its label and a false detection by its own box, and a model's sizes tend to
@@ -57,7 +59,8 @@ class Search:
             pool = _without(pool, beam.rows(numbers))
 
     def is_worse_throughout(self) -> bool:
-        return across_scenes(self.question, self._searched) >= self._needed_evidence
+        needed = log(self.question_count / self.settings.finding_chance / THROUGHOUT_SHARE)
+        return across_scenes(self.question, self._searched) >= needed
 
     def _terms(self, beam: Beam, numbers: Numbers) -> tuple[Term, ...]:
         """The classes come first, by their names. They are named too if not all were searched."""
@@ -79,7 +82,6 @@ class Search:
 
     @property
     def _needed_evidence(self) -> float:
-        """Between two runs, half of a question's chance goes to the test of all its objects."""
         shares = self.question_count * (2 if self.question.is_paired else 1)
         return log(shares / self.settings.finding_chance)
 
