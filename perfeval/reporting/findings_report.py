@@ -17,6 +17,7 @@ from perfeval.pipeline.analysis import Analysis
 from perfeval.reporting.find_report import find_command
 from perfeval.reporting.object_pictures import FrameObjects
 from perfeval.reporting.page import Card, Code, Picture, markdown_text
+from perfeval.reporting.plain_words import view_title
 
 FOLDER = "findings"
 
@@ -89,6 +90,7 @@ def _support(finding: Finding, language: Language) -> str:
     spread = "spread.one" if finding.scenes == 1 else "spread"
     spread = spread if finding.has_scenes else "spread.no_scenes"
     values = {
+        "view": view_title(finding.view, finding.rois, language),
         "counted": language.say(f"finding.{counted}", count=finding.objects),
         "spread": language.say(f"finding.{spread}", count=finding.scenes),
         "wrong": language.say(f"finding.wrong.{family_of(finding.kind)}"),
@@ -100,8 +102,8 @@ def _support(finding: Finding, language: Language) -> str:
             for bound in (finding.low, finding.high)
         )
         parts.append(Message(f"finding.interval{ending}", {"low": low, "high": high}))
-    if finding.also_in:
-        parts.append(Message("finding.also_in", {"views": list(finding.also_in)}))
+    if views := [view_title(name, finding.rois, language) for name in finding.also_in]:
+        parts.append(Message("finding.also_in", {"views": views}))
     return language.say("finding.space").join(part.told_in(language) for part in parts)
 
 

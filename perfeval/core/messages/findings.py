@@ -236,15 +236,15 @@ _NOTES: _Texts = {
         "b 从未预测 {classes}，因此未在这些类别内部搜索子集。",
     ),
     "support": (
-        "In {view} these are {counted} in {spread}. {errors:,} are {wrong}, {explained:,.0f} more"
+        "{view}: {counted} in {spread}. {errors:,} are {wrong}, {explained:,.0f} more"
         " than at the others' rate.",
-        "视图 {view}：{spread}中的 {counted}，其中 {errors:,} 个{wrong}，"
+        "{view}：{spread}中的 {counted}，其中 {errors:,} 个{wrong}，"
         "比按其余目标的比例多 {explained:,.0f} 个。",
     ),
     "support.paired": (
-        "In {view} these are {counted} in {spread}. In b about {explained:,.0f} more are {wrong}"
+        "{view}: {counted} in {spread}. In b about {explained:,.0f} more are {wrong}"
         " than at a's rate, beyond any rise among the others.",
-        "视图 {view}：{spread}中的 {counted}；扣除其余目标上的上升后，"
+        "{view}：{spread}中的 {counted}；扣除其余目标上的上升后，"
         "b 比按 a 的比例约多 {explained:,.0f} 个{wrong}。",
     ),
     "counted": ("{count:,} objects", "{count:,} 个目标"),
@@ -260,7 +260,7 @@ _NOTES: _Texts = {
         "The change's interval is {low} to {high} points.",
         "变化的区间为 {low} 至 {high} 个百分点。",
     ),
-    "also_in": ("These objects stand out in {views} too.", "这些目标在 {views} 中同样突出。"),
+    "also_in": ("Other views that show it: {views}.", "同样见于：{views}。"),
 }
 
 

@@ -1,5 +1,6 @@
 """A finding with its figures, and the list of a run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.messages import ENGLISH, Language, Message
+from perfeval.core.settings.scoring import Roi
 from perfeval.evaluation.findings.questions import WRONG, Question
 from perfeval.evaluation.findings.sentences import Rates, sentence
 from perfeval.evaluation.findings.terms import Term, all_hold, where
@@ -55,6 +57,7 @@ class Finding:
     beside: Rates  # of the baseline's objects
     limit: float | None
     typical: Typical
+    rois: Mapping[str, Roi]  # of the run, for the titles of its views
     also_in: tuple[str, ...] = ()  # views whose own finding repeats it
 
     @property
@@ -169,6 +172,7 @@ class Weakness:
             beside=tuple(map(observed, self._rates(beside))),
             limit=question.limit,
             typical=self._typical(),
+            rois=question.population.last.settings.roi,
             also_in=also_in,
         )
 
