@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from perfeval.evaluation.analysis import ViewAnalysis
-from perfeval.evaluation.checks import banner
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.portrait import make_portrait
 from perfeval.io.parquet import write_parquet
@@ -12,6 +11,7 @@ from perfeval.pipeline.analysis import Analysis
 from perfeval.pipeline.exports import write_exports
 from perfeval.reporting import first_screen
 from perfeval.reporting.analysis_sections import Details
+from perfeval.reporting.at_a_glance import glance
 from perfeval.reporting.benchmark_report import write_benchmarks
 from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.csv_files import write_csvs
@@ -77,13 +77,14 @@ def write_analysis(
         facts(inputs, run_id),
         sections,
         analysis.checks,
-        banner(analysis.checks),
+        first_screen.plain_banner(analysis),
         answer=first_screen.answer(analysis),
         tiles=first_screen.tiles(analysis),
         tiles_note=first_screen.tiles_note(analysis),
-        warnings=details.warnings(),
+        warnings=[*first_screen.warnings(analysis), *details.warnings()],
         cards=analysis_cards(analysis, out, run_id),
         cards_note=cards_note(analysis.findings),
+        glance=glance(analysis, details.pictures),
         gists=details.gists(),
         unfolded=(),
     ).write(out / "report.html")
@@ -112,10 +113,10 @@ def facts(inputs: Inputs, run_id: str | None) -> dict[str, object]:
     return {
         "Data": data_fact(inputs),
         "Frames": f"{len(frames):,}",
-        "Scenes": f"{frames['scene'].nunique():,}" if inputs.dataset.has_scenes else "none",
+        "Scenes": f"{frames['scene'].nunique():,}" if inputs.dataset.has_scenes else "not given",
         "Taxonomy": inputs.taxonomy.name,
         "Confidence": "by class" if inputs.thresholds else " / ".join(dict.fromkeys(confs)),
-        "IoU": config.iou,
+        "IoU for 2D boxes": config.iou,
         "Run": run_id,
         "Trained in run": ", ".join(training for training in trainings if training != run_id),
     }

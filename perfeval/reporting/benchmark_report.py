@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -11,13 +12,13 @@ from perfeval.evaluation.benchmark import Figure, Layout, Score
 from perfeval.pipeline.benchmarks import BenchmarkScores
 from perfeval.reporting.csv_files import write_csv
 from perfeval.reporting.latex import latex_table
-from perfeval.reporting.page import Block, Cell, Table, markdown_table, markdown_text
+from perfeval.reporting.page import Block, Cell, Heading, Table, markdown_table, markdown_text
 from perfeval.reporting.terms import BLANK, Terms
 from perfeval.store.benchmark_matches import write_benchmark_matches
 
 
 def score_tables(found: BenchmarkScores, score: Score, language: Language = ENGLISH) -> list[Table]:
-    """The first one's title says why the score is not the leaderboard's, if it is not."""
+    """Each one's title says why the score is not the leaderboard's, if it is not."""
     terms = Terms(language=language)
     has_intervals = any(
         each.interval(found.level)[0] is not None for each in score.figures.values()
@@ -44,19 +45,48 @@ def score_tables(found: BenchmarkScores, score: Score, language: Language = ENGL
             for names, paths in layout.rows
         ]
         title = ": ".join(filter(None, [score.title, language.say(layout.title)]))
-        if caveats := found.caveats[score.key]:
-            reasons = language.say("and_then").join(each.told_in(language) for each in caveats)
-            title = language.say("benchmark.caveats", title=title, reasons=reasons)
-        return Table(header, rows, title)
+        return Table(header, rows, _with_caveats(title, found, score, language))
 
     return [table(layout) for layout in score.layouts if layout.rows]
 
 
 def benchmark_section(found: BenchmarkScores) -> list[Block]:
+    """A page says the caveats once for each score, and what its short names stand for."""
     blocks: list[Block] = []
     for score in found.scores:
-        blocks += [*score_tables(found, score), *filter(None, [score.method])]
+        layouts = [layout for layout in score.layouts if layout.rows]
+        caveats = _with_caveats("", found, score, ENGLISH).removeprefix(". ")
+        blocks += [Heading(score.title), caveats, score.method]
+        blocks += map(partial(_explained, score), layouts, score_tables(found, score))
     return blocks
+
+
+def _with_caveats(title: str, found: BenchmarkScores, score: Score, language: Language) -> str:
+    if not (caveats := found.caveats[score.key]):
+        return title
+    reasons = language.say("and_then").join(each.told_in(language) for each in caveats)
+    return language.say("benchmark.caveats", title=title, reasons=reasons)
+
+
+def _explained(score: Score, layout: Layout, table: Table) -> Table:
+    """A meaning goes to the column or the row whose figures share it."""
+    meanings = [
+        [score.figures[path].metric.meaning if path in score.figures else "" for path in paths]
+        for _, paths in layout.rows
+    ]
+    by_row = [set(row) - {""} for row in meanings]
+    by_column = [set(column) - {""} for column in zip(*meanings, strict=True)]
+    header, rows = list(table.header), [list(row) for row in table.rows]
+    names = range(len(layout.name_columns))
+    if names and max(map(len, by_row)) == 1 and max(map(len, by_column)) > 1:
+        telling = max(names, key=lambda place: len({row[place].text for row in rows}))
+        for row, shared in zip(rows, by_row, strict=True):
+            row[telling] = replace(row[telling], note="".join(shared))
+    else:
+        for place, shared in enumerate(by_column, len(names)):
+            if len(shared) == 1:
+                header[place] = replace(header[place], note=shared.pop())
+    return Table(header, rows, ENGLISH.say(layout.title))
 
 
 def figures_table(found: BenchmarkScores) -> pd.DataFrame:

@@ -68,7 +68,7 @@ def write_visuals(
             name = f"{choice.rank:03d}_{file_safe(frame['frame_name'])}_{choice.cases.index[0]}.jpg"
             path = folder / stored_name(view, choice.kind) / choice.folder / name
             drawing.save_picture(path, panels, [caption, key])
-            caption = f"{view.name} · {frame['frame_name']} · {caption}"
+            caption = f"{caption} · {view.name} · {frame['frame_name']}"
             picture = Picture(path, caption, _facets(view, choice))
             # A picture stands for its first case, and one that two samples drew is shown once.
             pictures.setdefault((choice.kind, choice.cases.index[0]), (choice.rank, picture))
@@ -222,7 +222,7 @@ class _Painter:
         """The match tables name its class, so it is the closest box of that class."""
         outcomes, is_label = self.view.outcomes, choice.kind == MISSED
         source = outcomes.labels if is_label else outcomes.unmatched
-        cls_id = source.at[choice.cases.index[0], "confused_cls_id"]
+        cls_id = int(ints(source.loc[choice.cases.index[:1]], "confused_cls_id")[0])
         if cls_id < 0:
             return None
         rows = self.view.false_positives if is_label else outcomes.labels
