@@ -133,7 +133,7 @@ class Weakness:
     @cached_property
     def explained(self) -> float:
         question, tally = self.question, self.question.tally(self.inside)
-        gap = question.loss(tally) - max(question.loss(question.tally(self.beside)), 0)
+        gap = question.loss(tally) - np.maximum(question.loss(question.tally(self.beside)), 0)
         return float(gap * question.size(tally))
 
     def meeting(self, terms: tuple[Term, ...]) -> Mask:

@@ -44,7 +44,8 @@ def find(
         for question in questions_of(Population(runs))
         if Search.is_worthwhile(question, settings)
     ]
-    classes, weaknesses = PredictedClasses.of(last), []
+    classes = PredictedClasses.of(last)
+    weaknesses: list[Weakness] = []
     for question in questions:
         # Only misses can be of a class that is never predicted.
         searched = classes.term if question.kind == MISSES else None

@@ -111,8 +111,8 @@ class Search:
     def _holds_up(self, beam: Beam, numbers: Numbers) -> bool:
         question, inside = self.question, beam.rows(numbers)
         tally = question.tally(inside)
-        loss, loss_outside = question.loss(tally), max(question.loss(beam.total - tally), 0)
-        gap = loss - loss_outside
+        loss_outside = max(float(question.loss(beam.total - tally)), 0)
+        gap = float(question.loss(tally)) - loss_outside
         if gap < min(self.settings.finding_min_gap, loss_outside):
             return False
         if gap * question.size(tally) < FEWEST_ERRORS:

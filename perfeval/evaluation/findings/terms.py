@@ -109,7 +109,7 @@ def quantities(objects: pd.DataFrame, path_names: dict[str, str]) -> Iterator[Qu
     yield Quantity("y2 - y1", "height_px", "y2", PLAIN, lambda rows: rows["y2"] - rows["y1"])
     yield Quantity("x2 - x1", "width_px", "x2", TECHNICAL, lambda rows: rows["x2"] - rows["x1"])
     lists = objects["tags"].value_counts().rename_axis("tag").reset_index()
-    tags = lists.assign(tag=[str(text).split(TAG_SEPARATOR) for text in lists["tag"]])
+    tags = lists.assign(tag=lists["tag"].astype("str").str.split(TAG_SEPARATOR))
     counts = tags.explode("tag").groupby("tag")["count"].sum().drop("", errors="ignore")
     yield from map(_tag, counts.nlargest(MOST_VALUES).index)
     # SQL's names have no letter case, so of two that differ only in it a condition reads the first.
