@@ -9,6 +9,7 @@ from perfeval.comparison.comparing import Comparison
 from perfeval.core.messages import ENGLISH, Language, Message
 from perfeval.evaluation.analysis import named
 from perfeval.evaluation.findings.finding import Finding, Findings
+from perfeval.evaluation.findings.questions import FALSE, family_of
 from perfeval.evaluation.findings.sentences import percent
 from perfeval.evaluation.objects import column_names, detections_as_objects, labels_as_objects
 from perfeval.evaluation.outcomes import Outcomes
@@ -16,6 +17,7 @@ from perfeval.pipeline.analysis import Analysis
 from perfeval.reporting.find_report import find_command
 from perfeval.reporting.object_pictures import FrameObjects
 from perfeval.reporting.page import Card, Code, Picture, markdown_text
+from perfeval.reporting.plain_words import view_title
 
 FOLDER = "findings"
 
@@ -40,9 +42,10 @@ def cards_note(findings: Findings) -> str:
 
 
 def findings_markdown(findings: Findings, language: Language) -> str:
+    space = language.say("finding.space")
     items = (
-        f"{rank}. {markdown_text(finding.told_in(language))}"
-        f" {markdown_text(_support(finding, language))} {_code_span(finding.where)}"
+        f"{rank}. {markdown_text(finding.told_in(language) + space + _support(finding, language))}"
+        f" {_code_span(finding.where)}"
         for rank, finding in enumerate(findings.found, 1)
     )
     return "\n\n".join(filter(None, ["\n".join(items), markdown_text(findings.note_in(language))]))
@@ -83,15 +86,24 @@ def _cards(
 
 def _support(finding: Finding, language: Language) -> str:
     ending = ".paired" if finding.is_paired else ""
-    parts = [Message(f"finding.support{ending}", finding.summary | {"also_in": None})]
+    counted = "counted.false" if finding.kind == FALSE else "counted"
+    spread = "spread.one" if finding.scenes == 1 else "spread"
+    spread = spread if finding.has_scenes else "spread.no_scenes"
+    values = {
+        "view": view_title(finding.view, finding.rois, language),
+        "counted": language.say(f"finding.{counted}", count=finding.objects),
+        "spread": language.say(f"finding.{spread}", count=finding.scenes),
+        "wrong": language.say(f"finding.wrong.{family_of(finding.kind)}"),
+    }
+    parts = [Message(f"finding.support{ending}", finding.summary | values)]
     if finding.low is not None and finding.high is not None:
         low, high = (
-            f"{100 * bound:+.0f}" if finding.is_paired else percent(bound)
+            f"{100 * bound:+.1f}" if finding.is_paired else percent(bound)
             for bound in (finding.low, finding.high)
         )
         parts.append(Message(f"finding.interval{ending}", {"low": low, "high": high}))
-    if finding.also_in:
-        parts.append(Message("finding.also_in", {"views": list(finding.also_in)}))
+    if views := [view_title(name, finding.rois, language) for name in finding.also_in]:
+        parts.append(Message("finding.also_in", {"views": views}))
     return language.say("finding.space").join(part.told_in(language) for part in parts)
 
 

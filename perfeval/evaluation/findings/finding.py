@@ -1,5 +1,6 @@
 """A finding with its figures, and the list of a run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.messages import ENGLISH, Language, Message
+from perfeval.core.settings.scoring import Roi
 from perfeval.evaluation.findings.questions import WRONG, Question
 from perfeval.evaluation.findings.sentences import Rates, sentence
 from perfeval.evaluation.findings.terms import Term, all_hold, where
@@ -39,7 +41,8 @@ class Finding:
     kind: str
     terms: tuple[Term, ...]
     objects: int
-    scenes: int
+    scenes: int  # that hold them. Each frame is one, unless `has_scenes`
+    has_scenes: bool
     errors: int
     explained: float  # the errors beyond those that the baseline's rate would give
     value: float
@@ -47,12 +50,14 @@ class Finding:
     high: float | None
     rest: float | None  # of all objects outside it
     baseline: float | None  # of those that also meet `among`
-    among: str
+    among: tuple[Term, ...]
+    counted_where: str  # the condition for the objects that the metric counts, inside or not
     error_where: str  # the condition for its errors
     inside: Rates  # in each run
     beside: Rates  # of the baseline's objects
     limit: float | None
     typical: Typical
+    rois: Mapping[str, Roi]  # of the run, for the titles of its views
     also_in: tuple[str, ...] = ()  # views whose own finding repeats it
 
     @property
@@ -64,7 +69,8 @@ class Finding:
         return len(self.inside) > 1
 
     def told_in(self, language: Language) -> str:
-        return sentence(self.kind, self.terms, self.inside, self.beside, self.limit, language)
+        rates = self.inside, self.beside
+        return sentence(self.kind, self.terms, self.among, rates, self.limit, language)
 
     @property
     def text(self) -> str:
@@ -73,9 +79,10 @@ class Finding:
     @property
     def summary(self) -> dict[str, Any]:
         names = ["view", "metric", "where", "objects", "value", "rest", "low", "high", "text"]
-        names += ["scenes", "errors", "explained", "among", "baseline", "error_where"]
+        names += ["scenes", "errors", "explained", "baseline", "counted_where", "error_where"]
         runs = dict(zip("ab", self.inside, strict=True)) if self.is_paired else {}
-        return {name: getattr(self, name) for name in names} | runs | {"also_in": [*self.also_in]}
+        more = {"among": where(self.among), "also_in": [*self.also_in]}
+        return {name: getattr(self, name) for name in names} | runs | more
 
 
 @dataclass(frozen=True)
@@ -118,10 +125,15 @@ class Weakness:
     def beside(self) -> Mask:
         return self.meeting(self.among) & ~self.inside
 
+    @property
+    def is_throughout(self) -> bool:
+        """Whether it is all that was searched."""
+        return not self.beside.any()
+
     @cached_property
     def explained(self) -> float:
         question, tally = self.question, self.question.tally(self.inside)
-        gap = question.loss(tally) - max(question.loss(question.tally(self.beside)), 0)
+        gap = question.loss(tally) - np.maximum(question.loss(question.tally(self.beside)), 0)
         return float(gap * question.size(tally))
 
     def meeting(self, terms: tuple[Term, ...]) -> Mask:
@@ -145,6 +157,7 @@ class Weakness:
             terms=self.terms,
             objects=support.rows,
             scenes=support.scenes,
+            has_scenes=question.population.last.inputs.dataset.has_scenes,
             errors=int(inside[3, 0]),
             explained=self.explained,
             value=float(draws[0]),
@@ -152,12 +165,14 @@ class Weakness:
             high=high,
             rest=observed(self._figure(outside)),
             baseline=observed(self._figure(beside)),
-            among=where(self.among),
+            among=self.among,
+            counted_where=question.counted,
             error_where=" AND ".join([*(term.sql for term in self.terms), question.error]),
             inside=tuple(map(observed, self._rates(inside))),
             beside=tuple(map(observed, self._rates(beside))),
             limit=question.limit,
             typical=self._typical(),
+            rois=question.population.last.settings.roi,
             also_in=also_in,
         )
 

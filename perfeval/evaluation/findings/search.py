@@ -11,11 +11,13 @@ from perfeval.core.settings.findings import FindingSettings
 from perfeval.evaluation.findings.beam import MOST_TERMS, Beam, Numbers
 from perfeval.evaluation.findings.evidence import across_scenes, within_scenes
 from perfeval.evaluation.findings.questions import FALSE, RIGHT, WRONG, Question
-from perfeval.evaluation.findings.terms import Term, of_classes
+from perfeval.evaluation.findings.terms import GROUP, MOST_NAMED, Term, of_classes
 
-FEWEST_ERRORS = 10
+FEWEST_OBJECTS, FEWEST_ERRORS = 100, 10  # of a question. Fewer can hardly be told from chance
 ROUNDS = 4
 TESTS = 2  # across scenes and within them
+# Of a question's chance, between two runs. The subsets get half, and use little of it.
+THROUGHOUT_SHARE = 0.1
 TERM_EVIDENCE = -log(0.025)  # for each term, given the others
 RISE_EVIDENCE = -log(0.005)  # that b is worse than a in the subset, and not only than outside it
 # A hit is placed by its label and a false detection by its own box, and a model's sizes tend to
@@ -33,19 +35,17 @@ class Search:
 
     @staticmethod
     def is_worthwhile(question: Question, settings: FindingSettings) -> bool:
-        has_objects = np.count_nonzero(question.states) >= 2 * settings.finding_min_objects
+        least = max(FEWEST_OBJECTS, 2 * settings.finding_min_objects)
+        has_objects = np.count_nonzero(question.states) >= least
         return has_objects and np.count_nonzero(question.errors) >= FEWEST_ERRORS
 
     def weak_subsets(self) -> Iterator[tuple[Term, ...]]:
         """Each is searched for, and tested, among the objects that the earlier ones left."""
         question, population = self.question, self.question.population
-        counts = question.states > 0
-        if self.classes:
-            counts &= self.classes.holds(population.objects)
-        pool = np.flatnonzero(counts)
+        pool = self._searched
         if not len(pool) or not population.bins.quantities:
             return
-        allowed = self._allowed(pool)
+        allowed = self._allowed(pool) & self._nameable(pool)
         for _ in range(min(ROUNDS, self.settings.findings + 1)):
             if np.count_nonzero(question.errors[pool]) < FEWEST_ERRORS:
                 return
@@ -59,8 +59,8 @@ class Search:
             pool = _without(pool, beam.rows(numbers))
 
     def is_worse_throughout(self) -> bool:
-        rows = np.flatnonzero(self.question.states)
-        return across_scenes(self.question, rows) >= self._needed_evidence
+        needed = log(self.question_count / self.settings.finding_chance / THROUGHOUT_SHARE)
+        return across_scenes(self.question, self._searched) >= needed
 
     def _terms(self, beam: Beam, numbers: Numbers) -> tuple[Term, ...]:
         """The classes come first, by their names. They are named too if not all were searched."""
@@ -74,8 +74,16 @@ class Search:
         return (classes, *others) if classes else tuple(others)
 
     @property
+    def _searched(self) -> Ints:
+        counts = self.question.states > 0
+        if self.classes:
+            counts &= self.classes.holds(self.question.population.objects)
+        return np.flatnonzero(counts)
+
+    @property
     def _needed_evidence(self) -> float:
-        return log(self.question_count / self.settings.finding_chance)
+        shares = self.question_count * (2 if self.question.is_paired else 1)
+        return log(shares / self.settings.finding_chance)
 
     def _allowed(self, pool: Ints) -> Mask:
         """By term."""
@@ -90,11 +98,21 @@ class Search:
                 usable &= (abs(of_hits - of_false) <= KNOWN_ALIKE) & (of_hits < 1) & (of_false < 1)
         return usable[bins.quantity]
 
+    def _nameable(self, pool: Ints) -> Mask:
+        """By term. A group is told by its classes, so one of dozens says nothing."""
+        objects, bins = self.question.population.objects, self.question.population.bins
+        sizes = objects[[GROUP, "cls_name"]].take(pool).groupby(GROUP)["cls_name"].nunique()
+        is_group = np.array([quantity.key == GROUP for quantity in bins.quantities])
+        nameable = ~is_group[bins.quantity]
+        for number in np.flatnonzero(~nameable).tolist():
+            nameable[number] = sizes.get(bins.term(number).value, 0) <= MOST_NAMED
+        return nameable
+
     def _holds_up(self, beam: Beam, numbers: Numbers) -> bool:
         question, inside = self.question, beam.rows(numbers)
         tally = question.tally(inside)
-        loss, loss_outside = question.loss(tally), max(question.loss(beam.total - tally), 0)
-        gap = loss - loss_outside
+        loss_outside = max(float(question.loss(beam.total - tally)), 0)
+        gap = float(question.loss(tally)) - loss_outside
         if gap < min(self.settings.finding_min_gap, loss_outside):
             return False
         if gap * question.size(tally) < FEWEST_ERRORS:

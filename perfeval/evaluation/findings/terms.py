@@ -14,6 +14,7 @@ from perfeval.evaluation.objects import COLUMNS
 
 Value = bool | float | str
 CLASS, GROUP, TAG, USERS = "cls_name", "class_group", "tag", "users"
+MOST_NAMED = 5  # classes in a sentence
 MOST_VALUES = 100  # of a text or of the tags: the commonest ones
 # How readily a reader can act on a quantity. One that weighs less has to explain more.
 PLAIN, TECHNICAL, OBSCURE = 1.0, 0.95, 0.88
@@ -86,7 +87,10 @@ def all_hold(terms: tuple[Term, ...], objects: pd.DataFrame) -> Mask:
 def literal(value: Value | tuple[str, ...]) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(literal, value))})"
-    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else f"{value:.15g}"
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    # With an exponent it would be a double, which a float32 of the same digits does not equal.
+    return np.format_float_positional(value, trim="-")
 
 
 def column(name: str, key: str | None = None, weight: float = PLAIN) -> Quantity:
@@ -105,7 +109,7 @@ def quantities(objects: pd.DataFrame, path_names: dict[str, str]) -> Iterator[Qu
     yield Quantity("y2 - y1", "height_px", "y2", PLAIN, lambda rows: rows["y2"] - rows["y1"])
     yield Quantity("x2 - x1", "width_px", "x2", TECHNICAL, lambda rows: rows["x2"] - rows["x1"])
     lists = objects["tags"].value_counts().rename_axis("tag").reset_index()
-    tags = lists.assign(tag=[str(text).split(TAG_SEPARATOR) for text in lists["tag"]])
+    tags = lists.assign(tag=lists["tag"].astype("str").str.split(TAG_SEPARATOR))
     counts = tags.explode("tag").groupby("tag")["count"].sum().drop("", errors="ignore")
     yield from map(_tag, counts.nlargest(MOST_VALUES).index)
     # SQL's names have no letter case, so of two that differ only in it a condition reads the first.
