@@ -36,12 +36,14 @@ def resolve_data(data: DataSettings, trained_on: Mapping[str, Any] | None = None
     """What `data=auto` stands for: the checkpoint's data set, the root's, nuScenes or the demo."""
     if data.name != "auto":
         return _with_root(data)
+    data = _with_root_of_labels(data)
     if trained_on and not (data.root and label_format(trained_on["name"]).generate):
         inherited = _inherited(data, trained_on)
-        # A root that is plainly of another format is not forced into the checkpoint's.
-        if not data.root or inherited.name in _fitting(inherited) or len(_fitting(data)) != 1:
+        if not data.root or inherited.name in _fitting(inherited):
             return inherited
-    data = _with_root_of_labels(data)
+        # A root that is plainly of another format is not forced into the checkpoint's.
+        if len(_fitting(data)) != 1 and not _names_json(data):
+            return inherited
     if data.root:
         return replace(data, name=_format_of_root(data))
     located = _with_root(replace(data, name=AUTO_WITH_ROOT))
@@ -59,6 +61,8 @@ def _inherited(data: DataSettings, trained_on: Mapping[str, Any]) -> DataSetting
 def _fitting(data: DataSettings) -> list[str]:
     root, names = Path(os.path.abspath(Path(str(data.root)).expanduser())), []
     for name, entry in label_formats().items():
+        if _names_json(data) and not entry.has_json_labels:
+            continue
         if entry.recognises and entry.recognises(root, data):
             # Tools leave their own COCO and YOLO files in a nuScenes root.
             if name == AUTO_WITH_ROOT:
@@ -74,7 +78,12 @@ def _format_of_root(data: DataSettings) -> str:
         raise InputError(f"data.root: {root} fits several formats. Add {choices}.")
     if not names:
         if data.labels != DataSettings.labels:
-            existing_path(str(named_labels(root, data)), "data.labels")
+            labels = existing_path(str(named_labels(root, data)), "data.labels")
+            if _names_json(data):
+                raise InputError(
+                    f"data.labels: {labels} is neither a COCO annotation file nor Scalabel's. Add"
+                    " data=coco or data=bdd100k to learn what it lacks."
+                )
         choices = listing(name for name, entry in label_formats().items() if not entry.generate)
         raise InputError(
             f"data.root: {root} is in no format that perfeval recognises. Name the data set's"
@@ -98,13 +107,23 @@ def _with_root(data: DataSettings) -> DataSettings:
 
 def _with_root_of_labels(data: DataSettings) -> DataSettings:
     """A JSON file of labels needs no root."""
-    labels = Path(data.labels)
-    if data.root or labels.suffix.lower() != ".json":
+    if data.root or not _names_json(data):
         return data
+    labels = Path(data.labels)
     return replace(data, root=str(labels.parent), labels=labels.name)
 
 
+def _names_json(data: DataSettings) -> bool:
+    return data.labels.lower().endswith(".json")
+
+
 def _refuse_unheeded(data: DataSettings) -> None:
+    if _names_json(data) and not label_format(data.name).has_json_labels:
+        heeding = (f"data={name}" for name, each in LABEL_FORMATS.items() if each.has_json_labels)
+        raise InputError(
+            f"data={data.name} does not read data.labels={data.labels}. Use {' or '.join(heeding)},"
+            " or remove the key."
+        )
     for key in OPTIONS:
         is_given = (value := getattr(data, key)) != getattr(DataSettings(), key)
         if is_given and key not in label_format(data.name).options:

@@ -20,8 +20,7 @@ def holds_kitti_tracking(root: Path, data: DataSettings) -> bool:
 
 
 def holds_table(root: Path, data: DataSettings) -> bool:
-    is_table = Path(data.labels).suffix.lower() != ".json"
-    return is_table and (root / data.frames).is_file() and (root / data.labels).is_file()
+    return (root / data.frames).is_file() and (root / data.labels).is_file()
 
 
 def holds_yolo(root: Path, data: DataSettings) -> bool:

@@ -31,6 +31,7 @@ class Format:
     read: Callable[[Path, SourceSettings, str], "Dataset"]  # from the root, and for a split
     has_splits: bool = True  # without them it is one set, whose split is `all`
     has_class_ids: bool = False  # so that ids in predictions need no prediction_classes
+    has_json_labels: bool = False  # which data.labels may name
     root_variable: str | None = None  # of the environment, for where data.root is not given
     generate: Callable[[DataSettings, str], Path] | None = None  # makes the root of a split
     recognises: Callable[[Path, DataSettings], bool] | None = None  # a root, for `data=auto`
@@ -87,11 +88,13 @@ LABEL_FORMATS = {
     "coco": Format(
         lazy("coco.labels:read_coco"),
         has_class_ids=True,
+        has_json_labels=True,
         recognises=lazy("coco.labels:holds_coco"),
         options=("fps",),
     ),
     "bdd100k": Format(
         lazy("bdd100k.labels:read_bdd100k"),
+        has_json_labels=True,
         recognises=lazy("bdd100k.labels:holds_bdd100k"),
         options=("fps",),
     ),

@@ -54,11 +54,41 @@ def test_else_the_formats_are_listed():
     with pytest.raises(InputError, match=r"data\.labels: .*typo\.json does not exist"):
         resolved(labels="typo.json")
     write_root("kitti", "coco")
-    with pytest.raises(InputError, match="fits several formats. Add data=kitti or data=coco"):
+    with pytest.raises(InputError, match=r"fits several formats\. Add data=kitti or data=coco"):
         resolved()
     assert resolved(labels="annotations/instances_val.json").name == "coco"
-    write_root("nuscenes")
+    write_root("nuscenes")  # as in the first release, whatever else it holds
     assert resolved().name == "nuscenes"
+    assert resolved(labels="annotations/instances_val.json").name == "coco"
+    with pytest.raises(InputError, match=r"notes\.json is neither a COCO annotation file nor"):
+        resolved(labels="notes.json")
+
+
+def test_the_notes_of_label_studios_yolo_export_are_no_coco_file():
+    write_root("yolo")
+    write_json("root/notes.json", {"categories": [{"id": 0, "name": "car"}], "info": {}})
+    assert resolved().name == "yolo"
+
+
+def test_a_file_that_begins_with_thousands_of_categories_is_coco():
+    categories = [{"id": number, "name": f"class {number}"} for number in range(3000)]
+    write_json("root/lvis.json", {"categories": categories, "images": []})
+    assert resolved().name == "coco"
+
+
+def test_without_a_root_it_is_nuscenes_or_the_demo(monkeypatch):
+    assert resolved(root=None) == DataSettings("demo")
+    monkeypatch.setenv("NUSCENES", "there")
+    assert resolved(root=None) == DataSettings("nuscenes", "there")
+
+
+def test_a_named_file_of_labels_goes_before_the_checkpoints_data_set():
+    write_root("coco", "kitti")
+    for trained in (DataSettings("kitti", "root"), DataSettings("coco", "there", labels="a.json")):
+        data = resolved(asdict(trained), root=None, labels="root/annotations/instances_val.json")
+        assert data == DataSettings("coco", "root/annotations", labels="instances_val.json")
+    with pytest.raises(InputError, match=r"data=kitti does not read data\.labels=a\.json"):
+        load_dataset(SourceSettings(data=DataSettings("kitti", "root", labels="a.json")))
 
 
 def test_a_checkpoint_brings_its_data_set_with_or_without_the_newer_keys():
@@ -76,10 +106,15 @@ def test_a_checkpoint_brings_its_data_set_with_or_without_the_newer_keys():
 
 
 @pytest.mark.parametrize(
-    ("name", "key", "value"),
-    [("kitti", "box_frame", "ego"), ("coco", "box_origin", "bottom"), ("table", "fps", 5.0)],
+    ("key", "value", "heeding"),
+    [
+        ("box_frame", "ego", {"table"}),
+        ("box_origin", "bottom", {"table"}),
+        ("fps", 5.0, {"coco", "bdd100k"}),
+    ],
 )
-def test_a_key_that_the_format_settles_itself_is_refused(name, key, value):
-    data = DataSettings(name, ".", **{key: value})
-    with pytest.raises(InputError, match=rf"data\.{key}={value} is only for data=.*data={name}"):
-        load_dataset(SourceSettings(data=data))
+def test_a_key_that_the_format_settles_itself_is_refused(key, value, heeding):
+    for name in {*ROOTS, "demo"} - heeding:
+        data = DataSettings(name, ".", **{key: value})
+        with pytest.raises(InputError, match=rf"data\.{key}={value} is only for .*data={name} "):
+            load_dataset(SourceSettings(data=data))

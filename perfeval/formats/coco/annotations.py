@@ -15,10 +15,11 @@ from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry import Floats
 from perfeval.core.tables import BOX_2D, columns_of
 from perfeval.formats.json_columns import Fields, flattened, typed
-from perfeval.io.textfiles import decode_json, opening_bytes, read_text
+from perfeval.io.textfiles import OPENING_BYTES, decode_json, opening_bytes, read_text
 
 LAYOUT = "bbox as [x, y, width, height]"
-OPENING = re.compile(rb'"(?:images|annotations|categories|licenses)"\s*:\s*\[')
+# Not `categories`, which is all that the notes.json of Label Studio's YOLO export has.
+OPENING = re.compile(rb'"(?:images|annotations|licenses)"\s*:\s*\[')
 SHAPES = {"segmentation", "keypoints", "num_keypoints"}
 MIN_BOXES_FOR_DOUBT = 10
 
@@ -77,7 +78,10 @@ class Annotations:
 
 def is_annotation_file(path: Path) -> bool:
     opening = opening_bytes(path) if path.suffix.lower() == ".json" else b""
-    return opening.startswith(b"{") and bool(OPENING.search(opening)) and b'"frames"' not in opening
+    if not opening.startswith(b"{") or re.search(rb'"frames"\s*:', opening):
+        return False
+    has_long_categories = b'"categories"' in opening and path.stat().st_size > OPENING_BYTES
+    return has_long_categories or bool(OPENING.search(opening))
 
 
 def read_annotations(path: Path, side: Side, account: Account) -> Annotations:
