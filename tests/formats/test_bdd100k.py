@@ -1,11 +1,12 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from perfeval import InputError, analyze
 from tests.formats.json_sets import frame, label, load, published, unpack, write_image, write_json
 from tests.formats.reading import conditions, left_out, read
-from tests.support import BOX, QUICK
+from tests.support import BOX, QUICK, perfeval
 
 BDD = "data=bdd100k", "root=set"
 
@@ -23,6 +24,19 @@ def test_a_real_video_scores_as_scalabel_publishes(real_data):
     assert (dataset.frames["scene"].nunique(), dataset.frames["time_s"].max()) == (1, 201 / 5)
     assert dataset.objects["occluded"].sum() == 2404
     assert tracks.rows["track_id"].count() == 2301
+
+    words = "predictions=bdd100k/video/track_predictions.json", "tracker=given", "conf=0", *QUICK
+    by_class = pd.DataFrame(perfeval("track", *video, *words, "out=out")["class"]).T
+    # As in Scalabel's tests of its own scoring, which matches each class alone.
+    expected = {
+        "num_false_positives": 126,
+        "num_misses": 942,
+        "num_switches": 45,
+        "num_fragmentations": 66,
+        "mostly_tracked": 62,
+        "mostly_lost": 33,
+    }
+    assert by_class[list(expected)].sum().to_dict() == expected
 
 
 def test_real_images_and_files_of_2018(real_data):
@@ -78,6 +92,13 @@ def test_images_with_their_conditions_and_crowds():
     assert left_out(dataset.account, "labels") == {"not_an_object": 1, "no_box": 1}
     assert dataset.account.kept("labels", "rows") == 3
     assert load(*BDD, "data.conditions=[night,rain]").frames["frame_name"].tolist() == ["a"]
+
+
+def test_a_taxonomy_with_trailers_gets_them():
+    write_images_set()
+    dataset = load(*BDD, "taxonomy=nuscenes10")
+    assert dataset.objects["cls_name"].tolist() == ["car", "trailer", "bike"]
+    assert dataset.crowds.tolist() == [False, False, True]
 
 
 def test_tags_leave_dusk_unknown_unless_they_speak_of_it():

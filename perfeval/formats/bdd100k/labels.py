@@ -7,7 +7,7 @@ import pandas as pd
 
 from perfeval.core.account import Account
 from perfeval.core.dataset import Dataset
-from perfeval.core.errors import EmptySplitError, InputError
+from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.tables import BOX_2D, FRAMES, OBJECTS, TAG_SEPARATOR, ints
@@ -65,19 +65,22 @@ def read_bdd100k(root: Path, config: SourceSettings, split: str) -> Dataset:
         )
     account.take_in("frames", "rows", len(file.frames))
     frames = _frames(file, sources, root, config.data, account)
-    taxonomy, is_bdd100k = _taxonomy(file.boxes["cls_name"])
-    objects = _objects(file, frames, IGNORED_AS if is_bdd100k else {}, account)
+    taxonomy = _taxonomy(file.boxes["cls_name"])
+    # A taxonomy that has a class for trailers is given them.
+    scored = load_taxonomy(config.taxonomy) if config.taxonomy else taxonomy
+    ignored_as = {name: crowd for name, crowd in IGNORED_AS.items() if not scored.target(name)}
+    objects = _objects(file, frames, ignored_as, account)
     refuse_bad_boxes(objects.filter(OBJECTS), frames, origin, SCALABEL_BOXES)
     note_absent_images(frames, account)
     return Dataset("bdd100k", origin, split, frames, objects, taxonomy, account=account)
 
 
-def _taxonomy(names: "pd.Series[str]") -> tuple[Taxonomy, bool]:
+def _taxonomy(names: "pd.Series[str]") -> Taxonomy:
     """Other teams label other classes in Scalabel."""
     taxonomy, used = load_taxonomy("bdd100k"), sorted(names.unique())
     if all(taxonomy.target(name) or name in IGNORED_AS for name in used):
-        return taxonomy, True
-    return taxonomy_of_names(used), False
+        return taxonomy
+    return taxonomy_of_names(used)
 
 
 def _frames(
@@ -163,9 +166,10 @@ def _objects(
     )
     if is_other.any():
         objects["category"] = boxes["cls_name"]
+        others = boxes["cls_name"][is_other].unique()
         account.notes.append(
-            f"{is_other.sum():,} labels of other persons, other vehicles and trailers are crowds of"
-            " pedestrians, cars and trucks, as in BDD100K's own scoring."
+            f"{is_other.sum():,} labels are crowds, as in BDD100K's own scoring:"
+            f" {listing(f'{name} of {ignored_as[name]}' for name in sorted(others))}."
         )
     if boxes["confidence"].nunique() > 1:
         account.doubts.append(

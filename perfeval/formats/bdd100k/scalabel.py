@@ -12,6 +12,7 @@ import pandas as pd
 
 from perfeval.core.account import Account, Side
 from perfeval.core.errors import InputError
+from perfeval.core.sanity import MAX_NORMALISED
 from perfeval.core.tables import BOX_2D, columns_of
 from perfeval.formats.json_columns import Fields, columns_of_fields, flags_of
 from perfeval.formats.registry import SCALABEL_BOXES
@@ -102,6 +103,11 @@ def read_scalabel(paths: list[Path], side: Side, account: Account) -> Scalabel:
     labels, frame_rows, places = _with_boxes(frames, side, account)
 
     corners = np.array([msgspec.structs.astuple(label.box2d) for label in labels], np.float64)
+    if len(corners) and np.abs(corners).max() <= MAX_NORMALISED:  # the added pixel would hide that
+        raise InputError(
+            f"box_sanity: {paths[0]}: every box lies within the first pixels, so its unit is"
+            f" wrong. Give {SCALABEL_BOXES}."
+        )
     # The last pixel belongs to the box: one from 10 to 19 is ten pixels wide.
     corners = corners.reshape(-1, 4) + np.array([0, 0, 1, 1])
     attributes = [label.attributes or {} for label in labels]
