@@ -212,7 +212,7 @@ def test_what_find_wrote_is_read_back():
     path = write_image("elsewhere/a.jpg")
     boxes = [
         box(1, attributes={"chosen": True}),
-        box(1, 4, iscrowd=0, attributes={"chosen": False, "ignored_region": True}),
+        box(1, 4, iscrowd=1, attributes={"chosen": False, "ignored_region": True}),
     ]
     categories = [*CATEGORIES, {"id": 4, "name": "DontCare"}]
     images, info = [image(1, "a.jpg", frame_name="0001/a")], {"image_root": str(Path(path).parent)}
@@ -299,3 +299,28 @@ def test_class_ids_of_results_are_not_guessed():
     Path("yolo/a.txt").write_text("1 0.5 0.5 0.1 0.1 0.9")
     with pytest.raises(InputError, match="Add prediction_classes"):
         read(*COCO, "predictions=yolo")
+
+
+def test_cvats_masks_are_not_ignored_without_a_word():
+    said = {"occluded": False}
+    mask = box(
+        1, 1, iscrowd=1, segmentation={"counts": [9, 9], "size": [480, 640]}, attributes=said
+    )
+    write_coco("set/l.json", [image(1, "a.jpg")], [box(1, attributes=said), mask])
+    (warning,) = load(*COCO).account.warnings
+    assert "1 labels with CVAT's attributes have iscrowd 1" in warning
+    write_coco("set/l.json", [image(1, "a.jpg")], [mask])
+    with pytest.raises(InputError, match=r"Every annotation .* has iscrowd 1"):
+        load(*COCO)
+
+
+def test_ultralytics_counts_classes_otherwise_than_ids_that_skip():
+    categories = [{"id": 2, "name": "bus"}, {"id": 5, "name": "car"}]
+    write_coco("set/l.json", [image(1, "a.jpg")], [box(1, 5)], categories)
+    words = *COCO, "predictions=results.json"
+    write_json("results.json", [box("a", 2, score=0.5, file_name="a.jpg")])
+    assert "ids skip numbers, so id 2 is read as bus" in read(*words)[1].account.warnings[0]
+    Path("data.yaml").write_text("names: [bus, car]")
+    assert read(*words, "prediction_classes=data.yaml")[1].rows["cls_name"].tolist() == ["car"]
+    write_json("results.json", [box("a", 5, score=0.5, file_name="a.jpg")])
+    assert read(*words)[1].account.warnings == []

@@ -98,7 +98,7 @@ def test_ids_that_fit_both_the_annotation_file_and_the_stems_are_doubted():
 @pytest.mark.parametrize(
     ("images", "message"),
     [
-        ([(4, "05.png")], "image ids 5, which the file of prediction_classes lacks"),
+        ([(4, "05.png")], "image ids 5, which the annotation file lacks"),
         ([(4, "04.png"), (4, "05.png")], "image id 4 to 04.png and to 05.png"),
     ],
 )

@@ -84,7 +84,7 @@ def test_its_boxes_have_the_origin_that_it_declares(installed):
 
 def test_its_failures_name_it(installed):
     write_voc(left=95)
-    with pytest.raises(InputError, match="the format voc of the package perfeval-voc .* inverted"):
+    with pytest.raises(InputError, match=r"format voc of the package perfeval-voc .* inverted"):
         load("data=voc", "root=voc")
     write_voc(left="ten")
     with pytest.raises(InputError, match=r"ValueError in .*labels\.py:\d+: .*'ten'.*perfeval-voc"):

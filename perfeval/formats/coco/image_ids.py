@@ -44,8 +44,8 @@ def names_of_image_ids(
         account.doubts.append(
             f"{len(twofold):,} image ids of {path} can be read in two ways: id {key} is"
             f" {listed[key]} in the annotation file, which is followed, but also fits the frame"
-            f" {frames.of_stem(key)[0]}. If the ids are the images' names, as in Ultralytics'"
-            " predictions.json, give prediction_classes a YAML map from id to name instead."
+            f" {frames.of_stem(key)[0]}. If the ids are the images' names, give each entry its"
+            " file_name or, unless data=coco, give prediction_classes a YAML map from id to name."
         )
     return listed | {key: frames.name_of_stem(key, path) for key in unlisted}
 

@@ -108,13 +108,21 @@ def _class_names(
             f"{path}: category_id {listing(sorted(unnamed))} has no name. Add it to"
             " prediction_classes."
         )
-    if by_ultralytics and not names.ids_are_positions and 0 in names.by_id.keys() - used:
-        account.doubts.append(
-            f"{path} looks like Ultralytics', whose category ids count from 1, but"
-            f" prediction_classes counts from 0, so id {min(used)} is read as"
-            f" {names.by_id[min(used)]}. If that is wrong, give it the model's data.yaml."
-        )
+    if by_ultralytics and not names.ids_are_positions:
+        _doubt_places(used, names, path, account)
     return [names.by_id[result.category_id - first] for result in results]
+
+
+def _doubt_places(used: set[int], names: ClassNames, path: Path, account: Account) -> None:
+    """Ultralytics numbers a model's classes from 1, whatever ids their labels had."""
+    by_place = dict(enumerate(sorted(names.by_id), 1))
+    if used <= by_place.keys() and (moved := [key for key in used if by_place[key] != key]):
+        ids = "count from 0" if 0 in names.by_id else "skip numbers"
+        account.doubts.append(
+            f"{path} looks like Ultralytics', whose category ids count from 1, but the classes'"
+            f" ids {ids}, so id {min(moved)} is read as {names.by_id[min(moved)]}. If that is"
+            " wrong, give prediction_classes the model's data.yaml."
+        )
 
 
 def _first_id(used: set[int], names: ClassNames, by_ultralytics: bool, path: Path) -> int:
