@@ -16,6 +16,7 @@ ALIASES = {"root": "data.root"}
 SWITCHES = {"-m", "--multirun", "-h", "--help", "--hydra-help", "--resolve", "-i", "--info"}
 HYDRA_OPTIONS = {"-c", "--cfg", "-p", "--package", "-cd", "--config-dir"}
 QUOTED_TEXTS = re.compile(r"""(?:(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')(?:,|$))+""")
+INTERPOLATION = re.compile(r"(\\*)\$\{")  # OmegaConf's, with the backslashes before it
 # An item in quotes may hold commas and brackets, as a folder's name may.
 ITEM = re.compile(r""""[^"]*"(?=\s*(?:,|$))|'[^']*'(?=\s*(?:,|$))|[^,\s][^,]*""")
 LIST = re.compile(r"""\[((?:(?<=[\[, ])(?:"[^"]*"|'[^']*')|[^\]])*)\]""")
@@ -54,7 +55,9 @@ def _override(word: str, schema: type, sweeping: bool) -> str:
     *_, (kind, in_open_section) = _types_along(schema, key.lstrip("+~").split("."))
     if in_open_section and key[0] not in "+~":
         key = f"++{key}"
-    is_condition = key == "where" or key.lstrip("+").startswith("slices.")
+    if is_where := key.lstrip("+") == "where":
+        value = INTERPOLATION.sub(r"\1\1\\${", value)
+    is_condition = is_where or key.lstrip("+").startswith("slices.")
     if is_condition and not QUOTED_TEXTS.fullmatch(value):
         return f"{key}={quoted(value)}"  # its commas and quotes are SQL's
     if not equals or value == "null" or value[:1] in ("'", '"'):

@@ -20,6 +20,27 @@ def configured(command, *words):
     return typed(command, compose(command, overrides))
 
 
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "cls_name IN ('Car', 'Van') AND z < 20 AND night",
+        "'Car' = cls_name OR cls_name = 'Van'",
+        "\"is parked\" AND \"colour\" <> 'Côte d''Azur, 夜'",
+        "frame_name LIKE '%\\_7' ESCAPE '\\'",
+        "scene IN ('${HOME}', '\\${a}', '$', '{[#~(')",
+        "-x > 1e3\nAND range_m BETWEEN 0010 AND 20",
+        "true",
+    ],
+)
+def test_a_condition_reaches_find_whole(condition):
+    for words in ([f"where={condition}"], ["--where", condition]):
+        assert configured("find", "run=x", *words).where == condition
+
+
+def test_a_condition_may_be_quoted_as_in_hydra():
+    assert configured("find", "run=x", "where=\"cls_name = 'Car'\"").where == "cls_name = 'Car'"
+
+
 def types_in(kind):
     return {kind}.union(*map(types_in, get_args(kind)))
 
