@@ -65,6 +65,12 @@ def run(config: TrainConfig, run: Run) -> None:
     for_training = replace(config.data, split_file=config.train_split_file, scenes=None)
     train = load_dataset(replace(config, data=for_training), "train")
     val = load_dataset(config)
+    if train.split == val.split == "all" and not config.allow_leakage:
+        raise InputError(
+            f"scene_leakage: {train.source} is one set, so it would be both trained on and scored."
+            " List the scenes or frames of each side in train_split_file= and data.split_file=, or"
+            " add allow_leakage=true."
+        )
     taxonomy = chosen_taxonomy(config, train)
     refuse_outside_windows(val.frames, config)
     check_slices(config, val, taxonomy)

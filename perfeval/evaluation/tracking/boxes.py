@@ -88,8 +88,9 @@ def _refuse_untrackable(
     if any(lacking.values()):
         needs = " and ".join(what for what, lacks in lacking.items() if lacks)
         raise InputError(
-            f"track needs {needs}, which {source} lacks. Use nuScenes, kitti_tracking, or a table"
-            " with scenes, times and track ids."
+            f"track needs {needs}, which {source} lacks. Use nuScenes, kitti_tracking, BDD100K's"
+            " videos, a COCO file of videos with data.fps, or a table with scenes, times and track"
+            " ids."
         )
     if frames.duplicated(["scene", "camera", "time_s"]).any():
         raise InputError(
