@@ -1,2 +1,2 @@
-# The data set that the checkpoint was trained on, else $NUSCENES, else demo.
+# The checkpoint's data set, else the format that the root is in, else $NUSCENES, else demo.
 name: auto
