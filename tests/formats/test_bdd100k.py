@@ -101,6 +101,15 @@ def test_a_taxonomy_with_trailers_gets_them():
     assert dataset.crowds.tolist() == [False, False, True]
 
 
+def test_other_words_for_conditions_are_doubted():
+    words = {"a": " Night", "b": "day", "c": "undefined"}
+    frames = [frame(name, label(), attributes={"timeofday": word}) for name, word in words.items()]
+    dataset = load("root=" + write_json("l.json", frames))
+    assert conditions(dataset) == {"night": 1}
+    (warning,) = dataset.account.warnings
+    assert "1 frames have the timeofday day, which is not read as a condition" in warning
+
+
 def test_tags_leave_dusk_unknown_unless_they_speak_of_it():
     write_images_set()
     Path("tags.csv").write_text("frame_name,tags\nb,glare\n")

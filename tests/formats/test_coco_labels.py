@@ -37,7 +37,7 @@ def test_cocos_own_layout():
     for split in ("train", "val"):
         write_image(f"set/{split}2017/000042.jpg")
         outline = [[100, 200, 150, 200, 150, 240]]
-        boxes = [box(42, area=1000.5, iscrowd=0, segmentation=outline), box(42, 1, iscrowd=1)]
+        boxes = [box(42, area=1000.5, iscrowd=0.0, segmentation=outline), box(42, 1, iscrowd=1)]
         images = [image(42, "000042.jpg", license=3), image(7, "000007.jpg")]
         for task in ("instances", "person_keypoints"):
             write_coco(f"set/annotations/{task}_{split}2017.json", images, boxes)

@@ -113,7 +113,7 @@ def _frames(
         )
     users = file.frame_attributes.rename(columns={"scene": "scene_type"})  # highway, tunnel, ...
     users = under_free_names(users, FRAMES, "frames", account)
-    return pd.concat([frames, _conditions(users), users], axis=1)
+    return pd.concat([frames, _conditions(users, account), users], axis=1)
 
 
 def path_in_video(name: str, video: object) -> str:
@@ -136,8 +136,16 @@ def _times_s(listed: pd.DataFrame, fps: float | None, account: Account) -> "pd.S
     return (videos["frame_index"] / (fps or LABELLED_FPS)).reindex(listed.index)
 
 
-def _conditions(users: pd.DataFrame) -> pd.DataFrame:
-    words = users.reindex(columns=list(TAGS)).astype("str").apply(lambda text: text.str.lower())
+def _conditions(users: pd.DataFrame, account: Account) -> pd.DataFrame:
+    given = users.reindex(columns=list(TAGS)).astype("str")
+    words = given.apply(lambda text: text.str.strip().str.lower())
+    for name, flags in (("timeofday", NIGHT), ("weather", RAIN)):
+        known = [*flags, *TAGS[name], "undefined"]
+        if len(strange := given[name][~words[name].isin(known)].dropna()):
+            account.doubts.append(
+                f"{len(strange):,} frames have the {name} {listing(strange.unique(), 4)}, which is"
+                f" not read as a condition. Use one of {listing(known)}."
+            )
     light, weather = (words[name].map(TAGS[name]).astype("str") for name in TAGS)
     return pd.DataFrame(
         {

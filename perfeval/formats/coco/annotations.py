@@ -44,7 +44,7 @@ class _Annotation(msgspec.Struct, gc=False):
     id: int | str | None = None
     bbox: list[float] | None = None
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None  # pandas writes 0.0
 
 
 class _File(msgspec.Struct):
