@@ -161,7 +161,7 @@ def test_an_unknown_condition_cannot_be_chosen_and_is_not_reported():
 @pytest.mark.parametrize(
     ("column", "warning"),
     [
-        ({"k1": -0.3, "p2": 0}, "Lens distortion (k1 in frames.csv) is not applied"),
+        ({"distortion": -0.3, "p2": 0}, "distortion (distortion in frames.csv) is not applied"),
         ({"time": 5}, "is taken for seconds"),
         ({"pose_x": 5}, "4 frames of frames.csv have only a part of the camera's pose"),
         ({"weather": "rain"}, "in weather, which is not read as a condition"),
