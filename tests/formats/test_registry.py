@@ -11,6 +11,7 @@ from perfeval.formats.loading import resolve_data
 from perfeval.formats.prediction_source import Found
 from perfeval.formats.registry import LABEL_FORMATS, PREDICTION_FORMATS, Format, PredictionFormat
 from perfeval.formats.taxonomies import taxonomy_of_names
+from tests.formats.json_sets import write_json
 from tests.support import QUICK, flat, in_new_process, overall, perfeval, write_tables
 
 KITTI_LINE = "Car 0 1 0 100 100 300 200 1.5 2 4 1 1.75 20 0.3"
@@ -56,12 +57,13 @@ def test_the_names_of_the_formats_cost_no_heavy_import():
     assert in_new_process("-c", code).stdout == "False\n"
 
 
-def test_auto_is_nuscenes_where_there_is_a_root(monkeypatch):
+def test_auto_is_nuscenes_where_there_is_a_root_of_it(monkeypatch):
     def resolved(*words, trained_on=None):
         data = resolve_data(configured(*words).data, trained_on)
         return data.name, data.root
 
     assert resolved() == ("demo", None)
+    write_json("here/v1.0-mini/sample_data.json", [])
     assert resolved("root=here", trained_on={"name": "demo"}) == ("nuscenes", "here")
     monkeypatch.setenv("NUSCENES", "there")
     assert resolved() == resolved("data=nuscenes_mini") == ("nuscenes", "there")
