@@ -58,7 +58,7 @@ def under_free_names(
     users: pd.DataFrame, taken: Collection[str], side: Side, account: Account
 ) -> pd.DataFrame:
     """A field `height` is not the 3D box's. SQL's names have no letter case."""
-    names = dict(_free_names(list(users), {name.lower() for name in taken}))
+    names = dict(_free_names(list(users.columns), {name.lower() for name in taken}))
     if renamed := [f"{old} is {new}" for old, new in names.items() if old != new]:
         account.notes.append(f"As columns of the {side}, {', '.join(renamed)}.")
     return users.rename(columns=names)

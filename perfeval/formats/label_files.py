@@ -108,7 +108,7 @@ def chosen_sources(
             f"split={split} is not in {root}, which has {listing(splits)}. Choose one of them, or"
             " name a file with data.labels=..."
         )
-    wanted = [split] if split != "all" else splits or [None]
+    wanted: list[str | None] = [split] if split != "all" else [*splits] or [None]
     chosen = [source for source in found if source.split in wanted]
     if len(chosen) > len(wanted):
         names = listing((source.path.relative_to(root) for source in chosen), 6)

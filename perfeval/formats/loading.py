@@ -119,7 +119,7 @@ def _names_json(data: DataSettings) -> bool:
 
 def _refuse_unheeded(data: DataSettings) -> None:
     if _names_json(data) and not label_format(data.name).has_json_labels:
-        heeding = (f"data={name}" for name, each in LABEL_FORMATS.items() if each.has_json_labels)
+        heeding = [f"data={name}" for name, each in LABEL_FORMATS.items() if each.has_json_labels]
         raise InputError(
             f"data={data.name} does not read data.labels={data.labels}. Use {' or '.join(heeding)},"
             " or remove the key."

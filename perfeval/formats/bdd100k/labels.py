@@ -70,7 +70,7 @@ def read_bdd100k(root: Path, config: SourceSettings, split: str) -> Dataset:
     scored = load_taxonomy(config.taxonomy) if config.taxonomy else taxonomy
     ignored_as = {name: crowd for name, crowd in IGNORED_AS.items() if not scored.target(name)}
     objects = _objects(file, frames, ignored_as, account)
-    refuse_bad_boxes(objects.filter(OBJECTS), frames, origin, SCALABEL_BOXES)
+    refuse_bad_boxes(objects.filter(list(OBJECTS)), frames, origin, SCALABEL_BOXES)
     note_absent_images(frames, account)
     return Dataset("bdd100k", origin, split, frames, objects, taxonomy, account=account)
 
@@ -184,4 +184,4 @@ def _objects(
             "The labels have scores, as if a model made them. If so, they go into predictions=."
         )
     users = under_free_names(users, [*OBJECTS, *objects, "area"], "labels", account)
-    return objects.assign(**{name: users[name].array for name in users})
+    return objects.assign(**{name: users[name].array for name in users.columns})

@@ -102,7 +102,8 @@ def read_scalabel(paths: list[Path], side: Side, account: Account) -> Scalabel:
     frames = [frame for path in paths for frame in _frames(path, frame_keys, label_keys)]
     labels, frame_rows, places = _with_boxes(frames, side, account)
 
-    corners = np.array([msgspec.structs.astuple(label.box2d) for label in labels], np.float64)
+    given = [msgspec.structs.astuple(label.box2d) for label in labels if label.box2d]
+    corners = np.array(given, np.float64)
     if len(corners) and np.abs(corners).max() <= MAX_NORMALISED:  # the added pixel would hide that
         raise InputError(
             f"box_sanity: {paths[0]}: every box lies within the first pixels, so its unit is"
@@ -199,7 +200,7 @@ def _count_keys(
 ) -> None:
     account.take_in(side, "columns", len(keys - {"attributes", "labels"}) + len(given.columns))
     unread = sorted(keys - set(kind.__struct_fields__))
-    unread += list(given) if side == "predictions" else []
+    unread += list(given.columns) if side == "predictions" else []
     why = "only 2D boxes are scored"
     cure = "To score 3D boxes, give them as a table." if "box3d" in unread else ""
     account.leave_out(side, "columns", "not_scored", len(unread), why, unread, cure)

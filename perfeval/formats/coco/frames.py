@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from perfeval.core.account import Account
@@ -88,10 +87,10 @@ def _videos(
 
 def _frame_numbers(frames: pd.DataFrame, path: Path) -> "pd.Series[float]":
     for name in FRAME_NUMBERS:
-        if name in frames and (numbers := pd.to_numeric(frames[name], "coerce")).notna().all():
-            return numbers.astype(np.float64)
+        if name in frames and (given := pd.to_numeric(frames[name], "coerce")).notna().all():
+            return given.astype("float64")
     stems = frames["file_name"].map(lambda name: without_extension("".join(parts_of(name)[-1:])))
-    numbers = stems.astype("str").str.extract(LAST_NUMBER)[0].astype(np.float64)
+    numbers = stems.astype("str").str.extract(LAST_NUMBER)[0].astype("float64")
     wrong = numbers.isna() | frames[["scene", "camera"]].assign(number=numbers).duplicated()
     if wrong.any():
         raise InputError(
