@@ -57,7 +57,8 @@ def with_lenses(frames: pd.DataFrame, source: str, account: Account) -> pd.DataF
     spelled = given.reindex(columns=[MODEL])[MODEL].astype("str").str.strip().replace("", None)
     models, numbers = spelled.str.lower(), cells.apply(_numbers)
     are_terms = models.isin(MODELS).any() or _look_like_terms(numbers)
-    terms = _terms(cells, numbers, refuse) if are_terms else pd.DataFrame(0.0, *cells.axes)
+    no_terms = pd.DataFrame(0.0, cells.index, cells.columns)
+    terms = _terms(cells, numbers, refuse) if are_terms else no_terms
     is_fisheye, bends = models.eq("fisheye").to_numpy(), terms.ne(0).any(axis=1).to_numpy()
     has_lens = calibrated & (is_fisheye | bends)
 
@@ -68,7 +69,7 @@ def with_lenses(frames: pd.DataFrame, source: str, account: Account) -> pd.DataF
             f"A lens without fx, fy, cx, cy is not applied ({source}, {blind:,} frames). 2D scores"
             " need neither. For anything in 3D, add them."
         )
-    doubts += _unread(given, [] if are_terms else LENS_TERMS, has_lens.any(), source)
+    doubts += _unread(given, [] if are_terms else LENS_TERMS, bool(has_lens.any()), source)
     if not has_lens.any() and not doubts:
         return _without_lenses(frames)
     looks_like_fisheye = terms["k4"].ne(0) & terms[["p1", "p2", "k5", "k6"]].eq(0).all(axis=1)

@@ -26,8 +26,8 @@ def save_suspect(suspect: pd.DataFrame, hearing: Hearing, path: Path, title: str
     frame, box = int(suspect["sample_index"].item()), floats(suspect, BOX_2D)
     detections = _detections_on(box, frame, hearing)
     others = _in_frame(hearing.labels.rows, frame).drop(suspect["label"], errors="ignore")
-    panels = [_beside(box, frame, hearing), _from_above(suspect, others, detections)]
-    panels = [panel for panel in panels if panel is not None]
+    possible = _beside(box, frame, hearing), _from_above(suspect, others, detections)
+    panels = [panel for panel in possible if panel is not None]
     width_px = WIDTH_PX - sum(panel.width + 2 for panel in panels)
 
     shown = np.vstack([box, *(floats(rows, BOX_2D) for rows in detections)])
