@@ -140,8 +140,8 @@ def _testimony(
     def text(row: int) -> str:
         if box[row] == UNMATCHED:
             return (
-                f"{witness.name} sees nothing here, and finds {1 - miss_rate[row]:.0%} of such"
-                " objects."
+                f"{witness.name} sees nothing here, and finds"
+                f" {min(1 - miss_rate[row], 0.99):.0%} of such objects."
             )
         return (
             f"{witness.name} sees {names[cls_ids[row]]} at {confidence[row]:.3g}, where"

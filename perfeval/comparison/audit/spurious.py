@@ -23,7 +23,7 @@ def spurious_labels(hearing: Hearing) -> pd.DataFrame:
     for witness in hearing.witnesses:
         support = np.maximum(support, witness.trust)
     signs = [
-        *(_testimony(witness) for witness in hearing.witnesses),
+        *(_testimony(witness, hearing.settings.near_iou) for witness in hearing.witnesses),
         _double(hearing, support),
         _lone(hearing),
         _found_beside(hearing, support),
@@ -44,15 +44,18 @@ def spurious_labels(hearing: Hearing) -> pd.DataFrame:
     )
 
 
-def _testimony(witness: Witness) -> Sign:
+def _testimony(witness: Witness, near_iou: float) -> Sign:
     miss_rate, trust = witness.miss_rate(), np.maximum(witness.trust, witness.rival_trust)
     points = np.where(witness.missed == 1, -np.log(miss_rate), -FOUND_POINTS * trust)
+    touched = witness.labels.pairs_with(witness.boxes, near_iou).label
+    is_touched = np.bincount(touched, minlength=len(points)) > 0  # as by the next label's box
 
     def text(row: int) -> str:
         if points[row] < 0:
             return f"{witness.name} has a box there."
         found = min(1 - miss_rate[row], 0.99)
-        return f"{witness.name} sees nothing here, and finds {found:.0%} of such labels."
+        silence = "has no box of its own for it" if is_touched[row] else "sees nothing here"
+        return f"{witness.name} {silence}, and finds {found:.0%} of such labels."
 
     return Sign(RUNS, points, text)
 
@@ -83,7 +86,11 @@ def _lone(hearing: Hearing) -> Sign:
     return Sign(
         FRAMES,
         np.where(is_lone == 1, -np.log(labels.usual(is_lone, 0.5)), 0),
-        lambda _: "It has no label in the frame before, nor in the one after.",
+        lambda row: (
+            "Its track has no other label."
+            if neighbours.track[row] >= 0
+            else "It has no label in the frame before, nor in the one after."
+        ),
     )
 
 
