@@ -8,6 +8,7 @@ from tempfile import mkdtemp
 import pandas as pd
 import pyarrow.parquet as pq
 
+from perfeval.comparison.stored_images import with_images_in
 from perfeval.core.dataset import crowds_among
 from perfeval.core.errors import InputError, listing
 from perfeval.evaluation.inputs import Inputs
@@ -43,8 +44,9 @@ class ObjectFiles:
 class StoredObjects:
     """What the folder lacks is made from its inputs, once, into `scratch`."""
 
-    def __init__(self, folder: Path, scratch: Path) -> None:
+    def __init__(self, folder: Path, scratch: Path, image_root: str | None = None) -> None:
         self.folder, self.scratch, self.summary = folder, scratch, read_summary(folder)
+        self.image_root = image_root  # where its images are now, if they have moved
         self._files: dict[tuple[str, float | None], ObjectFiles] = {}
         # Format 1 counted copies twice, and a run of `track` has no such tables.
         self._has_tables = self.summary.get("format_version", 1) >= 2 and all(
@@ -61,8 +63,10 @@ class StoredObjects:
     def frames(self) -> pd.DataFrame:
         """By `sample_index`."""
         if self._has_tables:
-            return read_parquet(self.folder / INPUTS_FOLDER / "frames.parquet")
-        return self.run.inputs.dataset.frames
+            frames = read_parquet(self.folder / INPUTS_FOLDER / "frames.parquet")
+        else:
+            frames = self.run.inputs.dataset.frames
+        return with_images_in(frames, self.image_root)
 
     @cached_property
     def labels(self) -> pd.DataFrame:

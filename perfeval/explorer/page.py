@@ -200,7 +200,8 @@ class Page:
         if self.selection.columns_read & set(self.side.added.values()):
             return None
         side = self.side
-        return find_command(side.run.reference, side.files.view, self.address.condition, side.conf)
+        run, where = side.run, self.address.condition
+        return find_command(run.reference, side.files.view, where, side.conf, run.stored.image_root)
 
     @cached_property
     def picture_keys(self) -> Address:

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perfeval.comparison.stored_images import absent_images
 from perfeval.comparison.stored_objects import ObjectFiles, StoredObjects
 from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry import Ints
 from perfeval.explorer.address import CONF_KEYS, Address
 from perfeval.explorer.bins import identifier
 from perfeval.explorer.changes import NO_PARTNER, WORSE, paired
+from perfeval.explorer.fit import require_same_sight, scoring_warnings
 from perfeval.explorer.table import IGNORED, Table
 from perfeval.formats.table.predictions import FILE_NAME as PREDICTIONS_FILE
 from perfeval.formats.table.predictions import stored_origin
@@ -44,6 +46,13 @@ class Run:
     def has_images(self) -> bool:
         paths = self.stored.frames["image_path"].dropna()
         return any(Path(path).is_file() for path in paths[:: len(paths) // IMAGES_TRIED + 1])
+
+    def written(self) -> int | None:
+        """When its predictions were, in nanoseconds. None if they are gone."""
+        try:
+            return (self.stored.folder / PREDICTIONS_FILE).stat().st_mtime_ns
+        except OSError:
+            return None
 
     def conf_in(self, view: str) -> float | None:
         """The run's own. None if it has a threshold for each class."""
@@ -93,13 +102,20 @@ class Side:
 
 
 class Runs:
-    def __init__(self, folders: list[tuple[str, Path]], scratch: Path, view: str | None = None):
+    def __init__(
+        self,
+        folders: list[tuple[str, Path]],
+        scratch: Path,
+        view: str | None = None,
+        image_root: str | None = None,
+    ) -> None:
         """`folders` has one or two runs, each with what the user called it."""
         self.scratch, self._lock = scratch, Lock()
         self.runs = {
-            name: Run(reference, StoredObjects(folder, scratch))
+            name: Run(reference, StoredObjects(folder, scratch, image_root))
             for name, (reference, folder) in zip("ab", folders, strict=False)
         }
+        self._written = {name: run.written() for name, run in self.runs.items()}
         first, *others = (run.stored.views for run in self.runs.values())
         self.views = [name for name in first if all(name in views for views in others)]
         if not self.views:
@@ -122,6 +138,21 @@ class Runs:
         commonest = np.bincount(classes.of_row[table.outcome != IGNORED], minlength=1).argmax()
         size = "range_m < 30" if "range_m" in table.filled_columns else "bbox_diag_px > 50"
         self.example = f"{classes.condition(int(commonest))} AND {size}"
+        stored = [run.stored for run in self.runs.values()]
+        self.warnings = scoring_warnings(*stored) if len(stored) > 1 else []
+        for run in self.runs.values():
+            if not run.has_images:
+                self.warnings += absent_images(run.stored.frames, run.stored.frames)
+        self.warnings = list(dict.fromkeys(self.warnings))
+
+    def require_unchanged(self) -> None:
+        """Else what was read of the old run would be mixed with the files of the new one."""
+        for name, run in self.runs.items():
+            if run.written() != self._written[name]:
+                raise InputError(
+                    f"{run.reference} has been removed or written anew. Start perfeval explore"
+                    " again."
+                )
 
     def sides(self, address: Address) -> dict[str, Side]:
         confs = tuple(address.number(CONF_KEYS[name]) for name in self.runs)
@@ -147,6 +178,7 @@ class Runs:
         if len(chosen) == 1:
             name, run, conf, files = chosen[0]
             return {name: Side(name, run, conf, files, Table(files.objects_path, files.objects()))}
+        require_same_sight(self.runs["a"].stored, self.runs["b"].stored, view)
         pair, sides = paired(chosen[0][3].objects(), chosen[1][3].objects(), view), {}
         for name, run, conf, files in chosen:
             path, rows = Path(mkdtemp(dir=self.scratch), "changes.parquet"), pair.tables[name]

@@ -52,6 +52,8 @@ def app_of(runs: Runs) -> Flask:
         if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not is_link:
             abort(403)
 
+    app.before_request(runs.require_unchanged)
+
     @app.after_request
     def with_headers(response: Response) -> Response:
         response.headers.update(HEADERS)

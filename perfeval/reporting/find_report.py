@@ -1,7 +1,6 @@
 """What `find` writes: the chosen objects, their frames, those frames' labels, and pictures."""
 
 import logging
-import re
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perfeval.comparison.stored_images import absent_images
 from perfeval.comparison.stored_objects import ObjectFiles, StoredObjects
 from perfeval.core.errors import listing
 from perfeval.core.tables import ints
@@ -20,7 +20,7 @@ from perfeval.reporting.csv_files import write_csv
 from perfeval.reporting.object_pictures import PENS, FrameObjects
 from perfeval.reporting.page import Block, Cell, Code, Gallery, Page, Picture, Table, Tile
 from perfeval.reporting.picture_names import file_safe
-from perfeval.store.folder import write_json
+from perfeval.store.folder import write_json, write_summary
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +66,13 @@ class Selection:
             "unknown": int(self.holds.isna().sum()),
         }
 
+    @cached_property
+    def warnings(self) -> list[str]:
+        return [
+            *absent_images(self.frames, self.stored.frames),
+            *_read_as_scenes(self.frames["frame_name"], self.stored.frames),
+        ]
+
     @property
     def answer(self) -> str:
         counts = self.counts
@@ -80,16 +87,25 @@ class Selection:
         return f"{text}."
 
 
-def find_command(run: str, view: str, where: str, conf: float | None = None) -> str:
-    words = [f"run={run}", f"view={view}", *([] if conf is None else [f"conf={conf}"])]
-    where = re.sub(r"(\\*)\$\{", r"\1\1\\${", where)  # which Hydra would take for another key
+def find_command(
+    run: str, view: str, where: str, conf: float | None = None, image_root: str | None = None
+) -> str:
+    keys = {"run": run, "view": view, "conf": conf, "image_root": image_root}
+    words = [f"{key}={value}" for key, value in keys.items() if value is not None]
     # Conditions are full of single quotes, which read better inside double ones.
     is_plain = not set(where) & set('"$`\\!')
     condition = f'where="{where}"' if is_plain else shlex.quote(f"where={where}")
     return f"perfeval find {shlex.join(words)} {condition}"
 
 
-def write_selection(selection: Selection, out: Path, pictures: int, seed: int = 0) -> None:
+def write_selection(
+    selection: Selection, out: Path, pictures: int, seed: int = 0, run_id: str | None = None
+) -> None:
+    asked = {"view": selection.files.view, "where": selection.where, "conf": selection.conf}
+    content = {"run": selection.run, **asked, **selection.counts, "warnings": selection.warnings}
+    write_summary(out, "find", run_id, content)
+    for warning in selection.warnings:
+        log.warning("%s", warning)
     write_csv(out / "objects.csv", selection.chosen)
     (out / "frames.txt").write_text(_split_file(selection), encoding="utf-8")
     coco = _coco(selection)
@@ -98,16 +114,19 @@ def write_selection(selection: Selection, out: Path, pictures: int, seed: int = 
     _page(selection, coco, drawn).write(out / "report.html")
 
 
-def _split_file(selection: Selection) -> str:
-    names, every_frame = selection.frames["frame_name"], selection.stored.frames
+def _read_as_scenes(names: pd.Series, every_frame: pd.DataFrame) -> list[str]:
     others = every_frame[every_frame["scene"].isin(names) & ~every_frame["frame_name"].isin(names)]
-    if len(others):
-        log.warning(
-            "frames.txt: %s names both a frame and a scene, so data.split_file takes %d more frames"
-            " from it. Give scenes other names than frames.",
-            listing(others["scene"].unique(), 3),
-            len(others),
-        )
+    if others.empty:
+        return []
+    return [
+        f"frames.txt: {listing(others['scene'].unique(), 3)} names both a frame and a scene, so"
+        f" data.split_file takes {len(others):,} more frames from it. Give scenes other names than"
+        " frames."
+    ]
+
+
+def _split_file(selection: Selection) -> str:
+    names = selection.frames["frame_name"]
     # A # would start a comment, and a folder in front of a name is passed over.
     return "".join(f"./{name}\n" if name.startswith("#") else f"{name}\n" for name in names)
 
@@ -169,14 +188,19 @@ def _page(selection: Selection, coco: dict[str, Any], pictures: list[Picture]) -
         if counts[outcome]
     ]
     totals = selection.chosen.groupby(list(FACETS)).size().reset_index(name="count")
+    explore = ["perfeval", "explore", selection.run]
+    if selection.stored.image_root:
+        explore.append(f"image_root={selection.stored.image_root}")
     rest: list[str | Code] = [
         "The pictures are a random sample. objects.csv has every object, and this draws any:",
-        Code(f"perfeval explore {shlex.quote(selection.run)}"),
+        Code(shlex.join(explore)),
     ]
     gallery = Gallery(pictures, totals.rename(columns=FACETS), "objects", rest)
     shown: list[Block] = [gallery] if pictures else []
     sections = {"Pictures": shown, "Files": _files(selection, coco)}
-    return Page(title, facts, sections, answer=selection.answer, tiles=tiles)
+    return Page(
+        title, facts, sections, answer=selection.answer, tiles=tiles, warnings=selection.warnings
+    )
 
 
 def _files(selection: Selection, coco: dict[str, Any]) -> list[Block]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from msgspec import structs
+from PIL import Image
 
 from perfeval.api import configured
 from perfeval.comparison.audit.auditing import audit
@@ -316,6 +317,8 @@ def test_a_label_that_no_run_sees(audited):
     suspect = only(audited(labels, row()), "spurious", silence - 2)
     assert suspect["reason"] == "a sees nothing here, and finds 98% of such labels."
     only(audited(labels, row(), moved(row())), "spurious", 2 * silence - 2)
+    table = audited([*row(), *moved(row()[:1], 30)], row(), min_score=-2).suspects.table
+    assert table["reason"][0].startswith("a has no box of its own for it")
     assert "spurious" not in set(audited(labels, row(), moved(labels)).suspects.table["kind"])
     assert audited([*row(), flat((0, 400, 20, 500), "f07")], row()).suspects.table.empty  # a sliver
     # Silence means nothing where the run misses all such labels.
@@ -325,7 +328,9 @@ def test_a_label_that_no_run_sees(audited):
 def test_a_label_of_one_frame_and_one_that_is_found_next_door(audited):
     labels = [*row(track_id="1"), flat(THERE, "f07", track_id="2")]
     suspect = only(audited(labels, timed=True), "spurious", -log(rate_of_alike(1, 39)) - 2)
-    assert suspect["reason"] == "It has no label in the frame before, nor in the one after."
+    assert suspect["reason"] == "Its track has no other label."
+    (reason,) = audited([*row(), flat(THERE, "f07")], timed=True).suspects.table["reason"]
+    assert reason == "It has no label in the frame before, nor in the one after."
     flickering = row(names=NAMES[:7] + NAMES[8:])
     result = audited(labels[:-1], flickering, timed=True, min_score=-1.5)
     suspect = only(result, "spurious", -log(rate_of_alike(1, 40)) - 3 * 40 / 41 - 2)
@@ -393,6 +398,19 @@ def test_the_command_writes_all_suspects_and_refuses_other_labels(capsys):
         assert message in " ".join(capsys.readouterr().err.split())
     empty = perfeval("audit", "runs=[run_a]", "out=empty", "min_score=99")
     assert empty["answer"].startswith("Nothing is suspect among 42 labels in 41 frames.")
+
+
+def test_images_that_have_moved_are_missed_and_can_be_named():
+    Path("now").mkdir()
+    Image.new("RGB", (16, 9), "white").save("now/a.png")
+    frames = {"frame_name": NAMES, "image_path": "before/a.png"}
+    stored("run", *write_tables(row(), [*row(), flat(THERE, "f07")], frames))
+    lost = perfeval("audit", "runs=[run]", "out=lost")
+    assert "No image is found for 40 of the 40 frames" in lost["warnings"][-1]
+    found = perfeval("audit", "runs=[run]", "image_root=now", "out=found")
+    assert found["warnings"] == lost["warnings"][:-1]
+    (picture,) = Path("found/pictures").iterdir()
+    assert np.median(np.asarray(Image.open(picture))) > 250
 
 
 def test_a_run_of_format_1_is_on_the_same_labels_as_todays():

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shutil
 import socket
 import tarfile
@@ -11,12 +12,15 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from PIL import Image, ImageColor
 
 from perfeval.cli import main
 from perfeval.cli.commands.explore import options_of
+from perfeval.core.errors import InputError
 from perfeval.explorer.address import Address
-from perfeval.explorer.server import listening
+from perfeval.explorer.runs import Runs
+from perfeval.explorer.server import app_of, listening
 from perfeval.reporting.object_pictures import PENS
 from perfeval.runs.artifacts import results_of
 from tests.explorer.browsing import IMAGE_COLOUR, Shown, client_of, runs_of
@@ -108,6 +112,43 @@ def test_a_run_opens_by_its_id(runs):
     with results_of(run_id, "run") as folder:
         page = Shown(client_of(folder), view="3d")
     assert page.total == len(pd.read_parquet(runs / "a/3d/objects.parquet"))
+
+
+def test_two_runs_must_have_seen_the_same_and_other_scoring_is_said(runs):
+    other = Path(shutil.copytree(runs / "b", "other"))
+    path = other / "inputs/settings.yaml"
+    settings = yaml.safe_load(path.read_text())
+    assert not Shown(client_of(runs / "a", other)).ids("warning")
+    settings["keys"]["iou"] = 0.7
+    path.write_text(yaml.safe_dump(settings))
+    assert "iou is 0.5 in a and 0.7 in b" in Shown(client_of(runs / "a", other)).text("warning-1")
+    settings["keys"]["roi"]["roi0"]["window"] = [1, 0, 1600, 900]
+    path.write_text(yaml.safe_dump(settings))
+    with pytest.raises(InputError, match="the ROI roi0 is"):
+        runs_of(runs / "a", other)
+    frames = pd.read_parquet(other / "inputs/frames.parquet")
+    frames = pd.concat([frames, frames[:1].assign(frame_name="unlabelled")], ignore_index=True)
+    frames.to_parquet(other / "inputs/frames.parquet")
+    with pytest.raises(InputError, match="only b has unlabelled"):
+        runs_of(runs / "a", other)
+
+
+def test_a_run_that_is_written_anew_is_not_mixed_with_the_old(runs):
+    client = client_of(shutil.copytree(runs / "a", "run"))
+    assert Shown(client).total
+    os.utime("run/predictions.parquet")
+    assert "Start perfeval explore again" in Shown(client, status=400).html
+
+
+def test_images_that_have_moved_are_missed_and_can_be_named(runs):
+    run = Path(shutil.copytree(runs / "a", "run")).absolute()
+    frames = pd.read_parquet(run / "inputs/frames.parquet")
+    frames.assign(image_path=f"{run}/old/image.png").to_parquet(run / "inputs/frames.parquet")
+    assert f"If {run}/old has moved" in Shown(client_of(run)).text("warning-1")
+    client = app_of(Runs([("run", run)], Path(), image_root=str(runs))).test_client()
+    assert not Shown(client).ids("warning")
+    assert "image_root=" in Shown(client).text("command")
+    assert pixels_like(client, "/pictures/0-l0/a/frame.jpg", IMAGE_COLOUR) > 0.8
 
 
 def test_folders_of_format_1_open(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -193,6 +194,25 @@ def test_a_run_s_id_gives_what_its_folder_does(home):
     pictures = [path.relative_to(home / "found") for path in home.glob("found/pictures/*")]
     for name in ("objects.csv", "frames.txt", "labels.coco.json", *pictures):
         assert Path("found", name).read_bytes() == (home / "found" / name).read_bytes()
+
+
+def test_images_that_have_moved_are_missed_and_can_be_named(home, capsys):
+    new_place = Path(shutil.move(home / "images", "moved [1]")).absolute()
+    try:
+        lost = find(home / "run", WHERE, "pictures=0", out="lost")
+        find(home / "run", WHERE, "image_root=lost", out="wrong", status=2)
+        command = find_command(str(home / "run"), "roi0", WHERE, image_root=str(new_place))
+        found = perfeval(*shlex.split(command)[1:], "pictures=3", "out=found")
+    finally:
+        shutil.move(new_place, home / "images")
+    (warning,) = lost["warnings"]
+    assert f"for {lost['frames']} of the {lost['frames']} frames" in warning
+    assert warning in text_of("lost")
+    assert f"now holds what was in {home}/images" in " ".join(capsys.readouterr().err.split())
+    assert found["warnings"] == []
+    assert COCO("found/labels.coco.json").dataset["info"]["image_root"] == str(new_place)
+    for path in home.glob("found/pictures/*"):
+        assert Path("found/pictures", path.name).read_bytes() == path.read_bytes()
 
 
 def test_a_run_of_track_has_the_objects_of_an_analysis(home):

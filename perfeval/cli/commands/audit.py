@@ -1,11 +1,13 @@
 """`audit`: the labels that are probably wrong."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 from perfeval.cli.references import expanded, nickname
 from perfeval.comparison.audit.auditing import audit
 from perfeval.comparison.audit.runs import opened
 from perfeval.comparison.ranking_runs import Entrant
+from perfeval.comparison.stored_images import absent_images, with_images_in
 from perfeval.core.errors import InputError
 from perfeval.core.settings.audit import AuditConfig
 from perfeval.reporting import audit_report as report
@@ -28,7 +30,13 @@ def run(config: AuditConfig, run: Run) -> None:
                 for name in dict.fromkeys(given)
             ]
         )
-    result = audit({name: inputs for name, (_, inputs) in runs.items()}, config)
+    named = {name: inputs for name, (_, inputs) in runs.items()}
+    name, first = next(iter(named.items()))  # whose frames are drawn
+    frames = with_images_in(first.dataset.frames, config.image_root)
+    named[name] = replace(first, dataset=replace(first.dataset, frames=frames))
+    result = audit(named, config)
+    if config.pictures:
+        result.warnings.extend(absent_images(frames, frames))
     for reference in sorted({reference for reference in given if given.count(reference) > 1}):
         result.warnings.append(f"{reference} is given more than once, and counts once.")
 

@@ -18,10 +18,11 @@ train or track. Two runs on the same labels stand side by side, as a and b.
 
   port=8765     where it listens, on 127.0.0.1 (default: the first free port from 8765)
   view=3d       the view that it opens with (default: the first ROI)
+  image_root=X  where the run's images are now, if they have moved
   browser=false print the address, and open no browser
 
 Ctrl+C stops it. Nothing is written into a run."""
-KEYS = ("port", "view", "browser")
+KEYS = ("port", "view", "image_root", "browser")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Options:
     runs: list[str]
     port: int | None
     view: str | None
+    image_root: str | None
     browser: bool
 
 
@@ -43,7 +45,7 @@ def options_of(words: list[str]) -> Options:
         elif equals and key in ("run", "a", "b"):  # as find and compare name them
             runs.append((key, value))
         elif (word.startswith("-") or (equals and "/" not in key)) and not Path(word).exists():
-            raise InputError(f"explore has no key {key}. It takes port=, view= and browser=.")
+            raise InputError(f"explore has no key {key}. It takes {'=, '.join(KEYS)}=.")
         else:
             runs.append(("", word))
     if len(runs) not in (1, 2):
@@ -56,7 +58,8 @@ def options_of(words: list[str]) -> Options:
     if runs[0][0] == "b" or runs[-1][0] == "a":
         runs.reverse()
     references = [reference for _, reference in runs]
-    return Options(references, int(port) if port else None, given.get("view"), browser == "true")
+    view, image_root = given.get("view"), given.get("image_root")
+    return Options(references, int(port) if port else None, view, image_root, browser == "true")
 
 
 def explore(words: list[str]) -> None:
@@ -71,7 +74,10 @@ def explore(words: list[str]) -> None:
         listener = stack.enter_context(listening(options.port))
         folders = [(run, stack.enter_context(_folder_of(run))) for run in options.runs]
         scratch = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
-        server = server_of(Runs(folders, Path(scratch), options.view), listener)
+        runs = Runs(folders, Path(scratch), options.view, options.image_root)
+        for warning in runs.warnings:
+            print(f"warning: {warning}", file=sys.stderr)
+        server = server_of(runs, listener)
         url = f"http://{HOST}:{listener.getsockname()[1]}/"
         print(url, flush=True)
         print("Ctrl+C stops it.", file=sys.stderr)

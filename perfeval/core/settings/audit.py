@@ -28,3 +28,4 @@ class SuspectSettings:
 class AuditConfig(SuspectSettings, RunSettings):
     runs: list[str] = key([])  # run ids, output folders, or patterns such as sweep/job*
     pictures: int = key(30, NOT_NEGATIVE)  # of each kind
+    image_root: str | None = None  # where the runs' images are now, if they have moved

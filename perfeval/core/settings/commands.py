@@ -179,6 +179,7 @@ class FindConfig(RunSettings):
     view: str | None = None  # null: its first ROI
     conf: float | None = key(None, FINITE)  # null: the run's own confidence or thresholds
     pictures: int = key(200, NOT_NEGATIVE)  # of more objects, a seeded sample is drawn
+    image_root: str | None = None  # where the run's images are now, if they have moved
 
 
 @dataclass(frozen=True)

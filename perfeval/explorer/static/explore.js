@@ -13,7 +13,9 @@ async function go(url, { push = true } = {}) {
   document.body.setAttribute("aria-busy", "true");
   try {
     const response = await fetch(url, { signal: request.signal });
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    const text = await response.text();
+    if (response.headers.get("Content-Type")?.startsWith("text/plain")) throw new Error(text);
+    const page = new DOMParser().parseFromString(text, "text/html");
     if (!page.querySelector("main")) throw new Error(`The server answered ${response.status}.`);
     const turned = pageNumber(url) !== pageNumber(location.href);
     if (push && new URL(url, location).href !== location.href) history.pushState(null, "", url);
