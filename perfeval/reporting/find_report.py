@@ -1,6 +1,7 @@
 """What `find` writes: the chosen objects, their frames, those frames' labels, and pictures."""
 
 import logging
+import re
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
@@ -92,6 +93,8 @@ def find_command(
 ) -> str:
     keys = {"run": run, "view": view, "conf": conf, "image_root": image_root}
     words = [f"{key}={value}" for key, value in keys.items() if value is not None]
+    if re.fullmatch('"[^"]*"', where):  # a column's quotes, which would pass for Hydra's
+        where = f"({where})"
     # Conditions are full of single quotes, which read better inside double ones.
     is_plain = not set(where) & set('"$`\\!')
     condition = f'where="{where}"' if is_plain else shlex.quote(f"where={where}")

@@ -246,6 +246,10 @@ def test_a_condition_passes_whole_through_the_command_line(home):
     assert f"{summary['unknown']} more lack a value" in text_of("found")
 
 
+def test_a_column_in_quotes_keeps_them_on_the_command_line():
+    assert shlex.split(find_command("run", "roi0", '"is-parked"'))[-1] == 'where=("is-parked")'
+
+
 def test_no_match_is_an_answer_with_empty_files(home, capsys):
     assert find(home / "run", "cls_name = 'Bus'")["objects"] == 0
     assert capsys.readouterr().out.startswith("0 of the ")
