@@ -71,7 +71,7 @@ class NuScenesDetection(Benchmark):
         rows = [(kind, name) for kind, of_kind in names.items() for name in of_kind]
         tables["names"] = pd.DataFrame(rows, columns=["kind", "name"])
         shared = shared_caveats(entry, boxes)
-        if entry.predictions.from_table and tables["labels"]["has_attribute"].any():
+        if entry.predictions.from_table and boxes.labels["attribute"].notna().any():
             shared.append(Message("caveat.table_without_attributes"))
         caveats = {key: shared + _lacking(region) for key, region in _regions(tables).items()}
         caveats[CAMERA_VIEW].insert(0, camera_caveat(frames))
