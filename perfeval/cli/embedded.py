@@ -28,8 +28,9 @@ def config_of(command: str, words: Sequence[str]) -> Any:
                 " tables by keyword, and unpack a list with *."
             )
     options, overrides = split_arguments(list(words), COMMANDS[command].schema)
-    if options:
-        raise InputError(f"{options[0]} is for the command line. In Python, give only key=value.")
+    # Released programs may pass -m, which changes nothing where each key has one value.
+    if refused := [option for option in options if option not in ("-m", "--multirun")]:
+        raise InputError(f"{refused[0]} is for the command line. In Python, give only key=value.")
     with _separate_hydra():
         return typed(command, compose(command, overrides))
 

@@ -102,7 +102,7 @@ def test_where_labels_of_the_index_repeat_the_position_is_given_too():
         ([], {"predictions": tables()["labels"]}, "has no column confidence"),
         (["data=kitti"], {}, "data=kitti contradicts the DataFrames"),
         (["predictions=other.csv"], {}, "contradicts the DataFrames"),
-        (["ckpt=demo:mono3d", "--multirun"], {}, "is for the command line"),
+        (["ckpt=demo:mono3d", "--help"], {}, "is for the command line"),
         (["cnof=0.3"], {}, "Did you mean conf"),
         ([tables()["labels"]], {}, "got a DataFrame. Give tables by keyword"),
     ],

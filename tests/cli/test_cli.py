@@ -18,10 +18,8 @@ from tests.support import CHECKOUT, TINY_DEMO, environment, in_new_process, perf
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_config_composes(command):
-    assert isinstance(
-        typed(command, compose(command, ["a=x", "b=y"] * (command == "compare"))),
-        COMMANDS[command].schema,
-    )
+    required = {"compare": ["a=x", "b=y"], "find": ["run=x", "where=night"]}.get(command, [])
+    assert isinstance(typed(command, compose(command, required)), COMMANDS[command].schema)
     assert f"  {command}:\n" in (CHECKOUT / "MLproject").read_text()
 
 

@@ -123,7 +123,7 @@ def test_the_view_3d_has_its_own_thresholds_and_counts_instants():
 def test_chosen_thresholds_are_used_and_say_where_they_come_from():
     result = paper("operating_point=precision:0.75")
     assert (overall(result)["matched_2d_at_conf"], overall(result)["pred_total_at_conf"]) == (4, 6)
-    assert "on the very frames that they are scored on" in check(result)["detail"]
+    assert "on the frames that they are scored on" in check(result)["detail"]
     assert (
         "no threshold that reached precision:0.75 for bus, so conf=0.25" in check(result)["detail"]
     )
@@ -133,7 +133,7 @@ def test_chosen_thresholds_are_used_and_say_where_they_come_from():
     again = paper(f"thresholds={path}", "data.scenes=[s0,s1]", "iou=0.6")
     assert "chosen at iou=0.5" in check(again)["detail"]
     assert overall(again)["pred_total_at_conf"] == 6
-    assert "on the very frames that they are scored on" in check(again)["detail"]
+    assert "on the frames that they are scored on" in check(again)["detail"]
     others = FRAMES | {"scene": ["s0", "s0", *["new"] * 8]}
     mixed = score(LABELS, FOUND, f"thresholds={path}", frames=others)
     assert "2 of the 10 frames" in check(mixed)["detail"]
@@ -246,7 +246,7 @@ def test_the_report_and_a_stored_runs_thresholds():
     words = write_tables(LABELS, FOUND, FRAMES)
     analyze(*words, *QUICK, "operating_point=precision:0.75").write("a")
     report = Path("a/report.html").read_text()
-    for text in ("not reached", "Threshold in use", "on the very frames that they are scored on"):
+    for text in ("not reached", "Threshold in use", "on the frames that they are scored on"):
         assert text in report
     assert Path("a/reliability.png").exists()
     Path("a/thresholds.yaml").unlink()  # the user took it for the car
