@@ -17,7 +17,7 @@ from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.label_files import named_labels
 from perfeval.formats.registry import LABEL_FORMATS, OPTIONS, label_format, label_formats
-from perfeval.formats.selection import select
+from perfeval.formats.selection import select, select_among_splits
 from perfeval.formats.taxonomies import load_taxonomy
 from perfeval.io.paths import existing_path
 
@@ -146,11 +146,18 @@ def load_dataset(
     data = resolve_data(config.data)
     _refuse_unheeded(data)
     entry = label_format(data.name)
-    split = split or config.split or entry.default_split
+    asked = split or config.split
+    split = asked or entry.default_split
     stored_split = "all" if data.split_file else split
-    read = read or partial(entry.read, _root(data, stored_split))
-    dataset = read(replace(config, data=data), stored_split)
-    dataset = select(with_applied_lenses(dataset), data).without_copies()
+    reader = read or partial(entry.read, _root(data, stored_split))
+
+    def read_split(name: str) -> Dataset:
+        return with_applied_lenses(reader(replace(config, data=data), name))
+
+    if data.split_file and entry.names_by_split:
+        dataset = select_among_splits(read_split, data, asked).without_copies()
+    else:
+        dataset = select(read_split(stored_split), data).without_copies()
     if dataset.objects["ignored_region"].all():
         raise EmptySplitError(
             f"split={split} of {dataset.source} has no labels in the {len(dataset.frames)} chosen"

@@ -32,6 +32,7 @@ class Format:
     has_splits: bool = True  # without them it is one set, whose split is `all`
     has_class_ids: bool = False  # so that ids in predictions need no prediction_classes
     has_json_labels: bool = False  # which data.labels may name
+    names_by_split: bool = False  # whether frames' names and ids may recur in another split
     root_variable: str | None = None  # of the environment, for where data.root is not given
     generate: Callable[[DataSettings, str], Path] | None = None  # makes the root of a split
     recognises: Callable[[Path, DataSettings], bool] | None = None  # a root, for `data=auto`
@@ -78,7 +79,10 @@ LABEL_FORMATS = {
         recognises=lazy("recognition:holds_kitti_tracking"),
     ),
     "yolo": Format(
-        lazy("yolo.labels:read_yolo"), has_class_ids=True, recognises=lazy("recognition:holds_yolo")
+        lazy("yolo.labels:read_yolo"),
+        has_class_ids=True,
+        names_by_split=True,
+        recognises=lazy("recognition:holds_yolo"),
     ),
     "table": Format(
         lazy("table.labels:read_table_dataset"),
@@ -89,12 +93,14 @@ LABEL_FORMATS = {
         lazy("coco.labels:read_coco"),
         has_class_ids=True,
         has_json_labels=True,
+        names_by_split=True,
         recognises=lazy("coco.labels:holds_coco"),
         options=("fps",),
     ),
     "bdd100k": Format(
         lazy("bdd100k.labels:read_bdd100k"),
         has_json_labels=True,
+        names_by_split=True,
         recognises=lazy("bdd100k.labels:holds_bdd100k"),
         options=("fps",),
     ),

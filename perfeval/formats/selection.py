@@ -1,5 +1,8 @@
 """Narrowing a data set to some scenes, frames or conditions."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
 import pandas as pd
 
 from perfeval.core.dataset import Dataset, condition_masks
@@ -26,6 +29,43 @@ def select(dataset: Dataset, data: DataSettings) -> Dataset:
         why = f"the frame is not {' and '.join(data.conditions)}"
         dataset = dataset.keep_frames(_meeting(dataset, data.conditions), "other_condition", why)
     return dataset
+
+
+def select_among_splits(
+    read: Callable[[str], Dataset], data: DataSettings, asked: str | None
+) -> Dataset:
+    """For data.split_file, where each split may have a frame 0001 and an image id 0 of its own.
+
+    Read together, such splits have longer names and no ids. A list that was made from a run on
+    one of them, and the results for that one, fit only it.
+    """
+    try:
+        whole = select(read("all"), data)
+    except InputError as error:
+        fitting = _fitting_splits(read, data)
+        if asked is not None and asked in fitting:
+            return fitting[asked]
+        if len(fitting) > 1:
+            raise InputError(
+                f"data.split_file: {data.split_file} fits several splits, whose frames have the"
+                f" same names. Add {' or '.join(f'split={name}' for name in fitting)}."
+            ) from error
+        if fitting:
+            return next(iter(fitting.values()))
+        raise
+    if whole.numbering is None or whole.numbering.frame_names:
+        return whole
+    names = whole.frames["frame_name"].tolist()
+    parts = _fitting_splits(read, data).values()
+    return next((part for part in parts if part.frames["frame_name"].tolist() == names), whole)
+
+
+def _fitting_splits(read: Callable[[str], Dataset], data: DataSettings) -> dict[str, Dataset]:
+    fitting = {}
+    for split in ("train", "val", "test"):
+        with suppress(InputError):
+            fitting[split] = select(read(split), data)
+    return fitting
 
 
 def _named(dataset: Dataset, names: list[str], key: str, cure: str) -> "pd.Series[bool]":

@@ -324,3 +324,33 @@ def test_ultralytics_counts_classes_otherwise_than_ids_that_skip():
     assert read(*words, "prediction_classes=data.yaml")[1].rows["cls_name"].tolist() == ["car"]
     write_json("results.json", [box("a", 5, score=0.5, file_name="a.jpg")])
     assert read(*words)[1].account.warnings == []
+
+
+def test_a_split_file_keeps_the_names_and_ids_of_its_split():
+    for folder, names in (("train", "ab"), ("valid", "ac")):
+        images = [image(n, f"{name}.jpg") for n, name in enumerate(names)]
+        write_coco(f"set/{folder}/_annotations.coco.json", images, [box(0), box(1)])
+        for name in names:
+            write_image(f"set/{folder}/{name}.jpg")
+    write_json("results.json", [box(0, score=0.5), box(1, score=0.4)])
+    perfeval("convert", *COCO, "out=converted")
+
+    def listed(names, *words):
+        Path("list.txt").write_text("\n".join(names))
+        paths = load(*words, "data.split_file=list.txt").frames["image_path"]
+        return ["/".join(Path(path).resolve().parts[-2:]) for path in paths]
+
+    assert listed(["train/b", "val/a"], *COCO) == ["train/b.jpg", "valid/a.jpg"]
+    for words in (COCO, ["root=converted"]):
+        assert listed("ac", *words) == ["valid/a.jpg", "valid/c.jpg"]
+        assert listed("a", *words, "split=train") == ["train/a.jpg"]
+        with pytest.raises(InputError, match="Add split=train or split=val"):
+            listed("a", *words)
+    with pytest.raises(InputError, match="names d, but"):
+        listed("d", *COCO)
+    # With names of its own in each split, only the ids recur.
+    write_coco("set/train/_annotations.coco.json", [image(0, "b.jpg")], [box(0)])
+    assert listed("c", *COCO) == ["valid/c.jpg"]
+    _, predictions = read(*COCO, "data.split_file=list.txt", "predictions=results.json")
+    assert predictions.rows[["frame_name", "confidence"]].to_numpy().tolist() == [["c", 0.4]]
+    assert left_out(predictions.account, "predictions") == {"not_chosen": 1}
