@@ -354,3 +354,12 @@ def test_a_split_file_keeps_the_names_and_ids_of_its_split():
     _, predictions = read(*COCO, "data.split_file=list.txt", "predictions=results.json")
     assert predictions.rows[["frame_name", "confidence"]].to_numpy().tolist() == [["c", 0.4]]
     assert left_out(predictions.account, "predictions") == {"not_chosen": 1}
+
+
+def test_one_set_is_converted_and_read_back_and_a_turned_image_is_told(capsys):
+    write_image("set/a.jpg", (480, 640))
+    write_coco("set/result.json", [image(0, "a.jpg")], [box(0)])
+    perfeval("convert", *COCO, "out=converted")
+    assert "a is 480 x 640, not 640 x 480" in capsys.readouterr().err
+    converted = load("root=converted")
+    assert (converted.split, converted.digest) == ("all", load(*COCO).digest)

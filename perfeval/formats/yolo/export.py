@@ -65,7 +65,9 @@ def write_yolo(
 
 def _with_images(dataset: Dataset) -> Dataset:
     paths = dataset.frames["image_path"]
-    readable = [isinstance(path, str) and read_size(Path(path)) is not None for path in paths]
+    sizes = [read_size(Path(path)) if isinstance(path, str) else None for path in paths]
+    dataset = _with_doubt_of_sizes(dataset, sizes)
+    readable = [size is not None for size in sizes]
     if all(readable):
         return dataset
     lost = dataset.frames["frame_name"][~np.array(readable)]
@@ -81,6 +83,26 @@ def _with_images(dataset: Dataset) -> Dataset:
         unreadable_frames=dataset.unreadable_frames + len(lost),
         account=account,
     )
+
+
+def _with_doubt_of_sizes(dataset: Dataset, sizes: list[tuple[int, int] | None]) -> Dataset:
+    labelled = floats(dataset.frames, IMAGE_SIZE)
+    others = [
+        f"{name} is {size[0]} x {size[1]}, not {width:g} x {height:g}"
+        for name, size, (width, height) in zip(
+            dataset.frames["frame_name"], sizes, labelled, strict=True
+        )
+        if size and size != (width, height)
+    ]
+    if not others:
+        return dataset
+    account = dataset.account.copy()
+    account.doubts.append(
+        f"{len(others):,} images are not of the size that their labels are for"
+        f" ({listing(others, 2)}). Their boxes are written as shares of the labels' size, which"
+        " is wrong if an image was turned or cropped. Correct the sizes or the images."
+    )
+    return replace(dataset, account=account)
 
 
 def _write_split(
@@ -157,6 +179,8 @@ def read_converted(yaml_path: Path, split: str) -> Dataset | None:
     refuse_newer_format(root, manifest.format_version, FORMAT_VERSION)
     if manifest.labels_hash != _labels_hash(yaml_path):
         return None
+    if manifest.splits == ["all"]:  # one set, as the data set that it was made from
+        split = "all"
     if split not in (*manifest.splits, "all"):
         raise EmptySplitError(f"split={split} is not in {root}. Choose {listing(manifest.splits)}.")
     folders = [root / TABLES_FOLDER / name for name in manifest.splits if split in (name, "all")]
