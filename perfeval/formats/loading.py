@@ -158,6 +158,13 @@ def load_dataset(
         dataset = select_among_splits(read_split, data, asked).without_copies()
     else:
         dataset = select(read_split(stored_split), data).without_copies()
+    if dataset.split == "all" and config.split not in (None, "all") and not data.split_file:
+        account = dataset.account.copy()
+        account.doubts.append(
+            f"{dataset.source} is one set, so all of it is read, and not split={config.split}."
+            " List a part of it in data.split_file, or remove the key."
+        )
+        dataset = replace(dataset, account=account)
     if dataset.objects["ignored_region"].all():
         raise EmptySplitError(
             f"split={split} of {dataset.source} has no labels in the {len(dataset.frames)} chosen"

@@ -363,3 +363,9 @@ def test_one_set_is_converted_and_read_back_and_a_turned_image_is_told(capsys):
     assert "a is 480 x 640, not 640 x 480" in capsys.readouterr().err
     converted = load("root=converted")
     assert (converted.split, converted.digest) == ("all", load(*COCO).digest)
+
+
+def test_a_split_is_not_passed_over_without_a_word():
+    write_coco("set/result.json", [image(0, "a.jpg")], [box(0)])
+    assert load(*COCO, "split=all").account.warnings == []
+    assert "all of it is read, and not split=test" in load(*COCO, "split=test").account.warnings[0]
