@@ -369,3 +369,18 @@ def test_a_split_is_not_passed_over_without_a_word():
     write_coco("set/result.json", [image(0, "a.jpg")], [box(0)])
     assert load(*COCO, "split=all").account.warnings == []
     assert "all of it is read, and not split=test" in load(*COCO, "split=test").account.warnings[0]
+
+
+def test_roboflows_tags_and_frame_numbers():
+    names = ["a_mp4-0002_jpg.rf.70f9.jpg", "a_mp4-0004_jpg.rf.8c1v2tnrAx.jpg", "cb0618f6-a_mp4-6.png"]
+    images = [image(n, name, extra={"name": "a.jpg"}) for n, name in enumerate(names)]
+    images[0]["extra"]["user_tags"] = ["night", "tunnel"]
+    write_coco("set/valid/_annotations.coco.json", images, [box(0)])
+    dataset = load(*COCO, "data.fps=2")
+    assert dataset.frames["time_s"].tolist() == [1, 2, 3]
+    assert (conditions(dataset), dataset.frames["tags"][0]) == ({"day": 2, "night": 1}, "tunnel")
+    assert dataset.account.warnings == []
+    images.append(image(3, "b_mp4-0008_jpg.rf.1f.jpg"))
+    write_coco("set/valid/_annotations.coco.json", images, [box(0)])
+    (warning,) = load(*COCO, "data.fps=2").account.warnings
+    assert "a_mp4-#, b_mp4-# are taken for one video" in warning

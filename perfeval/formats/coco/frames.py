@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from perfeval.core.account import Account
-from perfeval.core.errors import InputError
+from perfeval.core.errors import InputError, listing
 from perfeval.core.tables import CONDITION_FLAGS, FRAMES
 from perfeval.formats.coco.annotations import Annotations
 from perfeval.formats.frame_names import names_of_images, without_extension
@@ -20,6 +20,9 @@ from perfeval.io.cells import in_schema_types
 UNDERSTOOD = ["frame_name", "scene", "camera", "time_s", "location", "tags", *CONDITION_FLAGS]
 FRAME_NUMBERS = ["frame_id", "frame_index"]
 LAST_NUMBER = re.compile(r"(\d{1,15})\D*$")
+# What Label Studio puts before the name of an uploaded image, and Roboflow after it.
+TOOLS_HASH = re.compile(r"^(?!\d{8})[0-9a-f]{8}-|_[A-Za-z]+\.rf\.\w+$")
+ROBOFLOW_TAGS = "extra_user_tags"
 
 
 def frames_of(
@@ -33,6 +36,8 @@ def frames_of(
         images["image_id"] = images["image_id"].astype("str")
     fields = columns_of_fields([each for file in files.values() for each in file.image_fields])
     fields = fields.set_axis(images.index)
+    if "tags" not in fields:
+        fields = fields.rename(columns={ROBOFLOW_TAGS: "tags"})
     said, _ = in_schema_types(fields.filter(UNDERSTOOD), FRAMES, path)
     users = under_free_names(fields.drop(columns=list(said)), [*FRAMES, *images], "frames", account)
     doubt_unread_conditions(users, said, path, account)
@@ -62,7 +67,7 @@ def frames_of(
     frames = with_sizes(frames.assign(image_path=pd.array(found, "str")))
     frames["scene"] = frames["scene"].fillna(_videos(frames, files, sources, paths, fps))
     if fps and frames["time_s"].isna().any():
-        frames["time_s"] = frames["time_s"].fillna(_frame_numbers(frames, path) / fps)
+        frames["time_s"] = frames["time_s"].fillna(_frame_numbers(frames, path, account) / fps)
     return frames
 
 
@@ -85,16 +90,24 @@ def _videos(
     return pd.Series(videos, frames.index, "str")
 
 
-def _frame_numbers(frames: pd.DataFrame, path: Path) -> "pd.Series[float]":
+def _frame_numbers(frames: pd.DataFrame, path: Path, account: Account) -> "pd.Series[float]":
     for name in FRAME_NUMBERS:
         if name in frames and (given := pd.to_numeric(frames[name], "coerce")).notna().all():
             return given.astype("float64")
     stems = frames["file_name"].map(lambda name: without_extension("".join(parts_of(name)[-1:])))
-    numbers = stems.astype("str").str.extract(LAST_NUMBER)[0].astype("float64")
+    stems = stems.map(lambda stem: TOOLS_HASH.sub("", stem)).astype("str")
+    numbers = stems.str.extract(LAST_NUMBER)[0].astype("float64")
     wrong = numbers.isna() | frames[["scene", "camera"]].assign(number=numbers).duplicated()
     if wrong.any():
         raise InputError(
             f"data.fps: {frames['file_name'][wrong].iloc[0]} in {path} has no frame number of its"
             " own. Give each image a frame_id, or end its name with its number in the video."
+        )
+    series = stems.map(lambda stem: LAST_NUMBER.sub("#", stem)).astype("str")
+    kinds = frames[["scene", "camera"]].assign(series=series).drop_duplicates()
+    if len(mixed := kinds["series"][kinds.duplicated(["scene", "camera"], keep=False)]):
+        account.doubts.append(
+            f"data.fps: images named like {listing(mixed, 3)} are taken for one video, since they"
+            " share a folder or a video_id. If they are of several, give each image its video_id."
         )
     return numbers
