@@ -200,3 +200,25 @@ def test_a_detectors_numbers_are_no_identities():
 def test_a_bad_file_is_refused(content, message):
     with pytest.raises(InputError, match=message):
         load("data=bdd100k", "root=" + write_json("l.json", content))
+
+
+@pytest.mark.parametrize("key", ["box2d", "bbox"])
+def test_a_flat_submission_has_corners(key):
+    write_json("flat/val.json", [frame("a.jpg", label()), frame("b.jpg", label())])
+    entries = [
+        {"name": name, "timestamp": 1000, "category": "car", key: [100, 200, 149, 239], "score": s}
+        for name, s in (("b.jpg", 0.9), ("a.jpg", 0.8), ("b.jpg", 0.7))
+    ]
+    write_json("results.json", entries)
+    _, predictions = read("root=flat", "predictions=results.json")
+    rows = predictions.rows[["frame_name", "confidence", "x2", "y2"]].to_numpy().tolist()
+    assert rows == [["b", 0.9, 150, 240], ["b", 0.7, 150, 240], ["a", 0.8, 150, 240]]
+    assert predictions.account.warnings == []
+
+
+def test_one_strange_name_does_not_make_classes_of_crowds_without_a_word():
+    write_json("odd/val.json", [frame("a.jpg", label(), label("deer"), label("other vehicle"))])
+    (warning,) = load("root=odd").account.warnings
+    assert "no class deer" in warning and "other vehicle too" in warning
+    dataset = load("root=odd", "taxonomy=bdd100k")
+    assert (dataset.crowds.sum(), dataset.account.warnings) == (1, [])

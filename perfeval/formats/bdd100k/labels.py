@@ -65,7 +65,7 @@ def read_bdd100k(root: Path, config: SourceSettings, split: str) -> Dataset:
         )
     account.take_in("frames", "rows", len(file.frames))
     frames = _frames(file, sources, root, config.data, account)
-    taxonomy = _taxonomy(file.boxes["cls_name"])
+    taxonomy = _taxonomy(file.boxes["cls_name"], None if config.taxonomy else account)
     # A taxonomy that has a class for trailers is given them.
     scored = load_taxonomy(config.taxonomy) if config.taxonomy else taxonomy
     ignored_as = {name: crowd for name, crowd in IGNORED_AS.items() if not scored.target(name)}
@@ -75,11 +75,21 @@ def read_bdd100k(root: Path, config: SourceSettings, split: str) -> Dataset:
     return Dataset("bdd100k", origin, split, frames, objects, taxonomy, account=account)
 
 
-def _taxonomy(names: "pd.Series[str]") -> Taxonomy:
-    """Other teams label other classes in Scalabel."""
+def _taxonomy(names: "pd.Series[str]", account: Account | None) -> Taxonomy:
+    """Other teams label other classes in Scalabel. `account` is told where that changes a score."""
     taxonomy, used = load_taxonomy("bdd100k"), sorted(names.unique())
-    if all(taxonomy.target(name) or name in IGNORED_AS for name in used):
+    strange = [name for name in used if not taxonomy.target(name) and name not in IGNORED_AS]
+    if not strange:
         return taxonomy
+    if account is not None:
+        finding = f"BDD100K has no class {listing(strange, 4)}, so the labels' names are the classes"
+        if crowds := [name for name in used if name in IGNORED_AS]:
+            account.doubts.append(
+                f"{finding}, {listing(crowds)} too, which BDD100K takes for crowds. For its scoring,"
+                " add taxonomy=bdd100k."
+            )
+        else:
+            account.notes.append(f"{finding}. For its classes, add taxonomy=bdd100k.")
     return taxonomy_of_names(used)
 
 

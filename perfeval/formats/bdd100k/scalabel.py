@@ -1,7 +1,7 @@
 """Scalabel JSON, as tables of frames and boxes."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from perfeval.io.textfiles import decode_json, opening_bytes, read_text
 
 NAME = re.compile(rb'"name"\s*:')
 CONTENT = re.compile(rb'"(?:box2d|poly2d|videoName|timeofday)"\s*:|"labels"\s*:\s*(?:\[|null)')
+FLAT_RESULT = re.compile(rb'\[\s*\{(?=[^{}]*"category"\s*:)(?=[^{}]*"(?:bbox|box2d)"\s*:\s*\[)')
 NOT_OBJECTS = ("lane", "drivable area", "area/")  # BDD100K's other tasks, in the files of 2018
 OLD_SPELLINGS = {"Crowd": "crowd", "Occluded": "occluded", "Truncated": "truncated"}
 
@@ -77,6 +78,16 @@ class _SingleImage(msgspec.Struct):
     attributes: Fields | None = None
 
 
+class _Result(msgspec.Struct, gc=False):
+    """The benchmark first took a flat list of boxes. Its `bbox` has corners too, unlike COCO's."""
+
+    name: str
+    category: str
+    score: float | None = None
+    box2d: tuple[float, float, float, float] | None = None
+    bbox: tuple[float, float, float, float] | None = None
+
+
 class _Keys(msgspec.Struct):
     frames: list[dict[str, msgspec.Raw]]
 
@@ -93,7 +104,8 @@ def is_scalabel(path: Path) -> bool:
     opening = opening_bytes(path) if path.suffix.lower() == ".json" else b""
     has_frames = opening.startswith(b"[") or b'"frames"' in opening
     is_other = b'"image_id"' in opening
-    return has_frames and not is_other and bool(NAME.search(opening) and CONTENT.search(opening))
+    has_content = CONTENT.search(opening) or FLAT_RESULT.match(opening)
+    return has_frames and not is_other and bool(NAME.search(opening) and has_content)
 
 
 def read_scalabel(paths: list[Path], side: Side, account: Account) -> Scalabel:
@@ -141,6 +153,11 @@ def read_scalabel(paths: list[Path], side: Side, account: Account) -> Scalabel:
 def _frames(path: Path, frame_keys: set[str], label_keys: set[str]) -> list[_Frame]:
     """The keys that the file has are added to the two sets."""
     text = read_text(path)
+    if FLAT_RESULT.match(opening_bytes(path)):
+        label_keys.update(*decode_json(text, list[dict[str, msgspec.Raw]], path))
+        label_keys -= {"name", "bbox"}
+        label_keys.add("box2d")
+        return _frames_of_results(decode_json(text, list[_Result], path))
     if text.lstrip().startswith("["):
         frames = decode_json(text, list[_Frame], path)
         entries = decode_json(text, list[dict[str, msgspec.Raw]], path)
@@ -163,6 +180,15 @@ def _frames(path: Path, frame_keys: set[str], label_keys: set[str]) -> list[_Fra
         frame_keys.update(entry)
         label_keys.update(*(keys_of(entry.get("labels", b"null")) or []))
     return frames
+
+
+def _frames_of_results(results: list[_Result]) -> list[_Frame]:
+    labels = defaultdict(list)
+    for result in results:
+        corners = result.box2d or result.bbox
+        box = _Box(*corners) if corners else None
+        labels[result.name].append(_Label(None, result.category, result.score, box2d=box))
+    return [_Frame(name, labels=of_frame) for name, of_frame in labels.items()]
 
 
 def _with_boxes(
