@@ -18,10 +18,15 @@ from perfeval.io.dataframes import GivenTable
 
 
 def read_labels(plugin: Plugin, root: Path, config: SourceSettings, split: str) -> Dataset:
+    for key in ("frames", "labels"):
+        if (value := getattr(config.data, key)) != getattr(DataSettings(), key):
+            raise InputError(f"data.{key}={value} is not read by {plugin}. Remove the key.")
     tables, doubts = plugin.read(root)
     is_pair = isinstance(tables, tuple | list) and len(tables) == 2
     if not (is_pair and all(isinstance(table, pd.DataFrame) for table in tables)):
         raise InputError(f"read() must return two DataFrames, frames and labels. Correct {plugin}.")
+    if tables[0].empty:
+        raise InputError(f"data.root: {plugin} found no frames in {root}. Name the data set's root.")
     frames, labels = (
         GivenTable(table, f"the {side} that {plugin} read from {root.name}")
         for side, table in zip(("frames", "labels"), tables, strict=True)

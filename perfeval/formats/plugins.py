@@ -1,8 +1,10 @@
 """Other packages' formats, found by their entry points. Nothing is imported until it is needed."""
 
 import logging
+import re
 import traceback
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LABELS, PREDICTIONS = "perfeval.label_formats", "perfeval.prediction_formats"
+MAX_WARNINGS = 5
+NUMBERED_WORD = re.compile(r"\b\w*\d\w*")
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,11 @@ class Plugin:
         for warning in caught:
             if warning.category is not UserWarning:  # a library's, and not about the data
                 log.debug("%s: %s", self, warning.message)
-        return tables, [str(each.message) for each in caught if each.category is UserWarning]
+        texts = [str(each.message) for each in caught if each.category is UserWarning]
+        if len(texts) > MAX_WARNINGS:  # it may warn of every row
+            log.debug("%s: %s", self, "\n".join(texts))
+            return tables, _summarised(texts, self)
+        return tables, texts
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
@@ -67,6 +75,20 @@ class Plugin:
                 f"{type(error).__name__}{place}: {first_line(error)} Correct, upgrade or uninstall"
                 f" {self}."
             ) from error
+
+
+def _summarised(texts: list[str], plugin: Plugin) -> list[str]:
+    """The first of each kind, where a kind differs only in words with digits, as files' names."""
+    kinds = defaultdict(list)
+    for text in texts:
+        kinds[NUMBERED_WORD.sub("", text)].append(text)
+    shown = list(kinds.values())[:MAX_WARNINGS]
+    lines = [
+        f"{first} ({len(more):,} more like this.)" if more else first for first, *more in shown
+    ]
+    if rest := len(texts) - sum(map(len, shown)):
+        lines.append(f"There are {rest:,} more warnings of {plugin}.")
+    return lines
 
 
 @cache
