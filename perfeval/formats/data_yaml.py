@@ -55,7 +55,20 @@ def find_data_yaml(root: Path) -> Path:
         if files:
             names = listing(path.relative_to(root) for path in files)
             raise InputError(f"data.root: {root} has {names}. Name the data set's YAML file.")
-    raise InputError(f"data.root: {root} has no data.yaml. Name the data set's YAML file.")
+    raise InputError(
+        f"data.root: {root} has no data.yaml. Name the data set's YAML file.{cure_without_yaml(root)}"
+    )
+
+
+def cure_without_yaml(root: Path) -> str:
+    """For the YOLO exports of Label Studio and CVAT, which only list their classes. Else empty."""
+    for names, images in (("classes.txt", "images"), ("obj.names", "obj_train_data")):
+        if (root / names).is_file() and (root / images).is_dir():
+            return (
+                f" This YOLO export needs a data.yaml beside {names}, with `val: {images}` and"
+                f" `names: [...]` in the order of {names}."
+            )
+    return ""
 
 
 def read_data_yaml(path: Path) -> DataYaml:

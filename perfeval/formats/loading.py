@@ -15,6 +15,7 @@ from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.lens_columns import with_applied_lenses
 from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.taxonomy import Taxonomy
+from perfeval.formats.data_yaml import cure_without_yaml
 from perfeval.formats.label_files import named_labels
 from perfeval.formats.registry import LABEL_FORMATS, OPTIONS, label_format, label_formats
 from perfeval.formats.selection import select, select_among_splits
@@ -84,6 +85,8 @@ def _format_of_root(data: DataSettings) -> str:
                     f"data.labels: {labels} is neither a COCO annotation file nor Scalabel's. Add"
                     " data=coco or data=bdd100k to learn what it lacks."
                 )
+        if cure := cure_without_yaml(root):
+            raise InputError(f"data.root: {root} has no data.yaml.{cure}")
         choices = listing(name for name, entry in label_formats().items() if not entry.generate)
         raise InputError(
             f"data.root: {root} is in no format that perfeval recognises. Name the data set's"

@@ -118,3 +118,19 @@ def test_a_key_that_the_format_settles_itself_is_refused(key, value, heeding):
         data = DataSettings(name, ".", **{key: value})
         with pytest.raises(InputError, match=rf"data\.{key}={value} is only for .*data={name} "):
             load_dataset(SourceSettings(data=data))
+
+
+@pytest.mark.parametrize(
+    ("names", "images", "labels"),
+    [("classes.txt", "images", "labels"), ("obj.names", "obj_train_data", "obj_train_data")],
+)
+def test_a_yolo_export_without_data_yaml_is_told_what_to_write(names, images, labels):
+    write_image(f"export/{images}/a.jpg")
+    Path("export", labels).mkdir(exist_ok=True)
+    Path("export", labels, "a.txt").write_text("0 0.5 0.5 0.2 0.2")
+    Path("export", names).write_text("car")
+    for words in ([], ["data=yolo"]):
+        with pytest.raises(InputError, match=f"with `val: {images}` and `names"):
+            load("root=export", *words)
+    Path("export/data.yaml").write_text(f"val: {images}\nnames: [car]")
+    assert load("root=export").objects["cls_name"].tolist() == ["car"]

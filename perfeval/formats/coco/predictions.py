@@ -106,7 +106,8 @@ def _class_names(
     if unnamed := {number - first for number in used} - names.by_id.keys():
         raise InputError(
             f"{path}: category_id {listing(sorted(unnamed))} has no name. Add it to"
-            " prediction_classes."
+            f" prediction_classes. The named ids are {listing(names.by_id)}: if the model counts"
+            " its classes otherwise, give prediction_classes its data.yaml or a map of all its ids."
         )
     if by_ultralytics and not names.ids_are_positions:
         _doubt_places(used, names, path, account)
