@@ -372,7 +372,11 @@ def test_a_split_is_not_passed_over_without_a_word():
 
 
 def test_roboflows_tags_and_frame_numbers():
-    names = ["a_mp4-0002_jpg.rf.70f9.jpg", "a_mp4-0004_jpg.rf.8c1v2tnrAx.jpg", "cb0618f6-a_mp4-6.png"]
+    names = [
+        "a_mp4-0002_jpg.rf.70f9.jpg",
+        "a_mp4-0004_jpg.rf.8c1v2tnrAx.jpg",
+        "cb0618f6-a_mp4-6.png",
+    ]
     images = [image(n, name, extra={"name": "a.jpg"}) for n, name in enumerate(names)]
     images[0]["extra"]["user_tags"] = ["night", "tunnel"]
     write_coco("set/valid/_annotations.coco.json", images, [box(0)])
@@ -384,3 +388,13 @@ def test_roboflows_tags_and_frame_numbers():
     write_coco("set/valid/_annotations.coco.json", images, [box(0)])
     (warning,) = load(*COCO, "data.fps=2").account.warnings
     assert "a_mp4-#, b_mp4-# are taken for one video" in warning
+
+
+def test_results_of_a_smaller_split_are_doubted():
+    for folder, count in (("valid", 6), ("test", 3)):
+        images = [image(n, f"{folder}{n}.jpg") for n in range(count)]
+        write_coco(f"set/{folder}/_annotations.coco.json", images, [box(0)])
+    write_json("results.json", [box(n, score=0.5) for n in range(3)])
+    (warning,) = read(*COCO, "predictions=results.json")[1].account.warnings
+    assert "end at 2, and 3 of the 6 frames of split=val have higher ones" in warning
+    assert read(*COCO, "predictions=results.json", "split=test")[1].account.warnings == []

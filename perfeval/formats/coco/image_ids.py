@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path, PureWindowsPath
 
 from perfeval.core.account import EXAMPLES, Account
+from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.formats.frame_names import without_extension
 
@@ -32,7 +33,7 @@ def names_of_image_ids(
         if differing:
             raise InputError(
                 f"{path} has the image ids {listing(unlisted, EXAMPLES)}, which the annotation"
-                f" file lacks. {ASK_FOR_ANNOTATIONS}"
+                f" file lacks. If they are another split's, choose it. {ASK_FOR_ANNOTATIONS}"
             )
         if not listed:
             _check_that_ids_are_stems(unlisted, frames, path, account)
@@ -48,6 +49,24 @@ def names_of_image_ids(
             " file_name or, unless data=coco, give prediction_classes a YAML map from id to name."
         )
     return listed | {key: frames.name_of_stem(key, path) for key in unlisted}
+
+
+def doubt_early_end(ids: Collection[str], dataset: Dataset, path: Path, account: Account) -> None:
+    """Each split may number its images from the start, so a smaller one's results fit too."""
+    has_other_splits = any(entry.reason == "other_split" for entry in dataset.account.left_out)
+    if not (dataset.numbering and has_other_splits and ids and all(map(_is_number, ids))):
+        return
+    last, chosen = max(map(int, ids)), set(dataset.frames["frame_name"])
+    beyond = sum(
+        _is_number(str(key)) and int(key) > last and name in chosen
+        for key, name in dataset.numbering.frame_names.items()
+    )
+    if beyond > max(MAX_SHARE_BEYOND * len(chosen), 1):
+        account.doubts.append(
+            f"The image ids of {path.name} end at {last}, and {beyond:,} of the {len(chosen):,}"
+            f" frames of split={dataset.split} have higher ones. If the results were made on"
+            " another split, whose ids start anew, choose that split."
+        )
 
 
 def refuse_shared_names(names: Collection[str], frame_names: Collection[str], path: Path) -> None:

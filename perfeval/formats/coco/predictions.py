@@ -12,7 +12,7 @@ from perfeval.core.geometry import Floats
 from perfeval.core.tables import BOX_2D, columns_of
 from perfeval.formats.class_names import names_of_coco_ids
 from perfeval.formats.coco.annotations import LAYOUT, corners
-from perfeval.formats.coco.image_ids import names_of_image_ids, refuse_shared_names
+from perfeval.formats.coco.image_ids import doubt_early_end, names_of_image_ids, refuse_shared_names
 from perfeval.formats.inverted_boxes import without_inverted_boxes
 from perfeval.formats.json_columns import typed
 from perfeval.formats.prediction_source import ClassNames, Found, PredictionSource
@@ -94,6 +94,7 @@ def _frame_names(
     refuse_shared_names(file_names, frames, path)
     ids = dict.fromkeys(str(result.image_id) for result in results if not result.file_name)
     by_id = names_of_image_ids(ids, names.image_names, frames, path, account)
+    doubt_early_end(ids, source.dataset, path, account)
     return [result.file_name or by_id[str(result.image_id)] for result in results]
 
 
