@@ -56,7 +56,8 @@ def find_data_yaml(root: Path) -> Path:
             names = listing(path.relative_to(root) for path in files)
             raise InputError(f"data.root: {root} has {names}. Name the data set's YAML file.")
     raise InputError(
-        f"data.root: {root} has no data.yaml. Name the data set's YAML file.{cure_without_yaml(root)}"
+        f"data.root: {root} has no data.yaml. Name the data set's YAML file."
+        + cure_without_yaml(root)
     )
 
 

@@ -26,7 +26,9 @@ def read_labels(plugin: Plugin, root: Path, config: SourceSettings, split: str) 
     if not (is_pair and all(isinstance(table, pd.DataFrame) for table in tables)):
         raise InputError(f"read() must return two DataFrames, frames and labels. Correct {plugin}.")
     if tables[0].empty:
-        raise InputError(f"data.root: {plugin} found no frames in {root}. Name the data set's root.")
+        raise InputError(
+            f"data.root: {plugin} found no frames in {root}. Name the data set's root."
+        )
     frames, labels = (
         GivenTable(table, f"the {side} that {plugin} read from {root.name}")
         for side, table in zip(("frames", "labels"), tables, strict=True)

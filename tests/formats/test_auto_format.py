@@ -7,7 +7,16 @@ import pytest
 from perfeval import InputError
 from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.formats.loading import load_dataset, resolve_data
-from tests.formats.json_sets import box, frame, image, label, write_coco, write_json
+from tests.formats.json_sets import (
+    box,
+    frame,
+    image,
+    label,
+    load,
+    write_coco,
+    write_image,
+    write_json,
+)
 
 ROOTS = {
     "nuscenes": ["v1.0-mini/sample_data.json"],

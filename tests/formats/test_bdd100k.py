@@ -204,21 +204,21 @@ def test_a_bad_file_is_refused(content, message):
 
 @pytest.mark.parametrize("key", ["box2d", "bbox"])
 def test_a_flat_submission_has_corners(key):
-    write_json("flat/val.json", [frame("a.jpg", label()), frame("b.jpg", label())])
+    write_json("flat/val.json", [frame(f"{name}.jpg", label()) for name in "abc"])
     entries = [
         {"name": name, "timestamp": 1000, "category": "car", key: [100, 200, 149, 239], "score": s}
         for name, s in (("b.jpg", 0.9), ("a.jpg", 0.8), ("b.jpg", 0.7))
     ]
     write_json("results.json", entries)
-    _, predictions = read("root=flat", "predictions=results.json")
+    _, predictions = read("data=bdd100k", "root=flat", "predictions=results.json")
     rows = predictions.rows[["frame_name", "confidence", "x2", "y2"]].to_numpy().tolist()
     assert rows == [["b", 0.9, 150, 240], ["b", 0.7, 150, 240], ["a", 0.8, 150, 240]]
-    assert predictions.account.warnings == []
+    assert predictions.account.warnings == predictions.origin.unlisted_frames == []
 
 
 def test_one_strange_name_does_not_make_classes_of_crowds_without_a_word():
     write_json("odd/val.json", [frame("a.jpg", label(), label("deer"), label("other vehicle"))])
     (warning,) = load("root=odd").account.warnings
-    assert "no class deer" in warning and "other vehicle too" in warning
+    assert "deer, unlike BDD100K, so its names are the classes, other vehicle too" in warning
     dataset = load("root=odd", "taxonomy=bdd100k")
     assert (dataset.crowds.sum(), dataset.account.warnings) == (1, [])

@@ -76,6 +76,19 @@ def test_its_labels_and_predictions_are_scored_and_counted(installed):
     assert result.summary["data"]["family"] == load("root=voc").family == "voc"
 
 
+def test_its_many_warnings_are_counted_and_what_it_cannot_read_is_refused(installed):
+    write_voc()
+    for number in range(3, 9):
+        Path(f"voc/Annotations/{number}.xml").write_text(XML.format(10))
+    assert load("root=voc").account.warnings == [
+        "Left out an object of 0001.xml: it has no box. (7 more like this.)"
+    ]
+    with pytest.raises(InputError, match=r"data\.labels=a\.xml is not read by the format voc"):
+        load("data=voc", "root=voc", "data.labels=a.xml")
+    with pytest.raises(InputError, match="found no frames"):
+        load("data=voc", "root=voc/Annotations")
+
+
 def test_its_boxes_have_the_origin_that_it_declares(installed):
     Path("standing").touch()
     _, predictions = read(*write_tables([flat()], [flat()]), "predictions=standing")

@@ -7,7 +7,7 @@ import pandas as pd
 from perfeval.core.account import Account
 from perfeval.core.tables import BOX_2D, ints
 from perfeval.formats.bdd100k.labels import path_in_video
-from perfeval.formats.bdd100k.scalabel import is_scalabel, read_scalabel
+from perfeval.formats.bdd100k.scalabel import is_flat, is_scalabel, read_scalabel
 from perfeval.formats.frame_names import resolve_names
 from perfeval.formats.inverted_boxes import without_inverted_boxes
 from perfeval.formats.label_files import json_files
@@ -38,5 +38,7 @@ def read(source: PredictionSource) -> Found:
     )
     rows = with_confidence(rows, boxes["is_crowd"], path, account)
     rows = without_inverted_boxes(rows, account, path, SCALABEL_BOXES)
+    if any(map(is_flat, paths)):  # which cannot list a frame without boxes
+        return Found(rows, account=account)
     unlisted = sorted(set(dataset.frames["frame_name"]) - set(listed))
     return Found(rows, account=account, unlisted_frames=unlisted)

@@ -108,6 +108,10 @@ def is_scalabel(path: Path) -> bool:
     return has_frames and not is_other and bool(NAME.search(opening) and has_content)
 
 
+def is_flat(path: Path) -> bool:
+    return bool(FLAT_RESULT.match(opening_bytes(path)))
+
+
 def read_scalabel(paths: list[Path], side: Side, account: Account) -> Scalabel:
     frame_keys: set[str] = set()
     label_keys: set[str] = set()
@@ -153,7 +157,7 @@ def read_scalabel(paths: list[Path], side: Side, account: Account) -> Scalabel:
 def _frames(path: Path, frame_keys: set[str], label_keys: set[str]) -> list[_Frame]:
     """The keys that the file has are added to the two sets."""
     text = read_text(path)
-    if FLAT_RESULT.match(opening_bytes(path)):
+    if is_flat(path):
         label_keys.update(*decode_json(text, list[dict[str, msgspec.Raw]], path))
         label_keys -= {"name", "bbox"}
         label_keys.add("box2d")
