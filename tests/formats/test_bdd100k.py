@@ -219,6 +219,6 @@ def test_a_flat_submission_has_corners(key):
 def test_one_strange_name_does_not_make_classes_of_crowds_without_a_word():
     write_json("odd/val.json", [frame("a.jpg", label(), label("deer"), label("other vehicle"))])
     (warning,) = load("root=odd").account.warnings
-    assert "deer, unlike BDD100K, so its names are classes, other vehicle too" in warning
+    assert "no class deer, so all names are classes, other vehicle too" in warning
     dataset = load("root=odd", "taxonomy=bdd100k")
     assert (dataset.crowds.sum(), dataset.account.warnings) == (1, [])

@@ -82,7 +82,7 @@ def _taxonomy(names: "pd.Series[str]", account: Account | None) -> Taxonomy:
     if not strange:
         return taxonomy
     if account is not None:
-        finding = f"The file has {listing(strange, 4)}, unlike BDD100K, so its names are classes"
+        finding = f"BDD100K has no class {listing(strange, 4)}, so all names are classes"
         if crowds := [name for name in used if name in IGNORED_AS]:
             account.doubts.append(
                 f"{finding}, {listing(crowds)} too, which BDD100K takes for crowds. For its scoring,"
