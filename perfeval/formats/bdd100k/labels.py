@@ -85,8 +85,8 @@ def _taxonomy(names: "pd.Series[str]", account: Account | None) -> Taxonomy:
         finding = f"BDD100K has no class {listing(strange, 4)}, so all names are classes"
         if crowds := [name for name in used if name in IGNORED_AS]:
             account.doubts.append(
-                f"{finding}, {listing(crowds)} too, which BDD100K takes for crowds. For its scoring,"
-                " add taxonomy=bdd100k."
+                f"{finding}, {listing(crowds)} too, which BDD100K takes for crowds. For its"
+                " scoring, add taxonomy=bdd100k."
             )
         else:
             account.notes.append(f"{finding}. For its classes, add taxonomy=bdd100k.")
