@@ -324,3 +324,77 @@ def test_ultralytics_counts_classes_otherwise_than_ids_that_skip():
     assert read(*words, "prediction_classes=data.yaml")[1].rows["cls_name"].tolist() == ["car"]
     write_json("results.json", [box("a", 5, score=0.5, file_name="a.jpg")])
     assert read(*words)[1].account.warnings == []
+
+
+def test_a_split_file_keeps_the_names_and_ids_of_its_split():
+    for folder, names in (("train", "ab"), ("valid", "ac")):
+        images = [image(n, f"{name}.jpg") for n, name in enumerate(names)]
+        write_coco(f"set/{folder}/_annotations.coco.json", images, [box(0), box(1)])
+        for name in names:
+            write_image(f"set/{folder}/{name}.jpg")
+    write_json("results.json", [box(0, score=0.5), box(1, score=0.4)])
+    perfeval("convert", *COCO, "out=converted")
+
+    def listed(names, *words):
+        Path("list.txt").write_text("\n".join(names))
+        paths = load(*words, "data.split_file=list.txt").frames["image_path"]
+        return ["/".join(Path(path).resolve().parts[-2:]) for path in paths]
+
+    assert listed(["train/b", "val/a"], *COCO) == ["train/b.jpg", "valid/a.jpg"]
+    for words in (COCO, ["root=converted"]):
+        assert listed("ac", *words) == ["valid/a.jpg", "valid/c.jpg"]
+        assert listed("a", *words, "split=train") == ["train/a.jpg"]
+        with pytest.raises(InputError, match="Add split=train or split=val"):
+            listed("a", *words)
+    with pytest.raises(InputError, match="names d, but"):
+        listed("d", *COCO)
+    # With names of its own in each split, only the ids recur.
+    write_coco("set/train/_annotations.coco.json", [image(0, "b.jpg")], [box(0)])
+    assert listed("c", *COCO) == ["valid/c.jpg"]
+    _, predictions = read(*COCO, "data.split_file=list.txt", "predictions=results.json")
+    assert predictions.rows[["frame_name", "confidence"]].to_numpy().tolist() == [["c", 0.4]]
+    assert left_out(predictions.account, "predictions") == {"not_chosen": 1}
+
+
+def test_one_set_is_converted_and_read_back_and_a_turned_image_is_told(capsys):
+    write_image("set/a.jpg", (480, 640))
+    write_coco("set/result.json", [image(0, "a.jpg")], [box(0)])
+    perfeval("convert", *COCO, "out=converted")
+    assert "a is 480 x 640, not 640 x 480" in capsys.readouterr().err
+    converted = load("root=converted")
+    assert (converted.split, converted.digest) == ("all", load(*COCO).digest)
+
+
+def test_a_split_is_not_passed_over_without_a_word():
+    write_coco("set/result.json", [image(0, "a.jpg")], [box(0)])
+    assert load(*COCO, "split=all").account.warnings == []
+    assert "all of it is read, and not split=test" in load(*COCO, "split=test").account.warnings[0]
+
+
+def test_roboflows_tags_and_frame_numbers():
+    names = [
+        "a_mp4-0002_jpg.rf.70f9.jpg",
+        "a_mp4-0004_jpg.rf.8c1v2tnrAx.jpg",
+        "cb0618f6-a_mp4-6.png",
+    ]
+    images = [image(n, name, extra={"name": "a.jpg"}) for n, name in enumerate(names)]
+    images[0]["extra"]["user_tags"] = ["night", "tunnel"]
+    write_coco("set/valid/_annotations.coco.json", images, [box(0)])
+    dataset = load(*COCO, "data.fps=2")
+    assert dataset.frames["time_s"].tolist() == [1, 2, 3]
+    assert (conditions(dataset), dataset.frames["tags"][0]) == ({"day": 2, "night": 1}, "tunnel")
+    assert dataset.account.warnings == []
+    images.append(image(3, "b_mp4-0008_jpg.rf.1f.jpg"))
+    write_coco("set/valid/_annotations.coco.json", images, [box(0)])
+    (warning,) = load(*COCO, "data.fps=2").account.warnings
+    assert "a_mp4-#, b_mp4-# are taken for one video" in warning
+
+
+def test_results_of_a_smaller_split_are_doubted():
+    for folder, count in (("valid", 6), ("test", 3)):
+        images = [image(n, f"{folder}{n}.jpg") for n in range(count)]
+        write_coco(f"set/{folder}/_annotations.coco.json", images, [box(0)])
+    write_json("results.json", [box(n, score=0.5) for n in range(3)])
+    (warning,) = read(*COCO, "predictions=results.json")[1].account.warnings
+    assert "end at 2, and 3 of the 6 frames of split=val have higher ones" in warning
+    assert read(*COCO, "predictions=results.json", "split=test")[1].account.warnings == []
