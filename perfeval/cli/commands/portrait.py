@@ -54,7 +54,9 @@ def report(
         "left_out": {split: account.left_out for split, account in accounts.items()},
     }
     write_summary(run.out, run.command, run.id, content)
-    facts = {"Taxonomy": taxonomy.name, "2D box of a 3D label": config.box_policy, "Run": run.id}
+    facts = {"Taxonomy": taxonomy.name, "Run": run.id}
+    if any(dataset.objects["z"].notna().any() for dataset in datasets):
+        facts["2D box of a 3D label"] = config.box_policy
     page = portrait_page(
         subject,
         list(summaries.values()),
