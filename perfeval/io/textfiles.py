@@ -73,9 +73,10 @@ def decode_json(text: str | bytes, kind: type[Decoded], path: Path) -> Decoded:
     except msgspec.ValidationError as error:
         raise InputError(f"{path} has the wrong layout: {error}. Correct that entry.") from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(
-            f"{path} is cut short or is not JSON ({error}). Copy or export it again."
-        ) from error
+        cure = "Copy or export it again."
+        if "invalid character" in str(error):
+            cure += " JSON has no NaN or Infinity, though Python writes them: leave such boxes out."
+        raise InputError(f"{path} is cut short or is not JSON ({error}). {cure}") from error
 
 
 def read_parquet(path: Path, **options: Any) -> pd.DataFrame:

@@ -125,3 +125,8 @@ def test_ids_of_ultralytics_with_a_map_from_zero_are_doubted():
     write({"map.yaml": "0: car\n1: bus"})
     found = read([entry(category_id=1, file_name="a.png")], classes="map.yaml")
     assert "id 1 is read as bus" in found.account.warnings[0]
+
+
+def test_a_score_that_python_wrote_as_nan_is_named_as_the_likely_cause():
+    with pytest.raises(InputError, match="JSON has no NaN"):
+        read([entry(score=float("nan"))])
