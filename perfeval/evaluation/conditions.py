@@ -1,9 +1,11 @@
 """Conditions: SQL `WHERE` expressions over the table of objects, which DuckDB evaluates."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -93,6 +95,22 @@ class Condition:
                 " as z < 20."
             )
         return holds.to_pandas(types_mapper=lambda _: pd.BooleanDtype())
+
+
+def sql_name(column: str) -> str:
+    """In quotes only where it needs them, since they make a shell's command hard to read."""
+    if re.fullmatch("[a-z_][a-z0-9_]*", column) and column not in _keywords():
+        return column
+    return '"' + column.replace('"', '""') + '"'
+
+
+@cache
+def _keywords() -> set[str]:
+    import duckdb
+
+    with duckdb.connect(config=SEALED) as database:
+        query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'"
+        return {name for (name,) in database.execute(query).fetchall()}
 
 
 def refuse_column(key: str, name: str, known: list[str], advice: str = "") -> None:

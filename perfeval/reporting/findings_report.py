@@ -20,6 +20,7 @@ from perfeval.reporting.page import Card, Code, Picture, markdown_text
 from perfeval.reporting.plain_words import view_title
 
 FOLDER = "findings"
+MOST_CONDITION_CHARS = 200  # outside a command. A longer one lists dozens of classes
 
 
 def analysis_cards(analysis: Analysis, out: Path, run_id: str | None) -> list[Card]:
@@ -45,7 +46,7 @@ def findings_markdown(findings: Findings, language: Language) -> str:
     space = language.say("finding.space")
     items = (
         f"{rank}. {markdown_text(finding.told_in(language) + space + _support(finding, language))}"
-        f" {_code_span(finding.where)}"
+        f" {_code_span(finding.where) if _is_short(finding) else language.say('finding.long')}"
         for rank, finding in enumerate(findings.found, 1)
     )
     return "\n\n".join(filter(None, ["\n".join(items), markdown_text(findings.note_in(language))]))
@@ -68,9 +69,14 @@ def tell_findings(findings: Findings) -> None:
     if findings.found:
         print(ENGLISH.say("heading.findings"))
     for rank, finding in enumerate(findings.found, 1):
-        print(f"{rank:3}. {finding.text}\n     {finding.view}: {finding.where}")
+        where = finding.where if _is_short(finding) else ENGLISH.say("finding.long")
+        print(f"{rank:3}. {finding.text}\n     {finding.view}: {where}")
     if findings.notes:
         print(cards_note(findings))
+
+
+def _is_short(finding: Finding) -> bool:
+    return len(finding.where) <= MOST_CONDITION_CHARS
 
 
 def _cards(

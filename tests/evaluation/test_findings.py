@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from perfeval.core.messages import CHINESE, ENGLISH
+from perfeval.evaluation.findings.classes import PredictedClasses
 from perfeval.evaluation.findings.questions import Population
 from perfeval.evaluation.findings.sentences import percent, sentence
 from perfeval.evaluation.findings.terms import USERS, Quantity, Term, column, of_classes
@@ -96,7 +97,7 @@ def test_ids_and_results_are_never_terms(perfect):
         view = replace(perfect, inputs=replace(perfect.inputs, dataset=told))
         return wheres(findings_of([with_misses(view, missed)]))
 
-    assert found_with("dirt") == ['"dirt" >= 1']
+    assert found_with("dirt") == ["dirt >= 1"]
     assert found_with("object_id") == found_with("annotation_token") == []
     assert not RESULTS & {*Population([perfect]).objects}
 
@@ -130,6 +131,31 @@ def test_classes_that_are_never_predicted_are_a_note_and_no_finding():
     findings = findings_of(views(model(missed), "match=none"))
     assert wheres(findings) == ["cls_name IN ('car', 'pedestrian') AND x >= 0 AND z >= 30"]
     assert "The model never predicts bus" in findings.note_in(ENGLISH)
+    (finding,) = findings.found
+    others = ~LABELS["ignored_region"] & ~IS_BUS & ~(FAR & RIGHT)
+    assert finding.rest == finding.baseline == pytest.approx((~missed[others]).mean())
+    assert finding.counted_where.endswith(" AND cls_name IN ('car', 'pedestrian')")
+
+
+@pytest.mark.parametrize(("predicted", "relation"), [(6, "IN"), (34, "NOT IN")])
+def test_of_many_classes_a_condition_names_the_fewer_and_a_sentence_none(predicted, relation):
+    names = [f"kind {number:02d}" for number in range(40)]
+    classes = PredictedClasses(names[:predicted], names[predicted:])
+    assert (classes.term.relation, len(classes.term.value)) == (relation, 6)
+    terms = classes.term, BEYOND
+    text = sentence("misses", terms, terms[:1], ((0.5,), (0.9,)), None, ENGLISH)
+    assert text.startswith("Finds 50 % of objects of the predicted classes beyond 30 m,")
+
+
+def test_a_blank_in_a_users_column_can_be_the_weakness(perfect):
+    (finding,) = findings_of([with_misses(perfect, drawn(LABELS["glare"].isna(), 14))]).found
+    assert finding.where == "glare IS NULL"
+    assert " of objects with no value for glare, " in finding.text
+
+
+def test_that_false_detections_lack_the_labels_columns_is_no_finding():
+    run = views(model(false=drawn(NOWHERE, 15, elsewhere=0.3)), "match=none")
+    assert wheres(findings_of(run)) == []
 
 
 def test_no_sentence_lists_the_ten_classes_of_a_group():
@@ -148,7 +174,7 @@ def test_flipped_headings_are_told_once_for_all_views_and_kinds_of_error():
     (finding,) = findings_of(
         views(model(turned=drawn(LABELS["doors"].eq(2).fillna(False), 6)))
     ).found
-    assert finding.where == '"doors" < 4'
+    assert finding.where == "doors < 4"
     assert {finding.view, *finding.also_in} == {"3d", "roi0"}
 
 

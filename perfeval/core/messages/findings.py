@@ -116,6 +116,8 @@ _TRAITS: _Texts = {
     "num_points": ("a point count", "点数"),
     "ttc_s": ("a time to collision| s", "碰撞时间| s"),
     "closing_speed_mps": ("a closing speed| m/s", "接近速度| m/s"),
+    "blank.true": ("no value for {name}", "{name} 为空"),
+    "blank.false": ("a value for {name}", "{name} 不为空"),
 }
 _EDGES: _Texts = {
     f"{key}.{relation}": (f"the box's {english} {place}", f"框的{chinese}{place_zh}")
@@ -260,6 +262,7 @@ _NOTES: _Texts = {
         "The change's interval is {low} to {high} points.",
         "变化的区间为 {low} 至 {high} 个百分点。",
     ),
+    "long": ("Its condition is long, and is in summary.json.", "其条件较长，见 summary.json。"),
     "also_in": ("Other views that show it: {views}.", "同样见于：{views}。"),
 }
 

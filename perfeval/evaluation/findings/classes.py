@@ -1,6 +1,6 @@
 """A model without a class misses all of it, and each subset would say just that again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,9 +38,11 @@ class PredictedClasses:
 
     @property
     def term(self) -> Term | None:
-        """What leaves out the lacking ones, if there are any."""
+        """What leaves out the lacking ones, if there are any. Of many, it names the fewer."""
         if not self.lacking:
             return None
         if 0 < len(self.predicted) <= MOST_NAMED:
             return of_classes(self.predicted)
-        return Term(column(CLASS), "NOT IN", tuple(self.lacking))
+        if 0 < len(self.predicted) < len(self.lacking):
+            return replace(of_classes(self.predicted), means_predicted=True)
+        return Term(column(CLASS), "NOT IN", tuple(self.lacking), means_predicted=True)

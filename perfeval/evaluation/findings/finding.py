@@ -48,10 +48,10 @@ class Finding:
     value: float
     low: float | None
     high: float | None
-    rest: float | None  # of all objects outside it
+    rest: float | None  # of all counted objects outside it
     baseline: float | None  # of those that also meet `among`
     among: tuple[Term, ...]
-    counted_where: str  # the condition for the objects that the metric counts, inside or not
+    counted_where: str  # the condition for the objects that were searched, inside it or not
     error_where: str  # the condition for its errors
     inside: Rates  # in each run
     beside: Rates  # of the baseline's objects
@@ -147,8 +147,11 @@ class Weakness:
         support = SceneSupport.of_sizes(by_scene[:, 2])
         interval = change_interval if question.is_paired else figure_interval
         low, high = interval(draws, question.metric, support, level)
+        # Classes that are never predicted would drag the rest down, even below the subset.
+        searched = (self.classes,) if self.classes else ()
         inside, beside, outside = (
-            question.tally(rows)[:, None] for rows in (self.inside, self.beside, ~self.inside)
+            question.tally(rows)[:, None]
+            for rows in (self.inside, self.beside, self.meeting(searched) & ~self.inside)
         )
         return Finding(
             view=question.population.view,
@@ -166,7 +169,7 @@ class Weakness:
             rest=observed(self._figure(outside)),
             baseline=observed(self._figure(beside)),
             among=self.among,
-            counted_where=question.counted,
+            counted_where=" AND ".join([question.counted, *(term.sql for term in searched)]),
             error_where=" AND ".join([*(term.sql for term in self.terms), question.error]),
             inside=tuple(map(observed, self._rates(inside))),
             beside=tuple(map(observed, self._rates(beside))),

@@ -11,7 +11,7 @@ from perfeval.core.settings.findings import FindingSettings
 from perfeval.evaluation.findings.beam import MOST_TERMS, Beam, Numbers
 from perfeval.evaluation.findings.evidence import across_scenes, within_scenes
 from perfeval.evaluation.findings.questions import FALSE, RIGHT, WRONG, Question
-from perfeval.evaluation.findings.terms import GROUP, MOST_NAMED, Term, of_classes
+from perfeval.evaluation.findings.terms import BLANK, GROUP, MOST_NAMED, USERS, Term, of_classes
 
 FEWEST_OBJECTS, FEWEST_ERRORS = 100, 10  # of a question. Fewer can hardly be told from chance
 ROUNDS = 4
@@ -96,6 +96,10 @@ class Search:
             if len(hits) and len(false):
                 of_hits, of_false = bins.unknown_shares(hits), bins.unknown_shares(false)
                 usable &= (abs(of_hits - of_false) <= KNOWN_ALIKE) & (of_hits < 1) & (of_false < 1)
+        # Whether a value is lacking is of use only where the value itself is.
+        by_quantity = zip(bins.quantities, usable, strict=True)
+        columns = {each.name for each, is_usable in by_quantity if is_usable and each.key == USERS}
+        usable &= np.array([each.key != BLANK or each.name in columns for each in bins.quantities])
         return usable[bins.quantity]
 
     def _nameable(self, pool: Ints) -> Mask:

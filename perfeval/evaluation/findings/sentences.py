@@ -55,7 +55,7 @@ def percent(share: float | None) -> str:
 def _noun(classes: Term | None, language: Language) -> str:
     if classes is None:
         return language.say("finding.objects")
-    if classes.relation == "NOT IN":
+    if classes.means_predicted:
         return language.say("finding.predicted_objects")
     names = classes.value if isinstance(classes.value, tuple) else (str(classes.value),)
     if len(names) > MOST_NAMED:

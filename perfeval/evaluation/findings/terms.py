@@ -10,10 +10,11 @@ import pandas as pd
 
 from perfeval.core.geometry import Mask
 from perfeval.core.tables import BOX_2D, TAG_SEPARATOR
+from perfeval.evaluation.conditions import sql_name
 from perfeval.evaluation.objects import COLUMNS
 
 Value = bool | float | str
-CLASS, GROUP, TAG, USERS = "cls_name", "class_group", "tag", "users"
+CLASS, GROUP, TAG, USERS, BLANK = "cls_name", "class_group", "tag", "users", "blank"
 MOST_NAMED = 5  # classes in a sentence
 MOST_VALUES = 100  # of a text or of the tags: the commonest ones
 # How readily a reader can act on a quantity. One that weighs less has to explain more.
@@ -35,7 +36,7 @@ IDENTIFIER = re.compile(
 @dataclass(frozen=True)
 class Quantity:
     sql: str
-    key: str  # how sentences call it: one of ours, TAG or USERS
+    key: str  # how sentences call it: one of ours, TAG, USERS or BLANK
     name: str  # of the column or the tag
     weight: float
     of: Callable[[pd.DataFrame], pd.Series] = field(compare=False, repr=False)
@@ -46,6 +47,7 @@ class Term:
     quantity: Quantity
     relation: Literal["<", ">=", "=", "IN", "NOT IN"]
     value: Value | tuple[str, ...]
+    means_predicted: bool = False  # its classes are all that the model predicts
 
     @property
     def is_class(self) -> bool:
@@ -53,6 +55,8 @@ class Term:
 
     @property
     def sql(self) -> str:
+        if self.quantity.key == BLANK:
+            return f"{self.quantity.sql} IS {'NULL' if self.value else 'NOT NULL'}"
         if isinstance(self.value, bool):
             return self.quantity.sql if self.value else f"NOT {self.quantity.sql}"
         return f"{self.quantity.sql} {self.relation} {literal(self.value)}"
@@ -94,7 +98,7 @@ def literal(value: Value | tuple[str, ...]) -> str:
 
 
 def column(name: str, key: str | None = None, weight: float = PLAIN) -> Quantity:
-    sql = '"' + name.replace('"', '""') + '"' if key == USERS else name
+    sql = sql_name(name) if key == USERS else name
     return Quantity(sql, key or name, name, weight, lambda objects: objects[name])
 
 
@@ -118,6 +122,13 @@ def quantities(objects: pd.DataFrame, path_names: dict[str, str]) -> Iterator[Qu
         if isinstance(name, str) and name.lower() not in taken and not IDENTIFIER.search(name):
             taken.add(name.lower())
             yield column(name, USERS)
+            # False detections lack whatever only labels have, which says nothing of them.
+            if objects[name][objects["gt_index"].notna()].isna().nunique() > 1:
+                yield _blank(name)
+
+
+def _blank(name: str) -> Quantity:
+    return Quantity(sql_name(name), BLANK, name, TECHNICAL, lambda objects: objects[name].isna())
 
 
 def _tag(tag: str) -> Quantity:
