@@ -12,6 +12,7 @@ from perfeval.core.cards import Card
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry import Floats, Ints
+from perfeval.core.messages.english import CONDITIONS
 from perfeval.core.predictions import Predictions
 from perfeval.core.settings.labels import IndicativeSettings
 from perfeval.core.tables import BOX_2D, floats, image_windows, ints
@@ -128,7 +129,9 @@ def sample_size(
 
     def small(table: str, column: str) -> list[str]:
         rows = pd.concat([tables[table] for tables in views])
-        return list(rows[column][rows["indicative"] & (rows["gt_total"] > 0)].unique())
+        rows = rows[rows["indicative"] & (rows["gt_total"] > 0)]
+        names = map(_slice_name, rows["kind"], rows[column]) if column == "slice" else rows[column]
+        return list(dict.fromkeys(names))
 
     findings = []
     if classes := small("class_metrics", "cls_name"):
@@ -147,6 +150,13 @@ def sample_size(
             " are alike."
         )
     return _warn_of("sample_size", findings, "Every labelled class and slice is large enough.")
+
+
+def _slice_name(kind: str, name: str) -> str:
+    """A value of a user's column, such as `1-5`, says nothing without the column."""
+    if kind == "condition":
+        return CONDITIONS.get(name, name)
+    return name if kind in ("camera", "location", "tag", "range", "slice") else f"{kind} {name}"
 
 
 def generated_data(dataset: Dataset, by_default: bool) -> Check:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.messages import ENGLISH, Message
-from perfeval.core.tables import ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.error_costs import ALL, cost_column
 from perfeval.evaluation.fusion import FUSED
@@ -21,13 +20,14 @@ from perfeval.reporting.analysis_tables import (
     interval_note,
     predicted_classes,
     title_of,
+    unpredicted_note,
     why_no_3d,
 )
 from perfeval.reporting.benchmark_report import benchmark_section
 from perfeval.reporting.case_galleries import case_galleries
 from perfeval.reporting.page import Block, Heading, Picture, Table
 from perfeval.reporting.path_report import path_section
-from perfeval.reporting.plain_words import counted, error_title
+from perfeval.reporting.plain_words import bucket_title, counted, error_title, plain_notes
 from perfeval.reporting.summaries import Files
 from perfeval.reporting.terms import Terms
 from perfeval.reporting.view_plots import map_caption
@@ -136,15 +136,15 @@ class Details:
             " its folder and the start of its keys in MLflow. "
             + interval_note(config.bootstrap, dataset.frames["scene"].nunique(), unit)
         )
-        yield self._unpredicted_note()
+        yield unpredicted_note(self.views[0])
         for group in self.groups:
             yield group.headline()
-            yield from (_told(self.analysis.notes_of(view)) for view in group.views)
+            yield from (_told(self.analysis.notes_of(view), view) for view in group.views)
             if group.space is Space.IMAGE:
                 windows = "; ".join(map(_window, (v for v in group.views if v.name != FUSED)))
                 yield (
                     "These views match 2D boxes within a region of interest (ROI), in each camera"
-                    f" by itself. In the first frame {windows}."
+                    f" by itself. In the first frame, {windows}."
                 )
         yield from self._fusion_gain()
 
@@ -166,10 +166,11 @@ class Details:
 
     def _distances(self) -> list[Block]:
         return [
-            self._unpredicted_note(),
+            unpredicted_note(self.views[0]),
             *(
                 group.breakdown("distance_bin", DISTANCES[group.views[0].protocol.distance])
                 for group in self.groups
+                if any(_has_distances(view) for view in group.views)
             ),
             self._plots("birds_eye_errors"),
             *self._breakdowns("bbox_diag_bin", "By the diagonal of the 2D box"),
@@ -179,7 +180,7 @@ class Details:
         conditions = self.analysis.inputs.config.slices.items()
         weakest = [*_joined(group.weakest() for group in self.groups)]
         return [
-            self._unpredicted_note(),
+            unpredicted_note(self.views[0]),
             *(f"The slice {name} is where {condition}" for name, condition in conditions),
             *_joined(group.slices() for group in self.groups),
             Heading(ENGLISH.say("heading.weakest")),
@@ -240,17 +241,6 @@ class Details:
             " of average precision over the classes that it predicts."
         )
 
-    def _unpredicted_note(self) -> str:
-        view = self.views[0]
-        is_predicted = predicted_classes(view)[ints(view.outcomes.labels, "cls_id")]
-        if is_predicted.all() or not is_predicted.any():
-            return ""
-        return (
-            "These tables count the classes that the model never predicts too, which lowers recall"
-            f" and AP. {title_of(view)}, those are {(~is_predicted).sum():,} of"
-            f" {counted(len(is_predicted), 'object')}."
-        )
-
     def _plots(self, *names: str) -> list[Picture]:
         return [
             Picture(path, _caption(name, view))
@@ -266,8 +256,9 @@ class Details:
         note = "Easy objects are fully visible, near the camera's axis and within the focus range."
         first_roi = next(view for view in self.views if view.protocol.is_roi)
         if waived := first_roi.summary["focused_classification_summary_2d"]["waived"]:
-            reasons = " and ".join(WAIVED[name] for name in waived)
-            note += f" Some of those tests are waived, because {reasons}."
+            note += (
+                f" Some of those tests are waived: {'; '.join(WAIVED[name] for name in waived)}."
+            )
         return note
 
     def _fusion_gain(self) -> Iterator[str]:
@@ -286,11 +277,19 @@ class Details:
             if pd.notna(after[key])
         )
         if changes:
-            yield f"At {after['slice']}, adding the other ROIs to {first.name} takes {changes}."
+            distance = bucket_title(str(after["slice"]))
+            yield (
+                f"At a distance {distance}, adding the other ROIs to {title_of(first)} takes"
+                f" {changes}."
+            )
 
 
 def _caption(plot: str, view: ViewAnalysis) -> str:
     return f"{title_of(view)}: {PLOTS[plot]}." if plot in PLOTS else map_caption(view)
+
+
+def _has_distances(view: ViewAnalysis) -> bool:
+    return bool(view.outcomes.labels[view.protocol.distance].notna().any())
 
 
 def _joined(tables: Iterable[list[Table]]) -> Iterator[Table]:
@@ -301,11 +300,12 @@ def _has_figures(blocks: list[Block]) -> bool:
     return not all(isinstance(block, str) for block in blocks)
 
 
-def _told(notes: list[Message]) -> str:
+def _told(notes: list[Message], view: ViewAnalysis) -> str:
     """Those that warn are on the first screen."""
-    return " ".join(str(note) for note in notes if not note.warns)
+    text = " ".join(str(note) for note in notes if not note.warns)
+    return plain_notes(text, view.outcomes.settings.roi)
 
 
 def _window(view: ViewAnalysis) -> str:
     left, top, right, bottom = view.outcomes.windows[0].astype(int)
-    return f"{view.name} spans x {left} to {right} and y {top} to {bottom} px"
+    return f"{title_of(view)} spans x {left} to {right} and y {top} to {bottom} px"

@@ -227,6 +227,14 @@ def predicted_classes(view: ViewAnalysis) -> Mask:
     return np.bincount(cls_ids[cls_ids >= 0], minlength=len(view.outcomes.taxonomy.names)) > 0
 
 
+def unpredicted_note(view: ViewAnalysis, language: Language = ENGLISH) -> str:
+    is_predicted = predicted_classes(view)[ints(view.outcomes.labels, "cls_id")]
+    if is_predicted.all() or not is_predicted.any():
+        return ""
+    count, total = int((~is_predicted).sum()), len(is_predicted)
+    return language.say("unpredicted", count=count, total=total, view=title_of(view, language))
+
+
 def _has_objects(rows: pd.DataFrame) -> "pd.Series[bool]":
     """Labels, or else false detections, which give a precision of 0."""
     precisions = rows.filter(["precision", "precision_at_conf", "precision_2d_at_conf"])

@@ -14,7 +14,7 @@ from perfeval.reporting.case_samples import FALSE, MISSED, TITLES
 from perfeval.reporting.first_screen import PERCENT, Scope, percent, scopes_of
 from perfeval.reporting.gallery_totals import UNKNOWN, range_names
 from perfeval.reporting.page import Bar, Bars, Block, Picture
-from perfeval.reporting.plain_words import ERROR_KINDS
+from perfeval.reporting.plain_words import ERROR_KINDS, bucket_title
 
 MOST_CLASSES = 6
 EXAMPLES = {
@@ -45,12 +45,13 @@ def _found(scope: Scope) -> Iterator[tuple[str, list[Bar]]]:
         range_names(labels[scope.view.protocol.distance], bins),
     )
     if (ranges != UNKNOWN).any():
-        yield "Found, by distance", _shares(is_found, ranges)
+        yield "Found, by distance", _shares(is_found, ranges.rename_categories(bucket_title))
     else:
         sizes = named_bins(bins.bbox_diag_px, "px")
         edges_px = [-float("inf"), *(high for _, high in sizes.values())]
-        names = pd.cut(labels["bbox_diag_px"], edges_px, right=False, labels=list(sizes))
-        yield "Found, by the box's diagonal", _shares(is_found, pd.Categorical(names))
+        titles = list(map(bucket_title, sizes))
+        buckets = pd.cut(labels["bbox_diag_px"], edges_px, right=False, labels=titles)
+        yield "Found, by the box's diagonal", _shares(is_found, pd.Categorical(buckets))
     names = pd.Series(pd.Index(outcomes.taxonomy.names)[ints(labels, "cls_id")])
     if len(by_size := names.value_counts().index) > 1:
         title = "Found, by class"

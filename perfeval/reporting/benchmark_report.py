@@ -35,7 +35,8 @@ def score_tables(found: BenchmarkScores, score: Score, language: Language = ENGL
 
     def table(layout: Layout) -> Table:
         header = [
-            Cell(language.say(name)) for name in (*layout.name_columns, *layout.figure_columns)
+            Cell(language.words.get(f"column.{name}") or language.say(name))
+            for name in (*layout.name_columns, *layout.figure_columns)
         ]
         rows = [
             [

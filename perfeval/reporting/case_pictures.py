@@ -16,6 +16,7 @@ from perfeval.core.tables import BOX_2D, boxes_3d, cameras_of, floats, ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.spaces import Space
 from perfeval.reporting import drawing
+from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.case_samples import (
     FALSE,
     FRAMES,
@@ -68,7 +69,7 @@ def write_visuals(
             name = f"{choice.rank:03d}_{file_safe(frame['frame_name'])}_{choice.cases.index[0]}.jpg"
             path = folder / stored_name(view, choice.kind) / choice.folder / name
             drawing.save_picture(path, panels, [caption, key])
-            caption = f"{caption} · {view.name} · {frame['frame_name']}"
+            caption = f"{caption} · {title_of(view)} · {frame['frame_name']}"
             picture = Picture(path, caption, _facets(view, choice))
             # A picture stands for its first case, and one that two samples drew is shown once.
             pictures.setdefault((choice.kind, choice.cases.index[0]), (choice.rank, picture))

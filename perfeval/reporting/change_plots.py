@@ -1,6 +1,6 @@
 """The changes in each class, condition and range, with their intervals."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +24,15 @@ PANELS = {
 PANEL_OF_KEY = {key: title for title, keys in PANELS.items() for key in keys}
 
 
-def change_plots(details: Iterable[Delta], out: Path) -> Iterator[Picture]:
+def change_plots(
+    details: Iterable[Delta], titles: Mapping[str, str], out: Path
+) -> Iterator[Picture]:
     by_view: dict[str, list[Delta]] = {}
     for delta in details:
         if delta.metric.key in PANEL_OF_KEY and delta.kind in KINDS:
             by_view.setdefault(delta.view, []).append(delta)
     for view, deltas in by_view.items():
-        yield _plot(view, deltas, out / view / "changes.png")
+        yield _plot(titles[view], deltas, out / view / "changes.png")
 
 
 def _plot(view: str, deltas: list[Delta], path: Path) -> Picture:

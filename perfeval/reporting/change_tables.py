@@ -9,7 +9,7 @@ from perfeval.comparison.comparing import Comparison
 from perfeval.comparison.deltas import BENCHMARK, ROUNDING, Change, Delta
 from perfeval.comparison.gate import LEVEL_LIMITS, Ruling
 from perfeval.evaluation.metric import Level, Metric
-from perfeval.reporting.page import Cell, Table
+from perfeval.reporting.page import Cell, Glossary, Table
 from perfeval.reporting.plain_words import view_title
 from perfeval.reporting.subset_names import key_name, subset_name
 from perfeval.reporting.terms import Terms
@@ -57,6 +57,9 @@ def verdict_cell(change: Change) -> Cell:
 def headline_table(comparison: Comparison, view: str) -> Table:
     """The parts of a metric stand under it."""
     deltas = [delta for delta in comparison.deltas if delta.view == view and not delta.exploratory]
+    # A metric with an empty part, such as that of new classes, is all in its other part.
+    undivided = {each.metric.part_of for each in deltas if each.change.a == each.change.b == 0}
+    deltas = [each for each in deltas if each.metric.part_of not in undivided - {None, ""}]
     places = {delta.metric.key: place for place, delta in enumerate(deltas)}
     order = {delta.key: places.get(delta.metric.part_of or "", n) for n, delta in enumerate(deltas)}
     deltas.sort(key=lambda delta: order[delta.key])
@@ -140,12 +143,23 @@ def detail_tables(
     ]
 
 
-def meanings(deltas: Iterable[Delta]) -> str:
-    """For tables whose rows name a metric, and have no room to explain it."""
+def meanings(deltas: Iterable[Delta]) -> Glossary:
+    """For tables whose rows name a metric, and have no room to explain it.
+
+    A benchmark's easy, moderate and hard figures mean the same, and go by the words they share.
+    """
     told: dict[str, str] = {}
     for delta in deltas:
         told.setdefault(delta.metric.title, delta.metric.meaning)
-    return " ".join(f"{title}: {meaning}" for title, meaning in told.items() if meaning)
+    titles: dict[str, list[str]] = {}
+    for title, meaning in told.items():
+        titles.setdefault(meaning, []).append(title)
+    return Glossary([Cell(_shared(names), meaning) for meaning, names in titles.items() if meaning])
+
+
+def _shared(titles: list[str]) -> str:
+    words = [word for word in titles[0].split() if all(word in each.split() for each in titles)]
+    return " ".join(words) or ", ".join(titles)
 
 
 def gate_table(comparison: Comparison) -> Table:
@@ -159,7 +173,7 @@ def gate_table(comparison: Comparison) -> Table:
             [
                 Cell(ruling.name, key_name(ruling.metric, metric) if metric else ""),
                 Cell("pass", mark="better") if ruling.passed else Cell("FAIL", mark="worse"),
-                Cell(ruling.detail),
+                Cell(ruling.detail, mark="prose"),
                 *_judged_cells(key, ruling),
             ]
         )

@@ -11,7 +11,7 @@ from perfeval.evaluation.registry import benchmark_headlines
 from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
 from perfeval.reporting.change_tables import details, title_of, worse_details
 from perfeval.reporting.page import Cell, Table, Tile
-from perfeval.reporting.plain_words import counted
+from perfeval.reporting.plain_words import counted, view_phrase
 from perfeval.reporting.subset_names import subset_name
 from perfeval.reporting.terms import Terms
 
@@ -33,7 +33,8 @@ def names(comparison: Comparison, differences: Sequence[Difference] | None) -> t
     return f"{a} ({first.key}={first.a})", f"{b} ({first.key}={first.b})"
 
 
-def what_differs(differences: Sequence[Difference]) -> str:
+def what_differs(differences: Sequence[Difference], same_boxes: bool = True) -> str:
+    """DataFrames, or a file that was written again, give other boxes under the same name."""
     keys = {difference.key for difference in differences}
     settings = [
         f"{each.key} ({each.a} in a, {each.b} in b)"
@@ -45,7 +46,11 @@ def what_differs(differences: Sequence[Difference]) -> str:
         are_files = any(NOT_SET not in (each.a, each.b) for each in files)
         model = "the file of predictions" if are_files else "the model"
         return listing([model, *settings], MAX_NAMED) if settings else f"{model}, and no setting"
-    return listing(settings, MAX_NAMED) if settings else "no setting, and not the model's name"
+    if settings:
+        return listing(settings, MAX_NAMED)
+    return (
+        "no setting, and not the model's name" if same_boxes else "the predictions, and no setting"
+    )
 
 
 def differences_table(differences: Sequence[Difference]) -> Table:
@@ -83,20 +88,24 @@ def conclusion(comparison: Comparison, config: CompareConfig) -> str:
     else:
         told = (
             f"Of {figures}, b is better in {len(better) or 'none'} and worse in"
-            f" {len(worse) or 'none'}{_named(worse)}."
+            f" {len(worse) or 'none'}{_named(worse, comparison)}."
         )
     if unjudged := sum(bool(delta.change.no_verdict) for delta in headline):
         told += f" Too few scenes support a verdict on {unjudged} more."
     return told
 
 
-def _named(deltas: list[Delta]) -> str:
+def _named(deltas: list[Delta], comparison: Comparison) -> str:
     """Nothing if they are too many for a sentence."""
     views: dict[str, list[str]] = {}
     for delta in deltas:
-        views.setdefault(delta.metric.title, []).extend(filter(None, [delta.view]))
+        views.setdefault(delta.metric.title, []).extend(filter(None, [_view(delta, comparison)]))
     told = [f"{title} ({', '.join(where)})" if where else title for title, where in views.items()]
     return f": {'; '.join(told)}" if 0 < len(told) < MAX_NAMED else ""
+
+
+def _view(delta: Delta, comparison: Comparison) -> str:
+    return view_phrase(delta.view, comparison.b.config.roi)
 
 
 def _why_none(comparison: Comparison, config: CompareConfig) -> str:
@@ -123,7 +132,7 @@ def largest_local_loss(comparison: Comparison) -> str:
     # A slice of a few objects can swing far, so a loss that has a verdict goes first.
     worst = max(losses, key=lambda each: (bool(each.change.verdict), abs(each.change.delta or 0)))
     a, b = (TERMS.number(worst.metric, value) for value in (worst.change.a, worst.change.b))
-    where = ", ".join(filter(None, [subset_name(worst.kind, worst.name), worst.view]))
+    where = ", ".join(filter(None, [subset_name(worst.kind, worst.name), _view(worst, comparison)]))
     doubt = "" if worst.change.verdict else ", on too few scenes for a verdict"
     figure = f"{worst.metric.title} ({where})"
     return f"b's largest loss in a part of the data is in {figure}, from {a} to {b}{doubt}."

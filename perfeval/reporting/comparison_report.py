@@ -17,6 +17,7 @@ from perfeval.reporting.change_plots import change_plots
 from perfeval.reporting.csv_files import write_csv, write_csvs
 from perfeval.reporting.findings_report import cards_note, comparison_cards, findings_markdown
 from perfeval.reporting.page import Block, Page
+from perfeval.reporting.plain_words import plain_notes
 from perfeval.reporting.pull_request_text import Markdown, write_markdown
 from perfeval.reporting.regression_pictures import regression_blocks
 from perfeval.reporting.stored_checks import of_each, told_once
@@ -72,10 +73,11 @@ def _page(
 ) -> Page:
     name_a, name_b = answer.names(comparison, differences)
     dataset, details = comparison.a.dataset, tables.details(comparison)
+    same_boxes = comparison.a.predictions.rows.equals(comparison.b.predictions.rows)
     facts = {
         "a, the reference": name_a,
         "b, the candidate": name_b,
-        "What differs": differences is not None and answer.what_differs(differences),
+        "What differs": differences is not None and answer.what_differs(differences, same_boxes),
         "Data": data_fact(comparison.a),
         "Frames": f"{len(dataset.frames):,}",
         "Scenes": f"{dataset.frames['scene'].nunique():,}" if dataset.has_scenes else "none",
@@ -89,7 +91,7 @@ def _page(
     sections: dict[str, list[Block]] = {
         "Gate": [tables.gate_table(comparison)] if not has_failed else [],
         "Headline figures": [
-            *comparison.notes,
+            *_notes(comparison),
             *(tables.headline_table(comparison, view) for view in comparison.views),
             answer.method(comparison, config),
         ],
@@ -102,7 +104,8 @@ def _page(
             comparison, [delta for delta in of_views if delta.level is not Level.CLASS]
         ),
         "The two runs": [
-            f"a is {config.a}, and b is {config.b}. They scored the same frames and labels.",
+            "Both scored the same frames and labels.",
+            f"a is {config.a}, and b is {config.b}." if config.a != config.b else "",
             *([answer.differences_table(differences)] if differences else []),
         ],
     }
@@ -123,6 +126,10 @@ def _page(
         gists=_gists(comparison, details),
         unfolded=["Headline figures"],
     )
+
+
+def _notes(comparison: Comparison) -> list[str]:
+    return [plain_notes(note, comparison.b.config.roi) for note in comparison.notes]
 
 
 def _gists(comparison: Comparison, details: list[Delta]) -> dict[str, str]:
@@ -152,7 +159,7 @@ def _summary(
     yield from (answer.gate_result(comparison), page.answer)
     if differs := page.facts["What differs"]:
         yield f"What differs: {differs}."
-    yield from (*comparison.notes, *(check.detail for check in page.checks))
+    yield from (*_notes(comparison), *(check.detail for check in page.checks))
     yield tables.gate_table(comparison)
     yield Markdown(findings_markdown(comparison.findings, ENGLISH))
     yield from (tables.headline_table(comparison, view) for view in comparison.views)
@@ -171,7 +178,8 @@ def _listed(comparison: Comparison, deltas: list[Delta]) -> list[Block]:
 def _worse(comparison: Comparison, details: list[Delta], out: Path) -> Iterator[Block]:
     if not details:
         return
-    if pictures := list(change_plots(details, out)):
+    titles = {view: tables.title_of(view, comparison) for view in comparison.views}
+    if pictures := list(change_plots(details, titles, out)):
         yield pictures
     if worse := tables.worse_details(details):
         yield (

@@ -16,6 +16,7 @@ from perfeval.evaluation.resampling import Draws, observed
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.support import MIN_SCENES, SceneSupport
 from perfeval.pipeline.analysis import Analysis
+from perfeval.pipeline.tracking import Tracking
 from perfeval.reporting.analysis_tables import predicted_classes
 from perfeval.reporting.page import Tile
 from perfeval.reporting.plain_words import counted, view_title
@@ -140,7 +141,7 @@ def _has_intervals(analysis: Analysis) -> bool:
     return bool(resamples) and _scene_count(analysis)[0] >= MIN_SCENES
 
 
-def plain_banner(analysis: Analysis) -> str:
+def plain_banner(analysis: Analysis | Tracking) -> str:
     """The figures that a corrected convention would give go by their keys, and stay in Checks."""
     text = banner(analysis.checks)
     for fault in analysis.conventions:

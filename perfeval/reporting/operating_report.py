@@ -9,7 +9,7 @@ import pandas as pd
 from perfeval.core.settings.operating import F1, PRECISION, Target
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.operating_points import Reliability
-from perfeval.reporting.analysis_tables import title_of
+from perfeval.reporting.analysis_tables import predicted_classes, title_of
 from perfeval.reporting.page import Block, Cell, Picture, Table
 from perfeval.reporting.plotting import GREY, Margins, plot
 from perfeval.reporting.terms import BLANK, Terms
@@ -23,7 +23,7 @@ def operating_section(views: Sequence[ViewAnalysis], out: Path) -> list[Block]:
         "The highest recall that keeps each target, and under it the confidence that gives it."
         " These are tuned on the very frames that they are scored on, so expect less on others."
         " Adding operating_point=precision:0.9 to the command writes such thresholds to a file,"
-        " and thresholds=FILE applies them.",
+        " and thresholds=FILE applies them. A class that is never predicted has no row.",
         *(_table(view) for view in views),
     ]
     if not (calibrated := [view for view in views if view.operating_points.reliability]):
@@ -49,6 +49,8 @@ def _table(view: ViewAnalysis) -> Table:
     terms, protocol = Terms(view.protocol.space), view.protocol
     targets = [*protocol.settings.targets, Target(F1)]
     points = view.tables["operating_points"].query("gt_total > 0")
+    predicted = np.array(view.outcomes.taxonomy.names)[predicted_classes(view)]
+    points = points[points["cls_name"].isin(predicted)]
     has_errors = bool(points["calibration_error"].notna().any())
 
     def cells(row: pd.Series) -> Iterator[Cell]:

@@ -43,6 +43,13 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Glossary:
+    """Words of the rows above it, each with its meaning as the note."""
+
+    terms: list[Cell]
+
+
+@dataclass(frozen=True)
 class Heading:
     """Within a section."""
 
@@ -173,7 +180,7 @@ def _in_order(values: pd.Series) -> list[str]:
     return sorted(map(str, present), key=natural_order)
 
 
-Block = str | Heading | Code | Table | Bars | Gallery | Clip | list[Picture]
+Block = str | Heading | Code | Table | Glossary | Bars | Gallery | Clip | list[Picture]
 
 
 @dataclass(frozen=True)

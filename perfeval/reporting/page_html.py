@@ -3,7 +3,7 @@
 import base64
 import mimetypes
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from perfeval.evaluation.checks import Check
 
 PAGE_BYTES = 19_500_000
 FIRST_TRY_BYTES = 13_000_000  # of pictures, to which base64 adds a third
+MOST_ALIKE = 2  # warnings of one check on the first screen: a's and b's, but not twenty runs'
 FONT = Path(__file__).parent / "templates/inter-latin.woff2"
 CHECK_TITLES = {
     "all_input": "Input left out",
@@ -113,7 +114,15 @@ def _alerts(checks: Sequence[Check], banner: str) -> Iterator[Check]:
     """What the first screen shows besides the banner, which may shorten a check."""
     others = [check for check in checks if check.detail.partition(". ")[0] not in banner]
     for status in ("fail", "warn"):
-        yield from (check for check in others if check.status == status)
+        by_name: dict[str, list[Check]] = {}
+        for check in (check for check in others if check.status == status):
+            by_name.setdefault(check.name, []).append(check)
+        for first, *more in by_name.values():
+            if len(more) < MOST_ALIKE:
+                yield from (first, *more)
+            else:
+                where = f'One of {len(more) + 1} such, which "Checks" lists.'
+                yield replace(first, detail=f"{where} {first.detail}")
 
 
 def _check_title(name: str) -> str:

@@ -14,6 +14,7 @@ from perfeval.evaluation.critical_events import MISS
 from perfeval.evaluation.drive import Drive
 from perfeval.evaluation.lines import corners_on_ground_m
 from perfeval.reporting import drawing
+from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.page import Picture
 from perfeval.reporting.picture_names import file_safe
 
@@ -34,7 +35,7 @@ def write_event_pictures(view: ViewAnalysis, events: pd.DataFrame, folder: Path)
         path = folder / f"{row + 1:03d}_{event['kind']}_{file_safe(event['frame_name'])}.jpg"
         caption = f"{row + 1}. {_caption(event)}"
         drawing.save_picture(path, _panels(view, events.loc[[row]]), [caption, KEY])
-        pictures.append(Picture(path, f"{view.name} · {event['frame_name']} · {caption}"))
+        pictures.append(Picture(path, f"{title_of(view)} · {event['frame_name']} · {caption}"))
     return pictures
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from perfeval.core.messages import ENGLISH, Language, Message
+from perfeval.core.messages import ENGLISH, Language
 from perfeval.core.settings.outputs import PictureSettings
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.critical_events import MISS
@@ -15,7 +15,7 @@ from perfeval.pipeline.analysis import Analysis
 from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.page import Block, Cell, Picture, Table
 from perfeval.reporting.path_pictures import write_event_pictures
-from perfeval.reporting.plain_words import error_title
+from perfeval.reporting.plain_words import error_title, plain_notes
 from perfeval.reporting.terms import Terms
 
 TABLE = "critical_events"
@@ -44,7 +44,8 @@ def path_section(
 ) -> Iterator[Block]:
     """Of the views in `pictures`. Where there is nothing to show, one line says why."""
     views = [analysis.views[name] for name in pictures]
-    notes = " ".join(_told(note, language) for note in analysis.path_notes)
+    notes = " ".join(note.told_in(language) for note in analysis.path_notes)
+    notes = plain_notes(notes, analysis.inputs.config.roi, language)
     figures = _figures(views, Terms(views[0].protocol.space, language))
     if not figures.rows and all(view.tables[TABLE].empty for view in views):
         yield notes
@@ -59,14 +60,6 @@ def path_section(
         yield _event_table(shown, language)
         if pictures[view.name]:
             yield pictures[view.name]
-
-
-def _told(note: Message, language: Language) -> str:
-    """With titles in place of the keys that summary.json needs."""
-    text = note.told_in(language)
-    for metric in METRICS:
-        text = text.replace(metric.key, f'"{Terms(language=language).title(metric).text}"')
-    return text
 
 
 def _figures(views: list[ViewAnalysis], terms: Terms) -> Table:
@@ -104,7 +97,9 @@ def _event_table(events: pd.DataFrame, language: Language) -> Table:
     terms, words = Terms(language=language), language.words
     events = events.assign(
         kind=[words.get(f"event.{kind}", kind) for kind in events["kind"]],
-        error_kind=events["error_kind"].map(error_title, na_action="ignore"),
+        error_kind=events["error_kind"].map(
+            lambda kind: error_title(kind, language), na_action="ignore"
+        ),
     )
     names = [name for name in (*SHOWN, *SHOWN_OF_WHOLE) if events[name].notna().any()]
 

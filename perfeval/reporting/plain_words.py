@@ -1,10 +1,14 @@
 """Plain words for what files and metric keys spell as keys. A user's own names stay as they are."""
 
+import re
 from collections.abc import Mapping
 
 from perfeval.core.messages import ENGLISH, Language
+from perfeval.core.messages.english import CONDITIONS
 from perfeval.core.settings.scoring import Roi
 from perfeval.evaluation.fusion import FUSED
+from perfeval.evaluation.metrics.path import METRICS as PATH_METRICS
+from perfeval.reporting.terms import Terms
 
 VIEWS = {
     "3d": "In 3D",
@@ -39,12 +43,7 @@ VALUES = {
         "side only": "side only",
         "two-face": "an end and a side",
     },
-    "condition": {
-        "day_clear": "clear day",
-        "day_rain": "rainy day",
-        "night_clear": "clear night",
-        "night_rain": "rainy night",
-    },
+    "condition": CONDITIONS,
 }
 # Each kind of error: its title, and what it means.
 ERROR_KINDS = {
@@ -68,8 +67,8 @@ def value_title(kind: str, value: str, language: Language = ENGLISH) -> str:
     return language.words.get(f"{kind}.{value}", VALUES.get(kind, {}).get(value, value))
 
 
-def error_title(error_kind: str) -> str:
-    return ERROR_KINDS[error_kind][0]
+def error_title(error_kind: str, language: Language = ENGLISH) -> str:
+    return language.words.get(f"error.{error_kind}", ERROR_KINDS[error_kind][0])
 
 
 def view_title(name: str, rois: Mapping[str, Roi], language: Language = ENGLISH) -> str:
@@ -83,6 +82,33 @@ def view_title(name: str, rois: Mapping[str, Roi], language: Language = ENGLISH)
     return language.say(
         "with_unit", title=language.words.get(f"view.{kind}", VIEWS[kind]), unit=name
     )
+
+
+def view_phrase(name: str, rois: Mapping[str, Roi]) -> str:
+    """Within a sentence, such as "whole image". The name is added where two views are alike."""
+    titles = {view: view_title(view, rois).removesuffix(f" ({view})") for view in (name, *rois)}
+    if (title := titles[name]) == name:
+        return name
+    is_unique = list(titles.values()).count(title) == 1
+    return title[0].lower() + title[1:] + ("" if is_unique else f" {name}")
+
+
+def plain_notes(notes: str, rois: Mapping[str, Roi], language: Language = ENGLISH) -> str:
+    """With titles for the keys that summary.json needs: of metrics, and of a note's view."""
+    for metric in PATH_METRICS:
+        notes = notes.replace(metric.key, f'"{Terms(language=language).title(metric).text}"')
+    names = "|".join(map(re.escape, ("3d", FUSED, *rois)))
+    return re.sub(
+        rf"(?:^|(?<=[.。] ))({names})(?=[:：])",
+        lambda name: view_title(name[0], rois, language),
+        notes,
+    )
+
+
+def bucket_title(name: str) -> str:
+    """Such as "under 20 m" for <20m."""
+    name = re.sub(r"(?<=\d)(m|px)$", "\N{NO-BREAK SPACE}\\1", name).replace("-", " to ")
+    return name.replace("<", "under ").replace(">=", "from ")
 
 
 def counted(count: int, noun: str) -> str:

@@ -65,7 +65,7 @@ def regression_blocks(
                 numbered = out / view / "visuals" / kind / f"{rank:03d}"
                 path, caption = _drawn(comparison.pairs[view], case, numbered)
                 values = {str(name): str(value) for name, value in of_cases.iloc[rank].items()}
-                pictures.append(Picture(path, caption, values))
+                pictures.append(Picture(path, f"{title_of(view, comparison)} · {caption}", values))
     if pictures:
         totals = pd.concat(map(totals_of, facets.values()), ignore_index=True)
         rest: list[str | Code] = [
@@ -101,7 +101,7 @@ def _drawn(pair: Pair, case: pd.DataFrame, numbered: Path) -> tuple[Path, str]:
     caption = f"{name}{where}. a: {in_a}; b: {in_b}"
     path = numbered.with_name(f"{numbered.name}_{file_safe(frame['frame_name'])}.jpg")
     drawing.save_picture(path, [left, right], [caption, f"left: a, right: b. {KEY_3D}"])
-    return path, f"{protocol.name} · {frame['frame_name']} · {caption}"
+    return path, f"{frame['frame_name']} · {caption}"
 
 
 def _missed(outcomes: Outcomes, case: pd.DataFrame, canvas: drawing.Canvas) -> str:

@@ -4,7 +4,7 @@ import re
 
 from perfeval.evaluation.metric import Metric
 from perfeval.evaluation.registry import benchmark_headlines
-from perfeval.reporting.plain_words import KINDS, value_title
+from perfeval.reporting.plain_words import KINDS, bucket_title, value_title
 from perfeval.reporting.terms import Terms
 
 # The names of the others say what they are.
@@ -23,8 +23,7 @@ def subset_name(kind: str, name: str) -> str:
     if kind in SELF_NAMED and (kind, name) != ("cut_status", "unknown"):
         return value_title(kind, name)
     if kind in ("range", "distance_bin", "bbox_diag_bin"):
-        name = re.sub(r"(?<=\d)(m|px)$", "\N{NO-BREAK SPACE}\\1", name).replace("-", " to ")
-        name = name.replace("<", "under ").replace(">=", "from ")
+        name = bucket_title(name)
     return f"{WITH_KIND.get(kind, kind.replace('_', ' '))} {value_title(kind, name)}"
 
 

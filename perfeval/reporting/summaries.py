@@ -9,7 +9,7 @@ from perfeval.core.messages import CHINESE, ENGLISH, Language, Message
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.findings.finding import Findings
 from perfeval.pipeline.analysis import Analysis
-from perfeval.reporting.analysis_tables import ViewTables, by_space, why_no_3d
+from perfeval.reporting.analysis_tables import ViewTables, by_space, unpredicted_note, why_no_3d
 from perfeval.reporting.benchmark_report import score_tables
 from perfeval.reporting.findings_report import findings_markdown
 from perfeval.reporting.page import Picture, Table, markdown_table, markdown_text
@@ -106,6 +106,7 @@ class _Writer:
         )
 
     def headline(self, groups: list[ViewTables]) -> Iterator[str | Table]:
+        yield markdown_text(unpredicted_note(groups[0].views[0], self.language))
         for group in groups:
             yield group.headline()
             yield from (self.told(self.analysis.notes_of(view)) for view in group.views)

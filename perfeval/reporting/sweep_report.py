@@ -21,6 +21,7 @@ from perfeval.reporting.sweep_plots import plot_figures, plot_objective, view_of
 from perfeval.reporting.terms import Terms
 
 MAX_RANKED, MAX_TILES = 5, 4
+WHOLE_OF = {"map_shared": "map", "map50_shared": "map50_2d"}
 JOB = Cell("Job")
 SPACE_TITLES = {Space.IMAGE: "In the image", Space.GROUND: "In 3D"}
 
@@ -44,7 +45,8 @@ def write_sweep(sweep: SweepResult, out: Path, run_id: str) -> None:
         sweep.jobs.assign(**{key: sweep.jobs[key].map(shortened) for key in swept}), swept
     )
     finished, failed = (jobs[(jobs["status"] == "FINISHED") == wanted] for wanted in (True, False))
-    moving = [key for key in sweep.keys if finished[key].nunique() > 1] or sweep.keys
+    distinct = _without_repeats(sweep.keys, finished)
+    moving = [key for key in distinct if finished[key].nunique() > 1] or distinct
     titles = {key: Terms().title(_name(key)).text for key in moving}
     plots = [
         plot_figures(finished, swept, along, titles, out, sweep.is_search)
@@ -75,7 +77,7 @@ def write_sweep(sweep: SweepResult, out: Path, run_id: str) -> None:
         one_of_each_name({f"job {job}": checks for job, checks in sweep.checks.items()}),
         banner=f"{len(failed)} of {len(jobs)} jobs failed." if len(failed) else "",
         answer=_answer(jobs, sweep),
-        tiles=list(_tiles(sweep)),
+        tiles=list(_tiles(sweep, distinct)),
         tiles_note=_tiles_note(sweep),
         warnings=choice.caveats if choice else [],
         gists={"Runs": "Each job's run in MLflow."},
@@ -87,6 +89,16 @@ def _in_order(jobs: pd.DataFrame, swept: list[str]) -> pd.DataFrame:
     """A shell lists epoch_10 before epoch_2."""
     places = pd.DataFrame({key: SweptAxis.of(key, jobs[key]).places for key in swept}, jobs.index)
     return jobs.loc[places.sort_values(swept, kind="stable").index]
+
+
+def _without_repeats(keys: list[str], jobs: pd.DataFrame) -> list[str]:
+    """Where all classes are shared ones, their mAP is the whole one again."""
+    wholes = {key: f"{view_of(key)}/{WHOLE_OF.get(_name(key))}" for key in keys}
+    return [
+        key
+        for key, whole in wholes.items()
+        if whole not in keys or not jobs[key].equals(jobs[whole])
+    ]
 
 
 def _name(key: str) -> str:
@@ -119,11 +131,11 @@ def _tiles_note(sweep: SweepResult) -> str:
     return told if sweep.has_objective else f"{told} To go by another figure, give objective=."
 
 
-def _tiles(sweep: SweepResult) -> Iterator[Tile]:
+def _tiles(sweep: SweepResult, keys: list[str]) -> Iterator[Tile]:
     if not (sweep.choice and sweep.choice.best):
         return
     logged, first = sweep.best_metrics, sweep.choice.objective
-    beside = (key for key in sweep.keys if view_of(key) == view_of(first) and key in logged)
+    beside = (key for key in keys if view_of(key) == view_of(first) and key in logged)
     for key in list(dict.fromkeys([first, *beside]))[:MAX_TILES]:
         view, _, rest = key.partition("/")
         low, high = (logged.get(f"{view}/interval/{rest}/{end}") for end in ("low", "high"))

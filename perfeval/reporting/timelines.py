@@ -14,6 +14,7 @@ from perfeval.evaluation.registry import metrics_at
 from perfeval.evaluation.track_table import track_notes
 from perfeval.reporting.analysis_tables import ViewTables, title_of
 from perfeval.reporting.page import Block, Fill, Gallery, Picture
+from perfeval.reporting.plain_words import view_phrase
 from perfeval.reporting.terms import Terms
 from perfeval.reporting.timeline_drawing import LEGEND, write_timeline
 
@@ -49,7 +50,8 @@ def over_time_section(
     drawn = {view.name: list(_timelines(view, out / view.name, per_kind)) for view in views}
     if pictures := [picture for of_view in drawn.values() for picture in of_view]:
         shares = "; ".join(
-            f"{len(drawn[view.name])} of the {len(view.tables['tracks']):,} tracks of {view.name}"
+            f"{len(drawn[view.name])} of the {len(view.tables['tracks']):,} tracks"
+            f" ({view_phrase(view.name, view.outcomes.settings.roi)})"
             for view in views
         )
         blocks += [
@@ -81,7 +83,7 @@ def _notes(views: list[ViewAnalysis]) -> list[str]:
     views_by_note: dict[str, list[str]] = {}
     for view in views:
         for note in track_notes(view.outcomes, view.tracks):
-            views_by_note.setdefault(str(note), []).append(view.name)
+            views_by_note.setdefault(str(note), []).append(title_of(view))
     return [
         note if len(names) == len(views) else f"{', '.join(names)}: {note}"
         for note, names in views_by_note.items()
@@ -108,7 +110,7 @@ def _timelines(view: ViewAnalysis, folder: Path, per_kind: int) -> Iterator[Pict
     for (kind, rank), (track, row) in zip(worst.values(), rows.items(), strict=True):
         path = folder / "timelines" / f"{kind.replace(' ', '_')}_{rank:03d}.svg"
         write_timeline(path, {"": view.tracks.steps_of(track)})
-        caption = f"{view.name} · {kind} · {track_name(row)}: {track_story(row)}"
+        caption = f"{title_of(view)} · {kind} · {track_name(row)}: {track_story(row)}"
         yield Picture(path, caption, {"view": view.name, "class": row["cls_name"]})
 
 

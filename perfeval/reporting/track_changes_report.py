@@ -36,10 +36,16 @@ def track_blocks(
         for view, changes in views.items()
     ]
     yield Table([Cell("View"), *COUNTS.values()], rows)
-    yield from (_listed(view, changes) for view, changes in views.items() if len(changes.worse))
+    yield from (
+        _listed(view, titles[view], changes)
+        for view, changes in views.items()
+        if len(changes.worse)
+    )
     count = min(pictures, MAX_DRAWN)
     if drawn := [
-        picture for view, changes in views.items() for picture in _drawn(view, changes, count, out)
+        picture
+        for view, changes in views.items()
+        for picture in _drawn(view, titles[view], changes, count, out)
     ]:
         yield f"Each picture has the marks of b, and a bar for each run. {LEGEND}"
         facets = [
@@ -70,7 +76,7 @@ def _what_changed(row: Mapping[Any, Any]) -> str:
     return ", ".join(words for name, words in CHANGES.items() if row[name])
 
 
-def _listed(view: str, changes: TrackChanges) -> Table:
+def _listed(view: str, title: str, changes: TrackChanges) -> Table:
     terms, shown = Terms(), changes.worse[:MAX_LISTED]
     header = [
         *map(Cell, ("Track", "In b", "Frames")),
@@ -90,15 +96,17 @@ def _listed(view: str, changes: TrackChanges) -> Table:
         ]
         for row in shown.to_dict("records")
     ]
-    title = f"{view}: {len(shown)} of the {len(changes.worse):,} in {view}/tracks_worse.csv"
+    title += f": {len(shown)} of the {len(changes.worse):,} in {view}/tracks_worse.csv"
     return Table(header, rows, title)
 
 
-def _drawn(view: str, changes: TrackChanges, count: int, out: Path) -> Iterator[Picture]:
+def _drawn(
+    view: str, title: str, changes: TrackChanges, count: int, out: Path
+) -> Iterator[Picture]:
     timed = changes.worse.dropna(subset="a_first_found_delay_s")
     for rank, (track, row) in enumerate(timed[:count].to_dict("index").items()):
         runs = {"a": changes.a.steps_of(track), "b": changes.b.steps_of(track)}
         path = out / view / "timelines" / f"{rank:03d}.svg"
         write_timeline(path, runs)
         stories = "; ".join(f"{name}: {track_story(row, f'{name}_')}" for name in runs)
-        yield Picture(path, f"{view} · {track_name(row)}. {stories}", _facets(view, row))
+        yield Picture(path, f"{title} · {track_name(row)}. {stories}", _facets(view, row))

@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 
 from perfeval.core.settings.commands import TrackConfig
-from perfeval.evaluation.checks import banner
 from perfeval.evaluation.measures import Measure
 from perfeval.evaluation.metric import Level
 from perfeval.evaluation.registry import metric_of, shown_at
@@ -18,6 +17,7 @@ from perfeval.reporting.account_report import account_section
 from perfeval.reporting.analysis_report import facts
 from perfeval.reporting.analysis_tables import interval_note
 from perfeval.reporting.benchmark_report import benchmark_section
+from perfeval.reporting.first_screen import plain_banner
 from perfeval.reporting.page import Block, Cell, Page, Table, Tile
 from perfeval.reporting.plain_words import view_title
 from perfeval.reporting.subset_names import subset_name
@@ -135,7 +135,7 @@ def tracking_page(
         {"Tracker": TRACKERS[config.tracker], **facts(inputs, run_id)},
         sections,
         tracking.checks,
-        banner(tracking.checks),
+        plain_banner(tracking),
         answer=answer(tracking),
         tiles=list(_tiles(overall, config.bootstrap.level)),
         tiles_note=f"{view_title(next(iter(config.roi)), config.roi)}, and only the classes that"

@@ -272,12 +272,12 @@ def test_what_is_missing_is_null_and_is_said(table, columns, known, note):
 def test_the_worst_tracks_are_drawn(stories):
     *_, text, gallery = over_time_section(list(stories._analysis.views.values()), Path(), 1)
     assert isinstance(gallery, Gallery)
-    assert "4 of the 6 tracks of 3d; 4 of the 6 tracks of roi0" in text
+    assert "4 of the 6 tracks (in 3D); 4 of the 6 tracks (whole image)" in text
     assert [picture.caption.split(" in s")[0] for picture in gallery.pictures[:4]] == [
-        "3d · found latest · car t0",
-        "3d · lost longest · car t1",
-        "3d · most flickers · car t3",
-        "3d · never found · car t2",
+        "In 3D (3d) · found latest · car t0",
+        "In 3D (3d) · lost longest · car t1",
+        "In 3D (3d) · most flickers · car t3",
+        "In 3D (3d) · never found · car t2",
     ]
     strokes = [path.get("d", "") for path in ElementTree.parse(gallery.pictures[0].path).iter()]
     assert [sum(each.count(mark) for each in strokes) for mark in ("h0", "m-2-2")] == [4, 6]

@@ -20,6 +20,7 @@ from perfeval.evaluation.registry import benchmark_headlines
 from perfeval.reporting.change_tables import gate_table
 from perfeval.reporting.comparison_answer import tiles, what_differs
 from perfeval.reporting.comparison_report import write_comparison
+from perfeval.reporting.plain_words import plain_notes
 from tests.comparison.test_compare import AT_NIGHT, FRAMES, LABELS, stored
 from tests.reporting.page_parts import rows_of, text_of, totals_of
 from tests.support import car
@@ -91,6 +92,7 @@ def test_a_phone_shows_each_verdict_and_a_filters_true_total(out, browser):
     )
     assert len(ends_px) > 20
     assert 0 < min(ends_px) <= max(ends_px) <= 390
+    assert page.eval_on_selector("td.prose", "why => why.offsetWidth") > 160
     page.select_option("select[name=range]", ">=40m")
     counts = [page.get_attribute(".gallery", f"data-{name}") for name in ("shown", "total")]
     assert counts == ["0", str((LOST & (LABELS["z"] >= 40)).sum())]
@@ -127,6 +129,20 @@ def test_the_tile_of_a_benchmark_is_the_score_that_fell():
         deltas = [delta(f"kitti/Car/{box}/moderate/ap40", verdicts[box]) for box in verdicts]
         (tile,) = tiles(SimpleNamespace(rulings=[], deltas=deltas))
         assert (tile.title[:6], tile.mark) == (f"Car {fallen.upper()}", "worse")
+
+
+def test_other_boxes_under_the_same_name_are_a_difference():
+    assert what_differs([], same_boxes=False) == "the predictions, and no setting"
+
+
+def test_a_note_has_titles_for_its_keys():
+    assert plain_notes("No value for critical_recall. 3d: some are left out.", {}) == (
+        'No value for "Critical recall". In 3D (3d): some are left out.'
+    )
+
+
+def test_a_map_without_new_classes_is_not_shown_in_parts(out):
+    assert "mAP50 from" not in text_of(out)
 
 
 def test_only_settings_that_can_change_a_figure_differ(out):

@@ -1,6 +1,7 @@
 """Findings as the commands give them, checked against the stored table of objects."""
 
 import io
+import re
 import shlex
 from contextlib import chdir, redirect_stdout
 
@@ -102,6 +103,12 @@ def test_page_markdown_and_terminal_have_each_sentence_as_text(runs, name):
         assert markdown_text(finding["text"]) in markdown
         assert finding["where"] in markdown
     assert "<b>d" not in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["a", "compared"])
+def test_no_note_begins_with_a_views_key_and_no_warning_has_a_conditions(runs, name):
+    text = text_of(runs[name][0])
+    assert not re.findall(r"(?:^|\. )(?:3d|roi0)(?::| spans| ·)|day_clear", text, re.MULTILINE)
 
 
 def test_the_chinese_summary_has_them_in_chinese(runs):

@@ -7,12 +7,17 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageColor
 
+from perfeval.core.messages import CHINESE
+from perfeval.evaluation.checks import Check
 from perfeval.reporting import drawing, first_screen, page_html
-from perfeval.reporting.analysis_tables import by_space
+from perfeval.reporting.analysis_sections import Details
+from perfeval.reporting.analysis_tables import by_space, unpredicted_note
 from perfeval.reporting.at_a_glance import glance
 from perfeval.reporting.benchmark_report import benchmark_section
 from perfeval.reporting.case_pictures import write_visuals
+from perfeval.reporting.operating_report import operating_section
 from perfeval.reporting.page import Gallery, Page, Picture, Table
+from perfeval.reporting.summaries import Files
 from perfeval.reporting.view_plots import map_caption
 from tests.support import car, flat, random_drive, score
 
@@ -57,7 +62,7 @@ def test_its_counts_maps_and_pictures_of_misses_are_of_its_cars(cars_only):
     assert {
         title: [(bar.name, bar.note) for bar in rows] for title, rows in bars.charts.items()
     } == {
-        "Found, by distance": [("0-20m", "4 of 4"), (">=40m", "0 of 2")],
+        "Found, by distance": [("0 to 20\xa0m", "4 of 4"), ("from 40\xa0m", "0 of 2")],
         "Misses, by cause": [("not detected", "2 of 2")],
         "False detections, by cause": [("nothing there", "1 of 1")],
     }
@@ -73,6 +78,34 @@ def test_its_counts_maps_and_pictures_of_misses_are_of_its_cars(cars_only):
         "The most confident false detection."
         " car at 25 m: false positive at confidence 0.30 (nothing there)",
     ]
+
+
+def test_its_summaries_say_why_the_tables_are_lower_and_no_threshold_is_sought_for_buses(cars_only):
+    view = cars_only.views["3d"]
+    assert "They have 6 of the 12 objects" in unpredicted_note(view)
+    assert "12 个目标中，这些类别占 6 个" in unpredicted_note(view, CHINESE)
+    table = operating_section([view], Path())[1]
+    assert [row[0].text for row in table.rows] == ["car"]
+
+
+def test_small_slices_go_by_plain_names_and_labels_without_3d_get_no_table_of_distances():
+    frames = pd.DataFrame({"frame_name": FRAMES, "night": True, "rain": False, "lens": "a"})
+    labels = [flat(frame=frame) for frame in FRAMES]
+    analysis = score(labels, labels, "roi=whole", "slice_by=[lens]", frames=frames)._analysis
+    (detail,) = (check.detail for check in analysis.checks if check.name == "sample_size")
+    assert "clear night" in detail
+    assert "lens a" in detail
+    blocks = Details(analysis, {"roi0": Files({}, [])}, [], [], "").sections()["Distance and size"]
+    titles = [block.title for block in blocks if isinstance(block, Table)]
+    assert titles == ["Whole image (roi0): By the diagonal of the 2D box"]
+
+
+def test_the_like_warnings_of_many_runs_take_one_line_of_the_first_screen():
+    checks = [Check("coverage", "warn", f"In run {number}: few.") for number in range(20)]
+    html = page_html.render(Page("", {}, {}, checks)).decode()
+    assert html.count('<p class="brief">') == 1
+    assert "One of 20 such" in html
+    assert html.count('data-check="coverage"') == 20
 
 
 def test_mlflows_precision_is_told_from_the_pages(cars_only):
@@ -105,7 +138,7 @@ def test_the_weakest_slices_rank_precision_too_and_name_equal_ones_once():
     [(name, bars)] = list(glance(analysis, [])[0].charts.items())[:1]
     assert (name, bars[0].name, bars[0].note) == (
         "Found, by the box's diagonal",
-        ">=128px",
+        "from 128\xa0px",
         "5 of 6",
     )
 

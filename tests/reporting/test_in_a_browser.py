@@ -172,7 +172,7 @@ def test_every_filters_total_is_that_of_the_csv(hostile_run, filters):
         assert len(seen["captions"]) <= count
         for caption in seen["captions"]:
             assert caption.startswith(chosen["class"])
-            assert f" · {chosen['view']} · " in caption
+            assert f" ({chosen['view']}) · " in caption
         files.add(hostile_run / name)
     assert files == set(hostile_run.glob("*/bad_cases_*.csv")) - set(hostile_run.glob("*/*height*"))
     assert any("None of them has a picture" in seen["tally"] for seen in filters)

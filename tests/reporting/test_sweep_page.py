@@ -69,6 +69,7 @@ def test_a_sweep_without_an_objective_names_its_children_and_its_best_row():
         "Job 1 (predictions=epoch_10.csv) is the best of 3: it has the highest mAP50 (roi0), 1.000."
     )
     assert told in text_of("out")
+    assert "shared classes (roi0)" not in text_of("out")  # as a tile that repeats the first
     assert "Frames covered. In job 0: 3 of 3 frames are scored. 2 frames have no" in text_of("out")
     assert "Other runs have a like warning" in text_of("out")
     assert "best" not in summary

@@ -54,6 +54,8 @@ MESSAGES = {
     "plot.birds_eye_errors": "漏检与误差的鸟瞰热力图",
     "plot.direct_vs_edge": "两种偏航角的误差对比",
     "large_vehicles": "同时露出两个面的大型车辆",
+    "unpredicted": "以下表格也计入了模型从未预测的类别，这会拉低召回率和 AP。"
+    "在视图{view}的 {total:,} 个目标中，这些类别占 {count:,} 个。",
     "all_classes": "全部",
     "lateral_bin": "{low:g} 至 {high:g} m",
     "and_then": "；",
@@ -228,6 +230,26 @@ _KINDS = {
 _GROUPS = {"face_3d": "车辆", "complete_3d": "行人、两轮车和路障", "2d_only": "仅按 2D 评估"}
 _CUTS = {"cut": "被截断的车辆", "non_cut": "完整的车辆", "n/a": "非车辆"}
 _FACES = {"front_rear_only": "仅车头或车尾", "side only": "仅侧面", "two-face": "端面和侧面"}
+_ERRORS = {
+    "class": "类别错误",
+    "localisation": "定位偏差",
+    "both": "类别和位置均错误",
+    "duplicate": "重复检测",
+    "background": "该处无目标",
+    "missed": "未检测到",
+    "low_confidence": "置信度不足",
+}
+_BENCHMARK_COLUMNS = {
+    "Class": "类别",
+    "Measure": "度量",
+    "Metric": "指标",
+    "Value": "数值",
+    "Objects": "目标数",
+    "Range": "距离",
+    "Easy": "简单",
+    "Moderate": "中等",
+    "Hard": "困难",
+}
 _STATUSES = {"pass": "通过", "warn": "警告", "fail": "未通过", "not_applicable": "不适用"}
 _CHECKS = {
     "class_space": "模型能否输出全部标注类别",
@@ -251,6 +273,8 @@ WORDS = {
         ("cut_status", _CUTS),
         ("face_visibility", _FACES),
         ("event", {"miss": "漏检", "phantom": "误检"}),
+        ("error", _ERRORS),
+        ("column", _BENCHMARK_COLUMNS),
         ("status", _STATUSES),
         ("check", _CHECKS),
     )

@@ -1,6 +1,12 @@
 """English."""
 
 _ONCE = "{view}: each object counts once over all cameras, and is found if"
+CONDITIONS = {
+    "day_clear": "clear day",
+    "day_rain": "rainy day",
+    "night_clear": "clear night",
+    "night_rain": "rainy night",
+}
 
 MESSAGES = {
     "title": "{model} on {data}",
@@ -53,6 +59,8 @@ MESSAGES = {
     "plot.birds_eye_errors": "Misses and errors from above",
     "plot.direct_vs_edge": "Direct and edge yaw errors",
     "large_vehicles": "Large vehicles that show two faces",
+    "unpredicted": "These tables count the classes that the model never predicts too, which lowers"
+    " recall and AP. They have {count:,} of the {total:,} objects of the view {view}.",
     "all_classes": "all",
     "lateral_bin": "{low:g} to {high:g} m",
     "and_then": "; ",
