@@ -141,8 +141,8 @@ def test_a_note_has_titles_for_its_keys():
     )
 
 
-def test_a_map_without_new_classes_is_not_shown_in_parts(out):
-    assert "mAP50 from" not in text_of(out)
+def test_a_map_with_new_classes_is_shown_in_parts(out):
+    assert "mAP50 from new classes" in text_of(out)
 
 
 def test_only_settings_that_can_change_a_figure_differ(out):

@@ -111,6 +111,10 @@ def test_no_note_begins_with_a_views_key_and_no_warning_has_a_conditions(runs, n
     assert not re.findall(r"(?:^|\. )(?:3d|roi0)(?::| spans| ·)|day_clear", text, re.MULTILINE)
 
 
+def test_a_map_without_new_classes_is_not_shown_in_parts(runs):
+    assert "mAP50 from" not in text_of(runs["compared"][0])
+
+
 def test_the_chinese_summary_has_them_in_chinese(runs):
     folder, summary, _ = runs["a"]
     section = (folder / "summary_zh.md").read_text().split("## 主要发现")[1].split("\n## ")[0]
