@@ -14,6 +14,7 @@ from perfeval.core.tables import (
     CENTER,
     EGO_POSITION,
     POSE_POSITION,
+    UP,
     cameras_of,
     columns_of,
     floats,
@@ -64,11 +65,9 @@ class BoxLayout:
             return cameras
         if self.frame == "camera":
             # So that a box stands as it would in the other frames, and has the same 2D box.
-            ups = cameras.world_from_camera[:, 2]
-            is_upright = ups @ LEVEL_UP > np.cos(np.radians(MAX_TILT_DEG))
-            return replace(
-                cameras.without_poses(), ups=np.where(is_upright[:, None], ups, LEVEL_UP)
-            )
+            is_upright = cameras.tilt_deg < MAX_TILT_DEG
+            ups = np.where(is_upright[:, None], cameras.world_ups, LEVEL_UP)
+            return replace(cameras.without_poses(), ups=ups)
         car_m, world_from_car = car_poses(frames)
         car_from_world = world_from_car.transpose(0, 2, 1)
         return replace(
@@ -76,6 +75,15 @@ class BoxLayout:
             position_m=np.einsum("nij,nj->ni", car_from_world, cameras.position_m - car_m),
             world_from_camera=car_from_world @ cameras.world_from_camera,
         )
+
+    def with_ups(self, frames: pd.DataFrame) -> pd.DataFrame:
+        """So that every later step stands the boxes as this layout does, before any camera."""
+        in_world = cameras_of(frames.drop(columns=UP))
+        cameras = self.cameras(frames) if self.frame == "ego" else in_world
+        ups = np.where(cameras.is_tilted[:, None], cameras.world_ups, np.nan)
+        # On a steep road a level camera is tilted in the world, and the car's boxes with it.
+        ups[in_world.has_lens & in_world.is_tilted & cameras.posed & ~cameras.is_tilted] = LEVEL_UP
+        return frames.assign(**columns_of(UP, ups))
 
     def axes(self, yaw_rad: Floats) -> Floats:
         """(N, 3, 3) in this layout's frame, with a box's forward, left and up as columns."""
@@ -93,7 +101,7 @@ class BoxLayout:
 
     def into_camera(self, written: Boxes3D, cameras: Cameras) -> Boxes3D:
         """`cameras` are this layout's, one for each box."""
-        center_m = cameras.from_world(written.center_m + self._lift_m(written))
+        center_m = cameras.from_world(written.center_m + self._lift_m(written, cameras))
         yaw_rad = self.yaw_in_camera(written.yaw_rad, cameras)
         return Boxes3D(center_m, written.size_m, yaw_rad)
 
@@ -105,13 +113,15 @@ class BoxLayout:
             left = cameras.turned_into_world(boxes.axes[:, :, 1])
             upright = np.where(cameras.world_from_camera[:, 2, 1] > 0, -1, 1)
             yaw_rad = np.arctan2(-left[:, 0] * upright, left[:, 1] * upright)
-        center_m = cameras.into_world(boxes.center_m) - self._lift_m(boxes)
+        center_m = cameras.into_world(boxes.center_m) - self._lift_m(boxes, cameras)
         return Boxes3D(center_m, boxes.size_m, yaw_rad)
 
-    def _lift_m(self, boxes: Boxes3D) -> Floats:
+    def _lift_m(self, boxes: Boxes3D, cameras: Cameras) -> Floats:
         """From the point that is written to the centre."""
         share = 0.5 if self.origin == "bottom" else 0.0
-        up: Floats = np.array([0.0, 0, 1]) if self.has_z_up else LEVEL_UP
+        up: Floats = LEVEL_UP if cameras.ups is None else cameras.ups
+        if self.has_z_up:
+            up = np.array([0.0, 0, 1])
         return share * boxes.size_m[:, 2:] * up
 
 

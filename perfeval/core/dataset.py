@@ -20,9 +20,11 @@ from perfeval.core.tables import (
     FRAMES,
     LENS,
     OBJECTS,
+    UP,
     conform,
     conform_keeping_others,
     lenses_of,
+    ups_of,
 )
 from perfeval.core.taxonomy import Taxonomy
 
@@ -196,6 +198,8 @@ class Dataset:
         frames = self.frames[list(FRAMES)].drop(columns=["image_path", *EGO_POSITION])
         if lenses_of(frames) is None:
             frames = frames.drop(columns=LENS)
+        if ups_of(frames) is None:
+            frames = frames.drop(columns=UP)
         frames[CONDITION_FLAGS] = frames[CONDITION_FLAGS].fillna(False).astype(bool)
         objects = pd.concat([self.objects, self.copies])[list(OBJECTS)]
         objects = objects[objects["frame_name"].isin(frames["frame_name"])]

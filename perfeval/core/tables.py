@@ -25,6 +25,8 @@ INTRINSICS = ["fx", "fy", "cx", "cy"]
 LENS_TERMS = ["k1", "k2", "k3", "k4", "p1", "p2", "k5", "k6", "image_circle_deg"]
 # The lens that is applied: the fields of a Lens. Null or 0 without one, as in earlier releases.
 LENS = [f"applied_{name}" for name in ("fisheye", *LENS_TERMS)]
+# Where boxes point up in the camera's frame. Null where the camera's y and its lens decide.
+UP = ["applied_up_x", "applied_up_y", "applied_up_z"]
 # The camera's pose in the world: a position in metres and a unit quaternion.
 POSE_POSITION = ["pose_x", "pose_y", "pose_z"]
 POSE_ROTATION = ["pose_qw", "pose_qx", "pose_qy", "pose_qz"]
@@ -48,7 +50,7 @@ FRAMES: Schema = {
     "night": "boolean",  # null where the data set says nothing of light
     "rain": "boolean",  # or of weather
     "tags": "str",
-    **dict.fromkeys([*EGO_POSITION, *LENS], "float64"),
+    **dict.fromkeys([*EGO_POSITION, *LENS, *UP], "float64"),
 }
 
 OBJECTS: Schema = {
@@ -143,7 +145,14 @@ def cameras_of(frames: pd.DataFrame) -> Cameras:
         np.where(posed[:, None], position_m, np.nan),
         np.where(posed[:, None, None], turns.as_matrix(), np.nan),
         lenses_of(frames),
-    ).with_tilts()
+    ).with_tilts(ups_of(frames))
+
+
+def ups_of(frames: pd.DataFrame) -> Floats | None:
+    """(N, UP). None if no frame has one."""
+    if UP[0] not in frames or np.isnan(floats(frames, UP[0])).all():
+        return None
+    return floats(frames, UP)
 
 
 def lenses_of(frames: pd.DataFrame) -> Floats | None:

@@ -112,7 +112,7 @@ def into_world(detections: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
     frame_rows = positions(detections["frame_name"], frames["frame_name"])
     cameras = cameras_of(frames)[frame_rows]
     boxes = boxes_3d(detections)
-    turns = Rotation.from_matrix(cameras.axes_into_world(boxes.axes))
+    turns = Rotation.from_matrix(cameras.axes_into_world(cameras.axes_of(boxes)))
     return detections.assign(
         sample_token=frames["sample_token"].array[frame_rows],
         **columns_of(CENTER, cameras.into_world(boxes.center_m)),

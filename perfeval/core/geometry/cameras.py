@@ -60,14 +60,32 @@ class Cameras:
         at_origin = Cameras.at_origin(self.intrinsics, self.image_px)
         return replace(at_origin, lenses=self.lenses, ups=self.ups)
 
-    def with_tilts(self) -> "Cameras":
-        """A camera with a lens, as for parking, often looks down. Boxes still stand on the road."""
-        if self.lenses is None:
+    def with_tilts(self, given_ups: Floats | None = None) -> "Cameras":
+        """A camera with a lens, as for parking, often looks down. Boxes still stand on the road.
+
+        So they do before any camera whose row of the (N, 3) `given_ups` is not NaN.
+        """
+        if self.lenses is None and given_ups is None:
             return self
-        ups = self.world_from_camera[:, 2]
-        tilt_deg = np.degrees(np.arccos((ups @ LEVEL_UP).clip(-1, 1)))
-        tilted = self.has_lens & (tilt_deg > MIN_TILT_DEG) & (tilt_deg < MAX_TILT_DEG)
-        return replace(self, ups=np.where(tilted[:, None], ups, LEVEL_UP)) if tilted.any() else self
+        ups = np.where((self.has_lens & self.is_tilted)[:, None], self.world_ups, LEVEL_UP)
+        if given_ups is not None:
+            ups = np.where(np.isnan(given_ups), ups, given_ups)
+        return replace(self, ups=ups) if (ups != LEVEL_UP).any() else self
+
+    @property
+    def world_ups(self) -> Floats:
+        """(N, 3): the world's z in each one's frame."""
+        return self.world_from_camera[:, 2]
+
+    @property
+    def tilt_deg(self) -> Floats:
+        """(N,) by pitch and roll together, if the world's z is up."""
+        tilt_deg: Floats = np.degrees(np.arccos((self.world_ups @ LEVEL_UP).clip(-1, 1)))
+        return tilt_deg
+
+    @property
+    def is_tilted(self) -> Mask:
+        return (self.tilt_deg > MIN_TILT_DEG) & (self.tilt_deg < MAX_TILT_DEG)
 
     def axes_of(self, boxes: Boxes3D) -> Floats:
         """(N, 3, 3). Before a tilted camera, yaw says in which plane the level heading lies."""

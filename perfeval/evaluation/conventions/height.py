@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from perfeval.core.box_frames import BoxLayout
+from perfeval.core.geometry.cameras import LEVEL_UP
 from perfeval.core.geometry.windows import to_center_size
 from perfeval.evaluation.conventions.boxes import Boxes
 from perfeval.evaluation.conventions.layouts import file_cameras, layout_of, with_keys
@@ -19,9 +20,10 @@ MIN_EXPLAINED_SHARE = 0.6
 def lifting(sample: Sample, side: Side, lift: float, *, with_2d: bool = False) -> BoxChange:
     """Along the up of that side's file, which a tilted camera does not share."""
     cameras = None if sample.is_submission(side) else file_cameras(sample, side)
+    ups = cameras.world_ups if cameras else sample.cameras.ups
 
     def lifted(boxes: Boxes) -> Boxes:
-        up = cameras.world_from_camera[boxes.frame, 2] if cameras else np.array([0, -1, 0])
+        up = LEVEL_UP if ups is None else ups[boxes.frame]
         moved = boxes.with_3d(center_m=boxes.solid.center_m + lift * boxes.solid.size_m[:, 2:] * up)
         return moved.followed_in_image(boxes, sample.cameras) if with_2d else moved
 

@@ -122,7 +122,7 @@ def _seen_from(sample: Sample, frame: Ints) -> Boxes:
     """The detections at the same place in the world, in the cameras of other frames."""
     boxes, cameras = sample.detections, sample.cameras
     old, new = cameras[boxes.frame], cameras[frame]
-    heading = new.turned_from_world(old.turned_into_world(boxes.solid.axes[:, :, 0]))
+    heading = new.turned_from_world(old.turned_into_world(old.axes_of(boxes.solid)[:, :, 0]))
     center_m = new.from_world(old.into_world(boxes.solid.center_m))
     seen = replace(boxes, frame=frame).with_3d(center_m=center_m, yaw_rad=yaw_of(heading))
     return seen.followed_in_image(boxes, cameras)

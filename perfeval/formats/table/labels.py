@@ -13,6 +13,7 @@ from perfeval.core.lens_columns import with_lenses
 from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.tables import (
+    BOX_2D,
     FRAMES,
     IMAGE_SIZE,
     INTRINSICS,
@@ -20,6 +21,7 @@ from perfeval.core.tables import (
     POSE_POSITION,
     POSE_ROTATION,
     conform_keeping_others,
+    lenses_of,
     other_columns,
 )
 from perfeval.formats.frame_names import resolve_names, without_extension
@@ -58,7 +60,13 @@ def read_table_dataset(
     frames = _checked_frames(listed, frames_path, root)
     frames = with_lenses(frames, frames_path.name, account)
     _doubt_frames(listed, frames_path, account)
-    objects = _labels(labels_path, frames, frames_path, config, account)
+    given = read_boxes(labels_path, OBJECTS, ["cls_name"], "labels", account)
+    layout = BoxLayout("labels", config.data.box_frame, config.data.box_origin)
+    objects = _labels(given, Placing(labels_path, layout, frames, config), frames_path, account)
+    # Labels as the first releases took them keep their figures: they stand along the camera's y.
+    is_projected = given.reindex(columns=BOX_2D).isna().any(axis=None)
+    if layout.words or is_projected or lenses_of(frames) is not None:
+        frames = layout.with_ups(frames)
 
     # Without a split column the tables are one set, whichever split is asked for.
     split = split if "split" in listed else "all"
@@ -126,13 +134,9 @@ def _doubt_frames(listed: pd.DataFrame, path: TableSource, account: Account) -> 
 
 
 def _labels(
-    path: TableSource,
-    frames: pd.DataFrame,
-    frames_path: TableSource,
-    config: SourceSettings,
-    account: Account,
+    listed: pd.DataFrame, placing: Placing, frames_path: TableSource, account: Account
 ) -> pd.DataFrame:
-    listed = read_boxes(path, OBJECTS, ["cls_name"], "labels", account)
+    path, frames = placing.source, placing.frames
     objects = conform_keeping_others(listed, OBJECTS)
     objects["frame_name"] = resolve_names(objects["frame_name"], frames["frame_name"], path)
     is_named = objects["frame_name"].notna()
@@ -142,8 +146,7 @@ def _labels(
         objects[INSTANT] = resolve_names(objects[INSTANT], frames[INSTANT].dropna(), path)
         unlisted = ~is_named & ~objects[INSTANT].isin(frames[INSTANT].dropna())
         refuse_first(unlisted, path, f"no frame of {frames_path.name} has its {INSTANT}. Add one")
-    layout = BoxLayout("labels", config.data.box_frame, config.data.box_origin)
-    objects = Placing(path, layout, frames, config).placed(objects, account)
+    objects = placing.placed(objects, account)
     if not is_named.all():
         objects = objects.drop(columns=INSTANT)
     refuse_bad_boxes(objects[list(OBJECTS)], frames, str(path), TABLE_BOXES)

@@ -17,7 +17,7 @@ from perfeval.core.box_frames import (
 from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.boxes import corners_of
-from perfeval.core.geometry.cameras import Cameras, clipped_boxes, corner_boxes
+from perfeval.core.geometry.cameras import MAX_TILT_DEG, Cameras, clipped_boxes, corner_boxes
 from perfeval.core.sanity import MAX_YAW_RAD
 from perfeval.core.settings.labels import ProjectionSettings
 from perfeval.core.tables import (
@@ -68,6 +68,8 @@ class Placing:
         views = rows.iloc[row].assign(frame_name=self.frames["frame_name"].array[frame])
         cameras, is_solid = self.layout.cameras(self.frames), views["yaw"].notna().to_numpy()
         self._refuse_unposed(views[is_solid], frame[is_solid], cameras, account)
+        askew = self._doubt_of_poses(np.unique(frame[is_solid]), cameras)
+        account.doubts += askew
 
         pixels, projected = floats(views, BOX_2D), np.flatnonzero(~is_flat[row])
         for step in np.array_split(projected, len(projected) // BOXES_PER_STEP + 1):
@@ -85,7 +87,8 @@ class Placing:
         is_telling = len(projected) >= MIN_TRIED or not shown.any()
         if is_telling and (doubt := self._doubt_of_frame(views.iloc[projected], frame[projected])):
             if not shown.any():
-                raise InputError(f"conventions: {doubt.problem} {doubt.evidence} {doubt.cure}")
+                said = "conventions:", doubt.problem, doubt.evidence, doubt.cure, *askew
+                raise InputError(" ".join(said))
             account.misplaced.append(doubt)
         unseen = np.bincount(row, shown, len(rows)) == 0
         self._count(rows, unseen, int(shown.sum()), int(small.sum()), account)
@@ -168,6 +171,19 @@ class Placing:
         refuse(far, f"{word} needs a car's pose in the same world as the camera's, and beside it")
         if has_only_mounts(self.frames):
             account.notes.append(f"For {word}, each camera's pose is taken for its mount.")
+
+    def _doubt_of_poses(self, frame: Ints, cameras: Cameras) -> list[str]:
+        """Both sides go through the same wrong pose, so their figures would still look right."""
+        askew = frame[cameras.tilt_deg[frame] >= MAX_TILT_DEG]
+        if not self.layout.has_z_up or not len(askew):
+            return []
+        return [
+            f"With {self.layout.word('frame')}, the cameras of {len(askew):,} frames, such as"
+            f" {self.frames['frame_name'].iloc[askew[0]]}, lie on their side, hang upside down, or"
+            " look straight up or down. Unless they do, correct the poses: qw is the scalar part,"
+            " a pose leads from the camera to the world, and the camera has x right, y down and z"
+            " forward."
+        ]
 
     def _projected(self, views: pd.DataFrame, cameras: Cameras) -> Floats:
         """From the box as it stands in its own frame, since a camera may be tilted."""
