@@ -25,6 +25,7 @@ class Origin(msgspec.Struct, frozen=True):
     format_version: int = FORMAT_VERSION
     unlisted_frames: list[str] = []  # without a file or entry, where an empty one is the rule
     of_instants: bool = False
+    empty_in_3d: bool = False  # there is no row, and rows would have had 3D boxes
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from perfeval.formats.registry import (
     prediction_format,
 )
 from perfeval.formats.table.predictions import FILE_NAME, read_users_table
+from perfeval.io.cells import column_name
 from perfeval.io.dataframes import GivenTable, TableSource
 from perfeval.io.paths import existing_path
 
@@ -73,8 +74,14 @@ def read_predictions(location: str, dataset: Dataset, config: AnalyzeConfig) -> 
 
 
 def given_predictions(table: GivenTable, dataset: Dataset, config: AnalyzeConfig) -> Predictions:
+    name = config.run_name or "DataFrame"
+    if not len(table.rows):
+        # An empty file is a failed export, but an early epoch may well find nothing.
+        columns = {column_name(header) for header in table.rows}
+        origin = Origin(name, [], empty_in_3d="yaw" in columns or "x1" not in columns)
+        return Predictions(conform(pd.DataFrame(), DETECTIONS), origin, from_table=True)
     found = read_users_table(table, dataset, config, _layout(config))
-    return _checked(found, table, config.run_name or "DataFrame", dataset, TABLE_BOXES)
+    return _checked(found, table, name, dataset, TABLE_BOXES)
 
 
 def _layout(config: AnalyzeConfig) -> BoxLayout:

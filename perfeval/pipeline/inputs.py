@@ -190,7 +190,9 @@ def assemble(
         dataset, predictions, labels, detections, taxonomy, config, built_in_taxonomies()
     )
     found = [
-        checks.class_space(origin.classes, dataset, taxonomy),
+        checks.class_space(origin.classes, dataset, taxonomy)
+        if origin.classes or len(predictions.rows)
+        else checks.Check("class_space", "warn", "There is no prediction, so each class scores 0."),
         checks.box_sanity(dataset.frames, labels.rows, detections.rows),
         checks.scene_leakage(origin.cards, dataset, config.allow_leakage),
         checks.coverage(chosen, dataset, predictions),

@@ -51,9 +51,10 @@ class GroundProtocol(Protocol):
         is_3d = (detections["yaw"].notna() & (detections["cls_id"] >= 0)).to_numpy()
         if labels["yaw"][labels["cls_id"] != ANY_CLASS].isna().all():
             return Absent(name, Message("absent.labels", {"view": name}))
-        if not is_3d.any():
+        found_nothing = inputs.predictions.origin.empty_in_3d
+        if not is_3d.any() and not found_nothing:
             return Absent(name, Message("absent.model", {"view": name}))
-        if not (is_3d & serving(detections, roi_name)).any():
+        if not (is_3d & serving(detections, roi_name)).any() and not found_nothing:
             return Absent(name, Message("absent.whole_image", {"view": name}))
         conf = settings.operating_conf(roi_name) if roi_name else settings.conf
         frames, are_copies = inputs.dataset.frames, inputs.predictions.are_copies
