@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from perfeval import InputError, analyze
+from perfeval import InputError, analyze, compare
 from tests.api.given import WORDS, tables
 
 
@@ -45,6 +45,17 @@ def test_any_index_and_type_is_read_and_no_dataframe_is_changed_or_kept(result):
     labels = scored.table("objects").query("outcome != 'false'")
     assert set(labels["colour"]) == {"red"}
     assert labels["x1"].min() > 0
+
+
+@pytest.mark.parametrize("nothing", [tables()["predictions"][:0], pd.DataFrame([])])
+def test_an_epoch_that_finds_nothing_misses_everything_and_can_be_compared(result, nothing):
+    empty = analyze(*WORDS, **tables() | {"predictions": nothing})
+    assert overall(empty)["map50_2d"] == 0
+    assert empty.table("objects")["outcome"].tolist() == ["missed"] * 72
+    warned = {check["name"] for check in empty.summary["checks"] if check["status"] == "warn"}
+    assert {"class_space", "coverage"} <= warned
+    deltas = compare(empty, result).deltas
+    assert deltas.loc["roi0/map50_2d", "delta"] == pytest.approx(overall(result)["map50_2d"])
 
 
 def test_a_float32_score_at_the_threshold_counts_and_whole_numbers_are_names():
@@ -97,8 +108,7 @@ def test_where_labels_of_the_index_repeat_the_position_is_given_too():
         ([], {"labels": "labels.csv"}, "labels= takes a pandas DataFrame, and got a str"),
         ([], {"frames": None}, "There are no frames"),
         ([], {"predictions": None}, "nothing to score"),
-        ([], {"predictions": tables()["predictions"][:0]}, "holds no predictions"),
-        ([], {"predictions": pd.DataFrame()}, "has no column frame_name"),
+        ([], {"predictions": tables()["predictions"].assign(frame_name="x")}, "only for x"),
         ([], {"predictions": tables()["labels"]}, "has no column confidence"),
         (["data=kitti"], {}, "data=kitti contradicts the DataFrames"),
         (["predictions=other.csv"], {}, "contradicts the DataFrames"),

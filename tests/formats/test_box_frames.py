@@ -13,7 +13,7 @@ from perfeval import InputError, analyze
 from perfeval.api import configured
 from perfeval.cli.embedded import config_of
 from perfeval.core.box_frames import frames_with_car
-from perfeval.core.tables import DETECTIONS, OBJECTS
+from perfeval.core.tables import DETECTIONS, OBJECTS, boxes_3d, cameras_of
 from perfeval.evaluation.benchmarks.nuscenes import BENCHMARK as NUSCENES
 from perfeval.evaluation.conventions.check import check_conventions
 from perfeval.evaluation.keys import flattened
@@ -141,6 +141,68 @@ def test_through_a_tilted_camera_the_box_stands_on_the_road():
     box = placed.drop(columns=BOX).assign(confidence=0.9)
     (in_camera,) = read(one_frame(turn), box, box).dataset.objects[BOX].to_numpy()
     assert in_camera == pytest.approx(label)
+
+
+DOWN = Rotation.from_euler("y", 25, degrees=True) * OPTICAL_AXES
+
+
+def in_tilted_camera(box, origin="center"):
+    """Of boxes in the car's frame, with their bottom as origin."""
+    points = box[XYZ].to_numpy() - [2, 0, 1.5] + [0, 0, 0.75 * (origin == "center")]
+    heading = DOWN.inv().apply(np.column_stack([np.cos(box.yaw), np.sin(box.yaw), 0 * box.yaw]))
+    columns = dict(zip(XYZ, DOWN.inv().apply(points).T, strict=True))
+    return box.assign(**columns, yaw=np.arctan2(-heading[:, 2], heading[:, 0]))
+
+
+@pytest.mark.parametrize("layout", [("ego", "bottom"), ("camera", "center"), ("camera", "bottom")])
+def test_before_a_tilted_pinhole_every_step_stands_the_box_on_the_road(layout):
+    label = one_box(x=14.0, y=7.0, yaw=0.0)
+    found = label.assign(yaw=np.radians(10))
+    if layout[0] == "camera":
+        label, found = (in_tilted_camera(box, layout[1]) for box in (label, found))
+    words = *keys("labels", *layout), *keys("predictions", *layout)
+    dataset = read(one_frame(DOWN), label, found, *words).dataset
+    stored = cameras_of(dataset.frames)
+    corners_m = DOWN.apply(stored.corners_of(boxes_3d(dataset.objects))[0]) + [2, 0, 1.5]
+    assert [*corners_m.min(axis=0), *corners_m.max(axis=0)] == pytest.approx([12, 6, 0, 16, 8, 1.5])
+    result = analyze(*QUICK, *words, frames=one_frame(DOWN), labels=label, predictions=found)
+    assert result.summary["3d"]["overall"]["yaw_mae_deg"] == pytest.approx(10)
+
+
+def test_labels_in_the_released_form_stay_along_the_cameras_y_and_that_is_said():
+    box = in_tilted_camera(one_box()).assign(x1=570.0, y1=10.0, x2=700.0, y2=90.0)
+    dataset = read(one_frame(DOWN), box, box).dataset
+    assert cameras_of(dataset.frames).ups is None
+    assert "taken to be tilted with them" in " ".join(dataset.account.notes)
+
+
+def test_an_empty_table_of_3d_predictions_has_the_view_3d():
+    given = {"frames": one_frame(), "labels": one_box(), "predictions": one_box()[:0]}
+    assert analyze(*QUICK, *ON_THE_ROAD, **given).summary["3d"]["overall"]["map"] == 0
+
+
+def test_on_a_steep_road_the_cars_boxes_are_tilted_with_the_car():
+    slope = Rotation.from_euler("y", 10, degrees=True)
+    frames = one_frame(slope * OPTICAL_AXES).assign(k1=-0.1, **pose("ego", np.zeros(3), slope))
+    dataset = read(frames, one_box(), one_box(), *ON_THE_ROAD).dataset
+    assert cameras_of(dataset.frames).ups is None
+
+
+def test_a_pose_that_lays_the_camera_on_its_side_is_doubted():
+    rolled = OPTICAL_AXES * Rotation.from_euler("z", 90, degrees=True)
+    for turn, is_doubted in ((rolled, True), (DOWN, False)):
+        account = read(one_frame(turn), one_box(), one_box(), *ON_THE_ROAD).dataset.account
+        assert ("lie on their side" in " ".join(account.doubts)) == is_doubted
+
+
+def test_the_cars_frame_is_named_though_a_fisheye_shows_some_boxes_without_it():
+    frames = one_frame().assign(camera_model="fisheye", fx=500.0, fy=500.0)
+    boxes = pd.concat(
+        [one_box(x=20.0 + step, y=(20.0 + step) * (2 if step % 4 else 0.05)) for step in range(24)]
+    )
+    (doubt,) = read(frames, boxes, boxes, *ON_THE_ROAD[2:]).dataset.account.misplaced
+    assert doubt.cure == "Use data.box_frame=ego."
+    assert ", 0 are in view" not in doubt.evidence
 
 
 def test_a_given_2d_box_is_kept_and_a_box_out_of_view_is_counted():

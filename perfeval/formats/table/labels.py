@@ -20,9 +20,11 @@ from perfeval.core.tables import (
     OBJECTS,
     POSE_POSITION,
     POSE_ROTATION,
+    cameras_of,
     conform_keeping_others,
     lenses_of,
     other_columns,
+    ups_of,
 )
 from perfeval.formats.frame_names import resolve_names, without_extension
 from perfeval.formats.registry import TABLE_BOXES
@@ -67,6 +69,8 @@ def read_table_dataset(
     is_projected = given.reindex(columns=BOX_2D).isna().any(axis=None)
     if layout.words or is_projected or lenses_of(frames) is not None:
         frames = layout.with_ups(frames)
+    elif ups_of(frames) is None and objects["yaw"].notna().any():
+        _note_tilts(frames, account)
 
     # Without a split column the tables are one set, whichever split is asked for.
     split = split if "split" in listed else "all"
@@ -131,6 +135,15 @@ def _doubt_frames(listed: pd.DataFrame, path: TableSource, account: Account) -> 
             f" not used. Give all of {listing(pose)}."
         )
     doubt_unread_conditions(users, listed, path, account)
+
+
+def _note_tilts(frames: pd.DataFrame, account: Account) -> None:
+    if tilted := cameras_of(frames).is_tilted.sum():
+        account.notes.append(
+            f"The cameras of {tilted:,} frames are tilted, and the boxes are taken to be tilted"
+            " with them. If they stand on the road, give the labels with data.box_frame=ego or"
+            " world, or without 2D columns."
+        )
 
 
 def _labels(

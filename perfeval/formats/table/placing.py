@@ -43,6 +43,8 @@ SAME_POSE = 1e-3  # in metres, and in radians
 MIN_TRIED, MAX_TRIED = 20, 2000
 MIN_SHARE_IN_VIEW = 0.03  # even one narrow camera sees more of what is around the car
 MIN_GAIN_IN_VIEW = 3  # times as many boxes are seen in another frame
+# A fisheye shows many boxes of any frame, but nearly all only of the right one.
+FEW_IN_VIEW, NEARLY_ALL_IN_VIEW = 0.4, 0.95
 
 
 @dataclass(frozen=True)
@@ -219,7 +221,7 @@ class Placing:
             return int((np.isfinite(pixels[:, 0]) & is_near).sum())
 
         as_said = seen(self.layout)
-        if as_said >= MIN_SHARE_IN_VIEW * len(views):
+        if as_said >= FEW_IN_VIEW * len(views):
             return None
         others = [replace(self.layout, frame=name) for name in FRAME_NAMES]
         counts = {layout: seen(layout) for layout in others if layout != self.layout}
@@ -229,7 +231,9 @@ class Placing:
             f"Of {len(views):,} tried boxes of {self.source}, {as_said:,} are in view within"
             f" {MAX_RANGE_M} m"
         )
-        if counts[best] > MIN_GAIN_IN_VIEW * as_said:
+        is_lost = as_said < MIN_SHARE_IN_VIEW * len(views)
+        gains = counts[best] > MIN_GAIN_IN_VIEW * as_said
+        if (is_lost and gains) or counts[best] >= NEARLY_ALL_IN_VIEW * len(views):
             return Misplaced(
                 side,
                 best.frame,
