@@ -13,14 +13,18 @@ from perfeval.core.lens_columns import with_lenses
 from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.labels import DataSettings, SourceSettings
 from perfeval.core.tables import (
+    BOX_2D,
     FRAMES,
     IMAGE_SIZE,
     INTRINSICS,
     OBJECTS,
     POSE_POSITION,
     POSE_ROTATION,
+    cameras_of,
     conform_keeping_others,
+    lenses_of,
     other_columns,
+    ups_of,
 )
 from perfeval.formats.frame_names import resolve_names, without_extension
 from perfeval.formats.registry import TABLE_BOXES
@@ -58,7 +62,15 @@ def read_table_dataset(
     frames = _checked_frames(listed, frames_path, root)
     frames = with_lenses(frames, frames_path.name, account)
     _doubt_frames(listed, frames_path, account)
-    objects = _labels(labels_path, frames, frames_path, config, account)
+    given = read_boxes(labels_path, OBJECTS, ["cls_name"], "labels", account)
+    layout = BoxLayout("labels", config.data.box_frame, config.data.box_origin)
+    objects = _labels(given, Placing(labels_path, layout, frames, config), frames_path, account)
+    # Labels as the first releases took them keep their figures: they stand along the camera's y.
+    is_projected = given.reindex(columns=BOX_2D).isna().any(axis=None)
+    if layout.words or is_projected or lenses_of(frames) is not None:
+        frames = layout.with_ups(frames)
+    elif ups_of(frames) is None and objects["yaw"].notna().any():
+        _note_tilts(frames, account)
 
     # Without a split column the tables are one set, whichever split is asked for.
     split = split if "split" in listed else "all"
@@ -125,14 +137,19 @@ def _doubt_frames(listed: pd.DataFrame, path: TableSource, account: Account) -> 
     doubt_unread_conditions(users, listed, path, account)
 
 
+def _note_tilts(frames: pd.DataFrame, account: Account) -> None:
+    if tilted := cameras_of(frames).is_tilted.sum():
+        account.notes.append(
+            f"The cameras of {tilted:,} frames are tilted, and the boxes are taken to be tilted"
+            " with them. If they stand on the road, give the labels with data.box_frame=ego or"
+            " world, or without 2D columns."
+        )
+
+
 def _labels(
-    path: TableSource,
-    frames: pd.DataFrame,
-    frames_path: TableSource,
-    config: SourceSettings,
-    account: Account,
+    listed: pd.DataFrame, placing: Placing, frames_path: TableSource, account: Account
 ) -> pd.DataFrame:
-    listed = read_boxes(path, OBJECTS, ["cls_name"], "labels", account)
+    path, frames = placing.source, placing.frames
     objects = conform_keeping_others(listed, OBJECTS)
     objects["frame_name"] = resolve_names(objects["frame_name"], frames["frame_name"], path)
     is_named = objects["frame_name"].notna()
@@ -142,8 +159,7 @@ def _labels(
         objects[INSTANT] = resolve_names(objects[INSTANT], frames[INSTANT].dropna(), path)
         unlisted = ~is_named & ~objects[INSTANT].isin(frames[INSTANT].dropna())
         refuse_first(unlisted, path, f"no frame of {frames_path.name} has its {INSTANT}. Add one")
-    layout = BoxLayout("labels", config.data.box_frame, config.data.box_origin)
-    objects = Placing(path, layout, frames, config).placed(objects, account)
+    objects = placing.placed(objects, account)
     if not is_named.all():
         objects = objects.drop(columns=INSTANT)
     refuse_bad_boxes(objects[list(OBJECTS)], frames, str(path), TABLE_BOXES)

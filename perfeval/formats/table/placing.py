@@ -17,7 +17,7 @@ from perfeval.core.box_frames import (
 from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.boxes import corners_of
-from perfeval.core.geometry.cameras import Cameras, clipped_boxes, corner_boxes
+from perfeval.core.geometry.cameras import MAX_TILT_DEG, Cameras, clipped_boxes, corner_boxes
 from perfeval.core.sanity import MAX_YAW_RAD
 from perfeval.core.settings.labels import ProjectionSettings
 from perfeval.core.tables import (
@@ -43,6 +43,8 @@ SAME_POSE = 1e-3  # in metres, and in radians
 MIN_TRIED, MAX_TRIED = 20, 2000
 MIN_SHARE_IN_VIEW = 0.03  # even one narrow camera sees more of what is around the car
 MIN_GAIN_IN_VIEW = 3  # times as many boxes are seen in another frame
+# A fisheye shows many boxes of any frame, but nearly all only of the right one.
+FEW_IN_VIEW, NEARLY_ALL_IN_VIEW = 0.4, 0.95
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class Placing:
         views = rows.iloc[row].assign(frame_name=self.frames["frame_name"].array[frame])
         cameras, is_solid = self.layout.cameras(self.frames), views["yaw"].notna().to_numpy()
         self._refuse_unposed(views[is_solid], frame[is_solid], cameras, account)
+        askew = self._doubt_of_poses(np.unique(frame[is_solid]), cameras)
+        account.doubts += askew
 
         pixels, projected = floats(views, BOX_2D), np.flatnonzero(~is_flat[row])
         for step in np.array_split(projected, len(projected) // BOXES_PER_STEP + 1):
@@ -85,7 +89,8 @@ class Placing:
         is_telling = len(projected) >= MIN_TRIED or not shown.any()
         if is_telling and (doubt := self._doubt_of_frame(views.iloc[projected], frame[projected])):
             if not shown.any():
-                raise InputError(f"conventions: {doubt.problem} {doubt.evidence} {doubt.cure}")
+                said = "conventions:", doubt.problem, doubt.evidence, doubt.cure, *askew
+                raise InputError(" ".join(said))
             account.misplaced.append(doubt)
         unseen = np.bincount(row, shown, len(rows)) == 0
         self._count(rows, unseen, int(shown.sum()), int(small.sum()), account)
@@ -169,6 +174,19 @@ class Placing:
         if has_only_mounts(self.frames):
             account.notes.append(f"For {word}, each camera's pose is taken for its mount.")
 
+    def _doubt_of_poses(self, frame: Ints, cameras: Cameras) -> list[str]:
+        """Both sides go through the same wrong pose, so their figures would still look right."""
+        askew = frame[cameras.tilt_deg[frame] >= MAX_TILT_DEG]
+        if not self.layout.has_z_up or not len(askew):
+            return []
+        return [
+            f"With {self.layout.word('frame')}, the cameras of {len(askew):,} frames, such as"
+            f" {self.frames['frame_name'].iloc[askew[0]]}, lie on their side, hang upside down, or"
+            " look straight up or down. Unless they do, correct the poses: qw is the scalar part,"
+            " a pose leads from the camera to the world, and the camera has x right, y down and z"
+            " forward."
+        ]
+
     def _projected(self, views: pd.DataFrame, cameras: Cameras) -> Floats:
         """From the box as it stands in its own frame, since a camera may be tilted."""
         written, near_m = boxes_3d(views), self.projection.near_plane_m
@@ -203,7 +221,7 @@ class Placing:
             return int((np.isfinite(pixels[:, 0]) & is_near).sum())
 
         as_said = seen(self.layout)
-        if as_said >= MIN_SHARE_IN_VIEW * len(views):
+        if as_said >= FEW_IN_VIEW * len(views):
             return None
         others = [replace(self.layout, frame=name) for name in FRAME_NAMES]
         counts = {layout: seen(layout) for layout in others if layout != self.layout}
@@ -213,7 +231,9 @@ class Placing:
             f"Of {len(views):,} tried boxes of {self.source}, {as_said:,} are in view within"
             f" {MAX_RANGE_M} m"
         )
-        if counts[best] > MIN_GAIN_IN_VIEW * as_said:
+        is_lost = as_said < MIN_SHARE_IN_VIEW * len(views)
+        gains = counts[best] > MIN_GAIN_IN_VIEW * as_said
+        if (is_lost and gains) or counts[best] >= NEARLY_ALL_IN_VIEW * len(views):
             return Misplaced(
                 side,
                 best.frame,
