@@ -221,13 +221,15 @@ def measure_chance(trials: Trials, count: int, seed: int, is_paired: bool = Fals
 
 def measure_time(scratch: Path) -> None:
     """The model misses far objects and is off in depth with range, so there are things to find."""
-    scoring.write_data(scratch, 1)
-    scoring.add_drives(scratch)
-    rows, rng = pd.read_parquet(scratch / "a.parquet"), np.random.default_rng(0)
+    data = scratch / "data"
+    data.mkdir()
+    scoring.write_data(data, 1)
+    scoring.add_drives(data)
+    rows, rng = pd.read_parquet(data / "a.parquet"), np.random.default_rng(0)
     rows["confidence"] *= np.where(rows["z"] > 50, 0.5, 1) * np.where(rows["x"] < -8, 0.7, 1)
     rows["yaw"] += rng.normal(0, rows["z"].abs() / 500)
-    rows.to_parquet(scratch / "a.parquet")
-    words = scoring.overrides(scratch, "a")
+    rows.to_parquet(data / "a.parquet")
+    words = scoring.overrides(data, "a")
     command = "-m", "perfeval", "analyze", *words, "visuals.enabled=false", "findings=0"
     without_s = min(process(scratch, *command, f"out={scratch}/out{n}")[0] for n in range(2))
     views = [[view] for view in matched(*words)]
