@@ -118,7 +118,8 @@ def coverage(chosen: Dataset, scored: Dataset, predictions: Predictions) -> Chec
     total, count = len(chosen.frames) + chosen.unreadable_frames, len(scored.frames)
     detail = f"{count:,} of {total:,} frames are scored."
     if empty := count - predictions.rows["frame_name"].nunique():
-        detail += f" {empty:,} frames have no predictions, so all their objects are misses."
+        those = "1 frame has" if empty == 1 else f"{empty:,} frames have"
+        detail += f" {those} no predictions, so every object there is a miss."
     return Check("coverage", "warn" if empty or count < total else "pass", detail)
 
 

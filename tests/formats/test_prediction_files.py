@@ -105,7 +105,7 @@ def test_unknown_frames_and_classes_are_counted():
     )
     coverage = next(check for check in result.summary["checks"] if check["name"] == "coverage")
     assert coverage["status"] == "warn"
-    assert "1 frames have no predictions" in coverage["detail"]
+    assert "1 frame has no predictions" in coverage["detail"]
     assert "no such frame (f9)" in result.summary["account"]["warnings"][0]
     assert result.summary["unmapped"]["predictions"] == {"kite": 1}
     assert overall(result)["recall_2d_at_conf"] == 0.5
