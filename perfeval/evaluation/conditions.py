@@ -99,9 +99,13 @@ class Condition:
 
 def sql_name(column: str) -> str:
     """In quotes only where it needs them, since they make a shell's command hard to read."""
-    if re.fullmatch("[a-z_][a-z0-9_]*", column) and column not in _keywords():
+    if re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", column) and column.lower() not in _keywords():
         return column
     return '"' + column.replace('"', '""') + '"'
+
+
+def sql_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 @cache

@@ -1,13 +1,10 @@
 """The bars of a column's histogram. Each has a condition that holds for exactly its rows."""
 
-import re
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
-import duckdb
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
@@ -15,7 +12,7 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from perfeval.core.errors import InputError
 from perfeval.core.geometry import Ints
-from perfeval.evaluation.conditions import SEALED
+from perfeval.evaluation.conditions import sql_name, sql_text
 
 MOST_BINS = 10
 TAIL_SHARE = 0.005  # so that a few outliers do not squeeze all others into one bar
@@ -44,7 +41,7 @@ class Bins:
         return f"{low} to {high}"
 
     def condition(self, place: int) -> str:
-        name = identifier(self.name)
+        name = sql_name(self.name)
         if place == 0:
             return f"{name} IS NULL"
         value = self.values[place - 1]
@@ -81,11 +78,6 @@ def _edges(numbers: np.ndarray, are_whole: bool) -> list[str]:
     return list(dict.fromkeys(f"{tick:z.{decimals}f}" for tick in ticks))
 
 
-def identifier(name: str) -> str:
-    is_plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in _keywords()
-    return name if is_plain else '"' + name.replace('"', '""') + '"'
-
-
 def literal(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
@@ -95,11 +87,4 @@ def literal(value: Any) -> str:
         text = str(value).removesuffix(".0")
         # DuckDB reads a long number as a decimal, which can round to a neighbouring float.
         return text if len(text) < 8 else f"'{text}'"
-    return "'" + str(value).replace("'", "''") + "'"
-
-
-@cache
-def _keywords() -> set[str]:
-    with duckdb.connect(config=SEALED) as database:
-        query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'"
-        return {name for (name,) in database.execute(query).fetchall()}
+    return sql_text(str(value))

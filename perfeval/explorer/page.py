@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from perfeval.evaluation.conditions import sql_name
 from perfeval.explorer.address import (
     CONF_KEYS,
     FINDING,
@@ -15,7 +16,7 @@ from perfeval.explorer.address import (
     Address,
     is_pick,
 )
-from perfeval.explorer.bins import identifier, literal
+from perfeval.explorer.bins import literal
 from perfeval.explorer.changes import CHANGES, ONLY_IN
 from perfeval.explorer.detail import Detail, detail_of, shown
 from perfeval.explorer.runs import Runs
@@ -144,7 +145,7 @@ class Page:
     def _pick(
         self, address: Address, column: str, value: str, title: str, count: int, run: str
     ) -> Choice:
-        key, condition = PICK + column, f"{identifier(column)} = {literal(value)}"
+        key, condition = PICK + column, f"{sql_name(column)} = {literal(value)}"
         if run != self.side.name:
             return Choice(title, address.anew(**{key: condition}, run=run), False, count, value)
         is_chosen = condition in address.all(key)

@@ -14,8 +14,8 @@ from perfeval.comparison.stored_images import absent_images
 from perfeval.comparison.stored_objects import ObjectFiles, StoredObjects
 from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry import Ints
+from perfeval.evaluation.conditions import sql_name
 from perfeval.explorer.address import CONF_KEYS, Address
-from perfeval.explorer.bins import identifier
 from perfeval.explorer.changes import NO_PARTNER, WORSE, paired
 from perfeval.explorer.fit import require_same_sight, scoring_warnings
 from perfeval.explorer.table import IGNORED, Table
@@ -133,7 +133,7 @@ class Runs:
         self._sides = lru_cache(KEPT_TABLES)(self._opened)
         # Opened now, so that what is wrong is said before a page is asked for.
         table = self.sides(Address())[self.listed(Address())].table
-        self.identifiers = [identifier(name) for name in table.columns]
+        self.identifiers = [sql_name(name) for name in table.columns]
         classes = table.bins("cls_name")
         commonest = np.bincount(classes.of_row[table.outcome != IGNORED], minlength=1).argmax()
         size = "range_m < 30" if "range_m" in table.filled_columns else "bbox_diag_px > 50"

@@ -9,6 +9,7 @@ import pandas as pd
 from perfeval.core.tables import ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.bad_cases import bad_case_kinds
+from perfeval.evaluation.conditions import sql_text
 from perfeval.evaluation.selections import range_slices
 from perfeval.evaluation.spaces import Space
 from perfeval.reporting.analysis_tables import title_of
@@ -116,7 +117,7 @@ def _terms(
         elif name in KINDS:
             yield {"error": TITLES[name]}, f"position_eligible AND {bad.column} > {bad.threshold!r}"
     for name in totals["class"].unique():
-        yield {"class": name}, "cls_name = '{}'".format(name.replace("'", "''"))
+        yield {"class": name}, f"cls_name = {sql_text(name)}"
     for view in views:
         column = view.protocol.distance
         yield {"view": view.name, "range": UNKNOWN}, f"{column} IS NULL"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from perfeval.core.geometry import Mask
 from perfeval.core.tables import BOX_2D, TAG_SEPARATOR
-from perfeval.evaluation.conditions import sql_name
+from perfeval.evaluation.conditions import sql_name, sql_text
 from perfeval.evaluation.objects import COLUMNS
 
 Value = bool | float | str
@@ -92,7 +92,7 @@ def literal(value: Value | tuple[str, ...]) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(literal, value))})"
     if isinstance(value, str):
-        return "'" + value.replace("'", "''") + "'"
+        return sql_text(value)
     # With an exponent it would be a double, which a float32 of the same digits does not equal.
     return np.format_float_positional(value, trim="-")
 
