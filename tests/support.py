@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from perfeval import Detections, analyze
 from perfeval.cli import main
@@ -25,6 +26,8 @@ SIX_CAMERAS = f"data.cameras=[{','.join(CAMERA_YAW_DEG)}]"
 CAMERA = {"width": 1600, "height": 900, "fx": 1000.0, "fy": 1000.0, "cx": 800.0, "cy": 450.0}
 BOX = ["x1", "y1", "x2", "y2"]
 AWAY = -np.pi / 2  # the yaw of a car that drives away from the camera
+
+needs_devkit = pytest.mark.skipif(sys.version_info >= (3, 13), reason="the devkit needs NumPy 1")
 
 
 def flat(box=(700, 400, 900, 500), frame="f0", cls="car", **more):

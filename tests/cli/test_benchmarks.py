@@ -12,11 +12,12 @@ from perfeval.evaluation.resampling import Resamples
 from perfeval.pipeline.benchmarks import benchmark_scores, entry_of
 from perfeval.pipeline.inputs import prepare
 from perfeval.store.scored_run import store_inputs
-from tests.support import QUICK, flat, perfeval, score, store
+from tests.support import QUICK, flat, needs_devkit, perfeval, score, store
 
 FEW_VIEWS = *QUICK, "match=none"
 
 
+@needs_devkit
 def test_a_gate_on_nds_fails_a_worse_submission_that_the_devkit_agrees_on(mini, real_data):
     good = real_data / "predictions/nuscenes-lidar-trelpy.json"
     words = *mini, *FEW_VIEWS

@@ -23,7 +23,7 @@ from perfeval.pipeline.benchmarks import entry_of
 from perfeval.pipeline.devkit import verify_with_devkit
 from perfeval.pipeline.inputs import prepare
 from perfeval.store.benchmark_matches import read_benchmark_matches, write_benchmark_matches
-from tests.support import SIX_CAMERAS
+from tests.support import SIX_CAMERAS, needs_devkit
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -75,6 +75,7 @@ def entry(words):
     return entered(*words)
 
 
+@needs_devkit
 def test_the_scene_lists_are_the_devkits():
     from nuscenes.utils.splits import create_splits_scenes
 
@@ -83,6 +84,7 @@ def test_the_scene_lists_are_the_devkits():
 
 
 @pytest.mark.parametrize(("seed", "decimals"), [(3, 12), (7, 1)])
+@needs_devkit
 def test_random_submissions_score_as_in_the_devkit(seed, decimals):
     entry = entered(*generated("data", (seed, seed + 1), 50, score_decimals=decimals))
     boxes = world_boxes(entry)
@@ -94,6 +96,7 @@ def test_random_submissions_score_as_in_the_devkit(seed, decimals):
     assert "on 216 figures of nuscenes, nuscenes_camera_view. It read submission.json." in line
 
 
+@needs_devkit
 def test_no_velocity_no_attribute_and_boxes_without_points():
     def bare(boxes):
         unknown = {"velocity": [np.nan] * 2, "attribute_name": ""}
@@ -158,6 +161,7 @@ def test_no_prediction_of_any_class_scores_nothing(entry):
     assert caveats_of(entry)["nuscenes"][-1].startswith("nothing is predicted for car, truck")
 
 
+@needs_devkit
 def test_only_the_500_most_confident_boxes_count():
     entry = entered(*write_data(Path("data").absolute(), [1], [1], objects=8, boxes=520))
     assert "only the 500 most confident boxes of a sample count" in caveats_of(entry)["nuscenes"]
@@ -173,6 +177,7 @@ def test_only_the_500_most_confident_boxes_count():
         (SIX_CAMERAS, ["nuscenes", "nuscenes_camera_view"]),
     ],
 )
+@needs_devkit
 def test_a_models_submission_reads_back_to_the_same_score(cameras, keys):
     words = *generated("data", [1], score_decimals=1), cameras
     entry = as_a_model(entered(*words))
@@ -185,6 +190,7 @@ def test_a_models_submission_reads_back_to_the_same_score(cameras, keys):
     assert scores[0].tree["mean_ap"] > 0.05
 
 
+@needs_devkit
 def test_the_devkit_accepts_an_export_for_a_whole_split(real_data, mini):
     from nuscenes import NuScenes
     from nuscenes.eval.common.config import config_factory
@@ -235,6 +241,7 @@ def test_caveats_tell_the_data_the_split_and_the_cameras(entry):
     assert "none of its usual splits" in of(official_scenes("mini_train"), 323)[0]
 
 
+@needs_devkit
 def test_verification_can_fail(monkeypatch):
     entry = entered(*generated("data", [0], boxes=20))
     (score, _) = scores_of(entry)

@@ -17,7 +17,7 @@ from perfeval.core.tables import BOX_3D
 from perfeval.evaluation.benchmarks.nuscenes_tracking import BENCHMARK, NAME
 from perfeval.evaluation.benchmarks.nuscenes_tracking_matching import match_tracks
 from perfeval.evaluation.resampling import RESAMPLED, Resamples
-from tests.support import perfeval
+from tests.support import needs_devkit, perfeval
 
 NO_PICTURES = (
     "visuals.enabled=false",
@@ -117,6 +117,7 @@ def test_a_crowd_gets_the_most_matches_at_the_least_distance():
 
 
 @pytest.mark.filterwarnings("ignore")  # the devkit's
+@needs_devkit
 def test_random_scenes_score_as_in_the_devkit(tmp_path):
     drives = random_drives(4, scenes=2, steps=10, objects=5, classes=2)
     score = our_score(loaded_entry(*write_drives(tmp_path, *drives, 10, jitter_us=50_000)))

@@ -10,7 +10,7 @@ from perfeval.formats.loading import load_dataset
 from perfeval.formats.nuscenes import index as nuscenes_index
 from perfeval.formats.nuscenes import tables as nuscenes_tables
 from tests.formats.reading import conditions, left_out, read
-from tests.support import BOX, TINY_DEMO
+from tests.support import BOX, TINY_DEMO, needs_devkit
 
 CAMERAS = [
     "CAM_FRONT",
@@ -46,6 +46,7 @@ def devkit_box(box, intrinsics, policy):
 
 
 @pytest.mark.parametrize("policy", ["clipped", "corners"])
+@needs_devkit
 def test_boxes_equal_the_devkits_on_six_cameras(real_data, mini, policy):
     from nuscenes import NuScenes
     from nuscenes.utils.geometry_utils import BoxVisibility
@@ -83,6 +84,7 @@ def test_boxes_equal_the_devkits_on_six_cameras(real_data, mini, policy):
     np.testing.assert_allclose([ours[key] for key in theirs], list(theirs.values()), atol=1e-5)
 
 
+@needs_devkit
 def test_velocities_and_the_cars_position_equal_the_devkits(real_data, mini):
     from nuscenes import NuScenes
     from pyquaternion import Quaternion
@@ -133,6 +135,7 @@ def edit(root, table, **changes):
     path.write_text(json.dumps([row | changes for row in json.loads(path.read_text())]))
 
 
+@needs_devkit
 def test_the_devkit_opens_the_generated_scenes():
     from nuscenes import NuScenes
 

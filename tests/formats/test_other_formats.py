@@ -7,7 +7,7 @@ from perfeval import InputError, analyze
 from perfeval.api import configured
 from perfeval.formats.loading import load_dataset
 from perfeval.formats.taxonomies import load_taxonomy
-from tests.support import BOX, TINY_DEMO, car, flat, overall, perfeval, write_tables
+from tests.support import BOX, TINY_DEMO, car, flat, needs_devkit, overall, perfeval, write_tables
 
 
 def load(*overrides):
@@ -39,6 +39,7 @@ def test_a_kitti_label_moves_to_its_centre_in_the_colour_camera():
     assert pd.isna(region["z"])
 
 
+@needs_devkit
 def test_the_official_classes_follow_the_devkit():
     from nuscenes.eval.detection.utils import category_to_detection_name
 
