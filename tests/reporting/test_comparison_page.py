@@ -63,6 +63,8 @@ def test_a_loss_of_precision_by_night_is_listed_and_each_finding_has_a_picture(o
     assert night[0][4:] == ["1.000", f"{right / (right + AT_NIGHT.sum()):.3f}"]
     findings = json.loads((out / "summary.json").read_text())["findings"]
     assert findings[0]["metric"] == "precision_2d_at_conf"
+    # a has no false detection, and neither has b elsewhere, so it explains all of b's.
+    assert findings[0]["explained"] == pytest.approx(findings[0]["errors"])
     cards = re.findall(r'(?s)<li class="card">.*?</li>', (out / "report.html").read_text())
     assert [card.count("<img") for card in cards] == [1] * len(findings)
     assert f"1. {findings[0]['text']}" in (out / "summary.md").read_text()

@@ -134,7 +134,7 @@ class Weakness:
     def explained(self) -> float:
         question, tally = self.question, self.question.tally(self.inside)
         gap = question.loss(tally) - np.maximum(question.loss(question.tally(self.beside)), 0)
-        return float(gap * question.size(tally))
+        return float(gap * tally[2])  # between two runs, of b's objects
 
     def meeting(self, terms: tuple[Term, ...]) -> Mask:
         return all_hold(terms, self.question.population.objects) & (self.question.states > 0)
