@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from string import Template
 from urllib.request import ProxyHandler, build_opener
 
 import pandas as pd
@@ -31,7 +32,11 @@ def blocks(page):
 def commands(page):
     """The words after `perfeval`, in shell blocks and in a CI job's steps."""
     code = "".join(text for language, text in blocks(page) if language in ("sh", "yaml"))
-    found = re.findall(r"^(?: *- run: |\w+=\S+ )?perfeval (.*)", code.replace("\\\n", ""), re.M)
+    variables = dict(re.findall(r'^([A-Z]+)="([^"]*)"$', code, re.MULTILINE))
+    code = Template(code.replace("\\\n", "")).safe_substitute(
+        {name: " ".join(words.replace("\\", "").split()) for name, words in variables.items()}
+    )
+    found = re.findall(r"^(?: *- run: |\w+=\S+ )?perfeval (.*)", code, re.MULTILINE)
     return [shlex.split(re.sub(r"<[a-z ]+>", "id", text), comments=True) for text in found]
 
 
