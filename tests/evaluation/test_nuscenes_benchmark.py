@@ -258,5 +258,5 @@ def test_verification_can_fail(monkeypatch):
     with pytest.raises(InputError, match=r"the devkit fails on .*map.png does not exist"):
         verify_with_devkit(entry, [score])
     monkeypatch.setitem(sys.modules, "nuscenes", None)
-    with pytest.raises(InputError, match=r"perfeval\[devkit\]"):
+    with pytest.raises(InputError, match=r"pip install -e .*\[devkit\]"):
         verify_with_devkit(entry, [score])
