@@ -313,9 +313,12 @@ def test_a_2d_box_that_is_not_where_its_3d_box_is(audited):
 
 
 def test_a_label_that_no_run_sees(audited):
-    labels, silence = [*row(), flat(THERE, "f07")], -log(rate_of_alike(1, 41))
+    labels, silence = [*row(), flat(THERE, "f07")], log(41)
     suspect = only(audited(labels, row()), "spurious", silence - 2)
-    assert suspect["reason"] == "a sees nothing here, and finds 98% of such labels."
+    assert suspect["reason"] == "a sees nothing here, and finds 99% of such labels."
+    # A label that is alone in its height is held against the rest of its class, not against itself.
+    small = audited([*row(), flat((1000, 400, 1030, 430), "f07")], row())
+    only(small, "spurious", -log(rate_of_alike(0, 40, traits=1)) - 2)
     only(audited(labels, row(), moved(row())), "spurious", 2 * silence - 2)
     table = audited([*row(), *moved(row()[:1], 30)], row(), min_score=-2).suspects.table
     assert table["reason"][0].startswith("a has no box of its own for it")
@@ -327,13 +330,13 @@ def test_a_label_that_no_run_sees(audited):
 
 def test_a_label_of_one_frame_and_one_that_is_found_next_door(audited):
     labels = [*row(track_id="1"), flat(THERE, "f07", track_id="2")]
-    suspect = only(audited(labels, timed=True), "spurious", -log(rate_of_alike(1, 39)) - 2)
+    suspect = only(audited(labels, timed=True), "spurious", log(41) - 2)
     assert suspect["reason"] == "Its track has no other label."
     (reason,) = audited([*row(), flat(THERE, "f07")], timed=True).suspects.table["reason"]
     assert reason == "It has no label in the frame before, nor in the one after."
     flickering = row(names=NAMES[:7] + NAMES[8:])
     result = audited(labels[:-1], flickering, timed=True, min_score=-1.5)
-    suspect = only(result, "spurious", -log(rate_of_alike(1, 40)) - 3 * 40 / 41 - 2)
+    suspect = only(result, "spurious", log(40) - 3 * 40 / 41 - 2)
     assert "Against: A run finds it in a neighbouring frame." in suspect["reason"]
 
 

@@ -88,7 +88,7 @@ class Labels:
         return [*box_likeness(self.rows), np.sum(hindrances, axis=0), difficulty]
 
     def usual(self, values: Floats, prior: float, of: pd.DataFrame | None = None) -> Floats:
-        """The mean of the labels' known values, among those like each label or each box `of`."""
+        """The mean of the other labels' known values, among those like each label or box `of`."""
         traits = self.likeness
         if of is not None:
             traits = [np.append(*both) for both in zip(traits, box_likeness(of), strict=False)]
@@ -98,7 +98,7 @@ class Labels:
         for trait in traits:
             group = pd.factorize(group * (trait.max(initial=0) + 1) + trait)[0]
             sums, counts = (
-                np.bincount(group, weights)[group]
+                np.bincount(group, weights)[group] - weights  # a label is not its own yardstick
                 for weights in (np.where(is_known, values, 0), is_known)
             )
             means = (sums + WIDER_GROUP_WEIGHT * means) / (counts + WIDER_GROUP_WEIGHT)

@@ -44,9 +44,14 @@ def spurious_labels(hearing: Hearing) -> pd.DataFrame:
     )
 
 
+def _rarity(rates: Floats) -> Floats:
+    """In points, by label. Among N labels, nothing can be known to be rarer than 1 in N."""
+    return -np.log(np.maximum(rates, 1 / max(len(rates), 1)))
+
+
 def _testimony(witness: Witness, near_iou: float) -> Sign:
     miss_rate, trust = witness.miss_rate(), np.maximum(witness.trust, witness.rival_trust)
-    points = np.where(witness.missed == 1, -np.log(miss_rate), -FOUND_POINTS * trust)
+    points = np.where(witness.missed == 1, _rarity(miss_rate), -FOUND_POINTS * trust)
     touched = witness.labels.pairs_with(witness.boxes, near_iou).label
     is_touched = np.bincount(touched, minlength=len(points)) > 0  # as by the next label's box
 
@@ -85,7 +90,7 @@ def _lone(hearing: Hearing) -> Sign:
     )
     return Sign(
         FRAMES,
-        np.where(is_lone == 1, -np.log(labels.usual(is_lone, 0.5)), 0),
+        np.where(is_lone == 1, _rarity(labels.usual(is_lone, 0.5)), 0),
         lambda row: (
             "Its track has no other label."
             if neighbours.track[row] >= 0
