@@ -3,10 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.portrait import make_portrait
-from perfeval.io.parquet import write_parquet
 from perfeval.pipeline.analysis import Analysis
 from perfeval.pipeline.exports import write_exports
 from perfeval.reporting import first_screen
@@ -14,7 +12,6 @@ from perfeval.reporting.analysis_sections import Details
 from perfeval.reporting.at_a_glance import glance
 from perfeval.reporting.benchmark_report import write_benchmarks
 from perfeval.reporting.case_pictures import write_visuals
-from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.findings_report import analysis_cards, cards_note
 from perfeval.reporting.operating_report import operating_section
 from perfeval.reporting.page import Block, Page
@@ -22,9 +19,9 @@ from perfeval.reporting.path_report import write_path_visuals
 from perfeval.reporting.portrait_report import write_portrait
 from perfeval.reporting.summaries import Files, write_summaries
 from perfeval.reporting.timelines import over_time_section
+from perfeval.reporting.view_files import write_view_files
 from perfeval.reporting.view_plots import write_plots
-from perfeval.store.folder import write_json, write_summary
-from perfeval.store.matches import write_matches
+from perfeval.store.folder import write_summary
 from perfeval.store.scored_run import store_inputs
 
 Sections = dict[str, list[Block]]
@@ -43,7 +40,7 @@ def write_analysis(
         stored = [
             beside.submit(store_inputs, out, inputs),
             beside.submit(write_benchmarks, analysis.benchmarks, out),
-            *(beside.submit(_write_tables, view, out / name) for name, view in views.items()),
+            *(beside.submit(write_view_files, view, out / name) for name, view in views.items()),
         ]
         drawn = {
             name: beside.submit(write_visuals, view, inputs.config, out / name / "visuals")
@@ -89,16 +86,6 @@ def write_analysis(
         unfolded=(),
     ).write(out / "report.html")
     write_exports(analysis.benchmarks.entry, inputs.config, out, tracks=False)
-
-
-def _write_tables(view: ViewAnalysis, folder: Path) -> None:
-    write_json(folder / "summary.json", view.summary)
-    write_json(folder / "breakdowns.json", view.breakdowns)
-    records = view.records.astype(dict.fromkeys(view.records.select_dtypes("category"), "str"))
-    write_parquet(folder / "records.parquet", records)
-    write_parquet(folder / "objects.parquet", view.objects())
-    write_matches(folder, view.outcomes.matches)
-    write_csvs(folder, view.tables)
 
 
 def data_fact(inputs: Inputs) -> str:
