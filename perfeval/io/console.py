@@ -1,12 +1,11 @@
 """What perfeval says while it works. Progress and warnings go to stderr, results to stdout."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
+from perfeval.core.progress import Advance, show_on
 
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -24,14 +23,13 @@ def show_log() -> None:
     log.handlers = [_Handler()]
     log.propagate = False
     log.setLevel(logging.INFO)
+    show_on(progress)
 
 
-@contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    _, *columns = Progress.get_default_columns()
-    label = TextColumn("{task.description}", markup=False)
-    hidden = not total or not errors.is_terminal
-    with Progress(
-        label, *columns, MofNCompleteColumn(), console=errors, disable=hidden, transient=True
-    ) as bar:
-        yield partial(bar.advance, bar.add_task(description, total=total))
+def progress(description: str, total: int | None) -> AbstractContextManager[Advance]:
+    """A bar on a terminal, and nothing in a log."""
+    if total == 0 or not errors.is_terminal:
+        return nullcontext(lambda _: None)
+    from perfeval.io.bars import bar
+
+    return bar(errors, description, total)
