@@ -1,0 +1,84 @@
+"""Tables of any length. A long one lies in scratch files, and is read like any other DataFrame.
+
+It costs memory only where it is copied, so long tables are worked on in steps.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from perfeval.core.scratch import naming_the_folder
+from perfeval.core.spooled_columns import SpooledTable
+
+HELD_MB = 64
+ROWS_PER_STEP = 200_000
+
+
+def held_bytes() -> float:
+    """The most that one table takes in memory."""
+    return 1e6 * float(os.environ.get("PERFEVAL_HELD_MB", HELD_MB))
+
+
+def table_bytes(table: pd.DataFrame) -> int:
+    return sum(column.array.nbytes for _, column in table.items())
+
+
+class Stack:
+    """Tables with the same columns, one below the other."""
+
+    def __init__(self) -> None:
+        self._held: list[pd.DataFrame] = []
+        self._bytes = 0
+        self._spooled: SpooledTable | None = None
+
+    def add(self, part: pd.DataFrame) -> None:
+        self._held.append(part)
+        if self._spooled is None:
+            self._bytes += table_bytes(part)
+            if self._bytes > held_bytes():
+                self._spooled = SpooledTable(self._held[0])
+        with naming_the_folder():
+            while self._spooled and self._held:
+                self._spooled.add(self._held.pop(0))
+
+    def table(self) -> pd.DataFrame:
+        """Once, after the last part."""
+        if self._spooled:
+            with naming_the_folder():
+                return self._spooled.table()
+        parts, self._held = self._held, []
+        if len(parts) == 1:
+            return parts[0].reset_index(drop=True)
+        return pd.concat(parts, ignore_index=True)
+
+
+def stacked(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """As `pd.concat(parts, ignore_index=True)`."""
+    stack = Stack()
+    for part in parts:
+        stack.add(part)
+    return stack.table()
+
+
+def steps(count: int, rows_per_step: int = ROWS_PER_STEP) -> Iterator[slice]:
+    """At least one, so that what is made of no rows has its columns."""
+    for start in range(0, count or 1, rows_per_step):
+        yield slice(start, min(start + rows_per_step, count))
+
+
+def parts_of(table: pd.DataFrame, rows_per_step: int = ROWS_PER_STEP) -> Iterator[pd.DataFrame]:
+    return (table.iloc[step] for step in steps(len(table), rows_per_step))
+
+
+def in_steps(table: pd.DataFrame, function: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+    """What the function makes of each run of rows, newly numbered."""
+    return stacked(map(function, parts_of(table)))
+
+
+def taken(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    """By a mask or by their places, newly numbered. Of a long table, rising places are quickest."""
+    if rows.dtype == bool:
+        return stacked(table.iloc[step][rows[step]] for step in steps(len(table)))
+    return stacked(table.take(rows[step]) for step in steps(len(rows)))
