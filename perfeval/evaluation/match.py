@@ -1,7 +1,7 @@
 """`match`: what became of every label and detection of some scenes, under one protocol."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from perfeval.core.geometry import Ints, Mask
 from perfeval.core.mapping import places_in_frame
 from perfeval.core.tables import floats, ints
+from perfeval.core.threads import Spread, in_threads
 from perfeval.evaluation.attributes import categories, with_attributes
 from perfeval.evaluation.error_kinds import (
     BOTH,
@@ -35,23 +36,23 @@ NO_CLASS = -1
 
 
 def match_all(
-    inputs: Inputs, protocols: Sequence[Protocol], boxes_per_batch: int = BOXES_PER_BATCH
+    inputs: Inputs,
+    protocols: Sequence[Protocol],
+    boxes_per_batch: int = BOXES_PER_BATCH,
+    spread: Spread | None = None,
 ) -> dict[str, Matches]:
     """By view."""
-
-    def match_batch(sample_indexes: Ints) -> list[Matches]:
-        scenes = scenes_of(inputs, sample_indexes)
-        return [match(scenes, protocol) for protocol in protocols]
-
     if not protocols:
         return {}
-    # The kernels release the GIL, so two threads take little longer than one.
-    with ThreadPoolExecutor(2) as pool:
-        batches = list(pool.map(match_batch, frame_batches(inputs, boxes_per_batch)))
-        by_view = [[batch.pop(0) for batch in batches] for _ in protocols]
-        # Each view's parts are let go once they are joined.
-        joined = [pool.submit(Matches.joined, by_view.pop(0)) for _ in protocols]
-    return {protocol.name: job.result() for protocol, job in zip(protocols, joined, strict=True)}
+    jobs = (scenes_of(inputs, batch) for batch in frame_batches(inputs, boxes_per_batch))
+    batches = list((spread or in_threads)(partial(_match_each, protocols), jobs))
+    by_view = [[batch.pop(0) for batch in batches] for _ in protocols]
+    joined = in_threads(Matches.joined, by_view)
+    return {protocol.name: matches for protocol, matches in zip(protocols, joined, strict=True)}
+
+
+def _match_each(protocols: Sequence[Protocol], scenes: Scenes) -> list[Matches]:
+    return [match(scenes, protocol) for protocol in protocols]
 
 
 def match(scenes: Scenes, protocol: Protocol) -> Matches:
