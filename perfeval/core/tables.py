@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.spatial.transform import Rotation
 
-from perfeval.core.geometry import Floats, Ints
+from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.boxes import Boxes3D
 from perfeval.core.geometry.cameras import Cameras
 
@@ -77,16 +77,39 @@ DETECTIONS: Schema = {
 
 
 def conform(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """Exactly the schema's columns and types. Absent values are null, or false in a `bool`."""
-    full = table.reindex(columns=list(schema))
-    # Turning a float column of nulls into text looks at every value.
-    absent = {
-        name: pd.array(pa.nulls(len(table), pa.large_string()), "str")
-        for name, kind in schema.items()
-        if kind == "str" and name not in table
-    }
-    flags = {name: full[name].isin([True]) for name, kind in schema.items() if kind == "bool"}
-    return full.assign(**flags, **absent).astype(dict(schema))
+    """Exactly the schema's columns and types. Absent values are null, or false in a `bool`.
+
+    A column of the right type is not copied, and the absent ones of a type share their memory.
+    """
+    kinds = {kind for name, kind in schema.items() if name not in table}
+    absent = {kind: _absent(kind, table.index) for kind in kinds}
+
+    def column(name: str, kind: str) -> pd.Series:
+        if name not in table:
+            return absent[kind]
+        if kind == "bool" and table[name].dtype != bool:
+            return table[name].isin([True]).astype(bool)
+        return table[name].astype(kind)
+
+    columns = {name: column(name, kind) for name, kind in schema.items()}
+    return pd.DataFrame(columns, table.index, copy=False)
+
+
+def _absent(kind: str, index: pd.Index) -> pd.Series:
+    if kind == "str":  # turning a float column of nulls into text looks at every value
+        return pd.Series(
+            pd.array(pa.nulls(len(index), pa.large_string()), "str"), index, copy=False
+        )
+    return pd.Series(False if kind == "bool" else np.nan, index).astype(kind)
+
+
+def has_any(table: pd.DataFrame, columns: list[str]) -> Mask:
+    """The rows with a value in one of these columns, which the table need not have."""
+    given = np.zeros(len(table), bool)
+    for name in columns:
+        if name in table:
+            given |= table[name].notna().to_numpy()
+    return given
 
 
 def other_columns(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:

@@ -25,8 +25,11 @@ def column_name(header: object) -> str:
     return re.sub(r"[\s-]+", "_", str(header).strip().lower())
 
 
-def from_arrow(column: pd.Series) -> pd.Series:
-    """A Parquet column as text, numbers, flags or times. A list becomes its items, as tags."""
+def from_arrow(column: pd.Series, has_nulls: bool = False) -> pd.Series:
+    """A Parquet column as text, numbers, flags or times. A list becomes its items, as tags.
+
+    `has_nulls` is for a part of a column whose nulls may lie in another part.
+    """
     values = pa.array(column)
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
@@ -36,7 +39,8 @@ def from_arrow(column: pd.Series) -> pd.Series:
         # With a null, NumPy's type would be a float, in which two long ids become one.
         whole = pd.UInt64Dtype() if kind == pa.uint64() else pd.Int64Dtype()
         nullable = pd.BooleanDtype() if types.is_boolean(kind) else whole
-        read = values.to_pandas(types_mapper=lambda _: nullable if values.null_count else None)
+        dtype = nullable if has_nulls or values.null_count else None
+        read = values.to_pandas(types_mapper=lambda _: dtype)
     elif types.is_floating(kind) or types.is_decimal(kind) or types.is_null(kind):
         read = values.cast(pa.float64()).to_pandas()
     elif types.is_duration(kind):
@@ -71,7 +75,7 @@ def in_schema_types(
             typed[name] = flags if kind == "boolean" else flags.fillna(False).astype(bool)
         elif kind == "str":
             text = column.astype("str").str.strip()
-            typed[name] = text.where(text != "")
+            typed[name] = text.mask(is_empty) if (is_empty := text == "").any() else text
         elif is_numeric_dtype(column):
             typed[name] = column.astype("float64")
         elif name == "time_s" and is_datetime64_any_dtype(column):

@@ -1,8 +1,9 @@
 """A user's CSV file, Parquet file or DataFrame, with an account of its rows and columns."""
 
 import csv
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
@@ -11,42 +12,96 @@ import pandas as pd
 from perfeval.core.account import Account, Side
 from perfeval.core.errors import InputError, listing
 from perfeval.core.tables import Schema
-from perfeval.io.cells import column_name, from_arrow, in_schema_types, inferred
+from perfeval.io.cells import column_name, in_schema_types, inferred
 from perfeval.io.dataframes import GivenTable, TableSource, read_dataframe
-from perfeval.io.textfiles import read_parquet, read_text, refuse_first
+from perfeval.io.parquet_batches import parquet_batches
+from perfeval.io.textfiles import read_text, refuse_first
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 20
 ROW_NUMBERS = r"|unnamed:_\d+"  # the header that a spreadsheet or a DataFrame gives them
 
 
+Required = Collection[str] | Callable[[Collection[str]], Collection[str]]
+
+
 def read_table(
     path: TableSource,
     schema: Schema,
-    required: Collection[str] | Callable[[Collection[str]], Collection[str]],
+    required: Required,
+    side: Side,
+    account: Account,
+    aliases: Mapping[str, str] | None = None,
+    *,
+    keep_others: bool = False,
+) -> pd.DataFrame:
+    """All of `table_batches` at once."""
+    return pd.concat(
+        table_batches(path, schema, required, side, account, aliases, keep_others=keep_others)
+    )
+
+
+def table_batches(
+    path: TableSource,
+    schema: Schema,
+    required: Required,
     side: Side,
     account: Account,
     aliases: Mapping[str, str] | None = None,
     *,
     keep_others: bool = False,
     stand_ins: Mapping[str, str] | None = None,
-) -> pd.DataFrame:
+) -> Iterator[pd.DataFrame]:
     """The schema's columns that the file has, indexed by what a message calls each row.
 
+    A long Parquet file gives several batches with the same columns, and anything else one.
     An alias stands for its column where the file lacks that one. A stand-in is read, as text, only
-    if its column is absent or has a gap. `account` takes in the table.
+    if its column is absent or has a gap. `account` takes in each batch before it is given.
     """
     aliases, stand_ins = aliases or {}, stand_ins or {}
     widest = {**schema, **dict.fromkeys(stand_ins, "str")}
-    is_text = isinstance(path, Path) and path.suffix.lower() != ".parquet"
+    batches = _batches(path, widest, aliases)
+    for number, table in enumerate(batches()):
+        if number == 0 and any(
+            name in table and _has_gaps(chain([table], batches(column)), column)
+            for name, column in stand_ins.items()
+        ):
+            schema = widest
+        account.take_in(side, "rows", len(table))
+        of_columns = account if number == 0 else Account()
+        yield _checked(table, path, schema, required, side, of_columns, aliases, keep_others)
+
+
+def _batches(
+    path: TableSource, schema: Schema, aliases: Mapping[str, str]
+) -> Callable[..., Iterable[pd.DataFrame]]:
+    """A function that gives the batches anew, and may be told the one column that is needed."""
     if isinstance(path, GivenTable):
-        table = read_dataframe(path.rows, widest, {*widest, *aliases})
+        table = read_dataframe(path.rows, schema, {*schema, *aliases})
+    elif _is_text(path):
+        table = _read_delimited(path, {*schema, *aliases})
     else:
-        table = _read_delimited(path, {*widest, *aliases}) if is_text else _read_parquet(path)
+        return partial(parquet_batches, path, schema)
+    return lambda _only=None: [table]
+
+
+def _is_text(path: TableSource) -> bool:
+    return isinstance(path, Path) and path.suffix.lower() != ".parquet"
+
+
+def _checked(
+    table: pd.DataFrame,
+    path: TableSource,
+    schema: Schema,
+    required: Required,
+    side: Side,
+    account: Account,
+    aliases: Mapping[str, str],
+    keep_others: bool,
+) -> pd.DataFrame:
+    """`account` takes in the file and its columns."""
     renamed = {old: new for old, new in aliases.items() if old in table and new not in table}
     table = table.rename(columns=renamed)
-    if any(name in table and _has_gaps(table, column) for name, column in stand_ins.items()):
-        schema = widest
     required = required(table.columns) if callable(required) else required
     if missing := [name for name in required if name not in table]:
         raise InputError(
@@ -54,7 +109,6 @@ def read_table(
             f" {listing(table.columns, 30)}. Add or rename them."
         )
     account.take_in(side, "files", isinstance(path, Path))
-    account.take_in(side, "rows", len(table))
     account.take_in(side, "columns", len(table.columns))
     nameless = table.columns.str.fullmatch(ROW_NUMBERS)
     why = "it has no name, like a table's row numbers"
@@ -77,13 +131,16 @@ def read_table(
     if likely:
         account.doubts.append(f"{path.name} has columns that serve only for slices. {likely}")
     for name, (_, column) in zip(_numbered(others.columns), others.items(), strict=True):
-        table[name] = inferred(column, decimal_comma, path) if is_text else column
+        table[name] = inferred(column, decimal_comma, path) if _is_text(path) else column
     return table
 
 
-def _has_gaps(table: pd.DataFrame, name: str) -> bool:
-    columns = table.loc[:, table.columns == name].astype("str").fillna("")
-    return columns.shape[1] == 0 or bool(columns.iloc[:, 0].str.strip().eq("").any())
+def _has_gaps(batches: Iterable[pd.DataFrame], name: str) -> bool:
+    for table in batches:
+        columns = table.loc[:, table.columns == name].astype("str").fillna("")
+        if columns.shape[1] == 0 or columns.iloc[:, 0].str.strip().eq("").any():
+            return True
+    return False
 
 
 def _numbered(headers: Iterable[str]) -> list[str]:
@@ -102,16 +159,6 @@ def _likely_meant(names: Iterable[str], absent: list[str]) -> str:
         for similar in get_close_matches(name, absent, 1, cutoff=0.85)
     ]
     return f"If that is what is meant, rename {listing(pairs)}." if pairs else ""
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
-    stored = read_parquet(path, dtype_backend="pyarrow")
-    if levels := [name for name in stored.index.names if name is not None and name not in stored]:
-        stored = stored.reset_index(levels)
-    stored.index = pd.RangeIndex(1, len(stored) + 1, name="row")
-    columns = {place: from_arrow(column) for place, (_, column) in enumerate(stored.items())}
-    header = pd.Index([column_name(name) for name in stored], dtype="str")
-    return pd.DataFrame(columns, stored.index, copy=False).set_axis(header, axis=1)
 
 
 def _read_delimited(path: Path, expected: set[str]) -> pd.DataFrame:

@@ -1,6 +1,8 @@
 """Text, YAML, JSON and Parquet as people save them, or one message that says what is wrong."""
 
 import codecs
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -79,13 +81,19 @@ def decode_json(text: str | bytes, kind: type[Decoded], path: Path) -> Decoded:
         raise InputError(f"{path} is cut short or is not JSON ({error}). {cure}") from error
 
 
-def read_parquet(path: Path, **options: Any) -> pd.DataFrame:
+@contextmanager
+def parquet_errors(path: Path) -> Iterator[None]:
     try:
-        return pd.read_parquet(path, **options)
+        yield
     except (pa.ArrowException, OSError) as error:
         raise InputError(
             f"{path} is cut short or is not Parquet ({error}). Copy or export it again."
         ) from error
+
+
+def read_parquet(path: Path, **options: Any) -> pd.DataFrame:
+    with parquet_errors(path):
+        return pd.read_parquet(path, **options)
 
 
 def refuse_first(wrong: "pd.Series[bool]", source: object, problem: str) -> None:

@@ -1,0 +1,82 @@
+"""A Parquet file that is read in batches gives what it gives at once."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from perfeval.core.account import Account
+from perfeval.core.errors import InputError
+from perfeval.core.sanity import sane_batches
+from perfeval.core.tables import BOX_2D, BOX_3D, OBJECTS
+from perfeval.formats.table.boxes import box_batches, read_boxes
+from perfeval.io import parquet_batches
+
+ROWS = 25
+FRAMES = pd.DataFrame({"frame_name": ["a", "b"], "width": [100.0, 900.0], "height": 500.0})
+
+
+@pytest.fixture
+def boxes():
+    corners = dict(zip(BOX_2D, np.arange(ROWS) + np.array([[0], [5], [20], [30]]), strict=True))
+    return pd.DataFrame({"frame_name": "a", "cls_name": " car", **corners})
+
+
+def in_batches(monkeypatch):
+    monkeypatch.setattr(parquet_batches, "ROWS_PER_BATCH", 10)
+
+
+def read(path, side="labels"):
+    account = Account()
+    return read_boxes(path, OBJECTS, ["cls_name"], side, account), account
+
+
+def last(value, before):
+    return [before] * (ROWS - 1) + [value]
+
+
+@pytest.mark.parametrize("side", ["labels", "predictions"])
+@pytest.mark.parametrize(
+    ("change", "count"),
+    [
+        (lambda t: t.assign(doors=pd.array(last(None, 4), "Int64"), lit=last(None, True)), 3),
+        (lambda t: t.assign(track_id=pd.array(last(None, 2**60), "Int64")), 3),
+        (lambda t: t.assign(**{"Unnamed: 0": 1, "trackid": "7"}).set_index("frame_name"), 3),
+        (
+            lambda t: t.assign(
+                frame_name=last(" ", "a"), sample_token=7, **dict.fromkeys(BOX_3D, 1.0)
+            ),
+            3,
+        ),
+        (lambda t: t.assign(z=last("2,5", "1,500")), 1),
+        (lambda t: t.rename_axis("difficulty"), 1),
+    ],
+)
+def test_batches_make_the_whole(boxes, change, count, side, tmp_path, monkeypatch):
+    change(boxes).to_parquet(path := tmp_path / "boxes.parquet", row_group_size=7)
+    whole, account = read(path, side)
+    in_batches(monkeypatch)
+    batches = list(box_batches(path, OBJECTS, ["cls_name"], side, batched := Account()))
+    assert len(batches) == count
+    assert all(batch.dtypes.equals(whole.dtypes) for batch in batches)
+    pd.testing.assert_frame_equal(pd.concat(batches), whole)
+    assert batched == account
+
+
+def test_a_message_names_the_row_of_the_file(boxes, tmp_path, monkeypatch):
+    boxes.assign(y2=last(None, 99.0)).to_parquet(path := tmp_path / "boxes.parquet")
+    in_batches(monkeypatch)
+    with pytest.raises(InputError, match="row 25: y2 is empty"):
+        read(path)
+
+
+def test_the_unit_of_boxes_is_judged_by_all_batches(boxes):
+    tiny = boxes.assign(**boxes[BOX_2D] / 100)
+    assert len(list(sane_batches([tiny, boxes, tiny], FRAMES, "boxes"))) == 3
+    with pytest.raises(InputError, match=r"row 0 .* its unit is wrong"):
+        list(sane_batches([tiny[:0], tiny[:9], tiny[9:]], FRAMES, "boxes"))
+
+
+def test_a_box_is_judged_by_the_size_of_its_own_frame(boxes):
+    far = boxes.assign(x1=500, x2=600, frame_name=last("a", "b"))
+    with pytest.raises(InputError, match=r"row 24 .* far outside"):
+        list(sane_batches([far], FRAMES, "boxes"))
