@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from perfeval.comparison.deltas import BENCHMARK
-from perfeval.comparison.ranking_objects import Finds, common_objects, is_of_found_objects
+from perfeval.comparison.ranking_objects import Finds, common_objects
 from perfeval.comparison.ranking_runs import Group, Member, Reasons, leaving_out
 from perfeval.comparison.stored_scores import StoredScores, stored_scores
 from perfeval.comparison.stored_views import stored_counts
@@ -19,6 +19,7 @@ from perfeval.evaluation.keys import metric_key
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import Measure, reduce
 from perfeval.evaluation.outcomes import Outcomes, outcomes_of
+from perfeval.evaluation.paired_metrics import is_of_found_objects
 from perfeval.evaluation.registry import find_metric, metrics_at, views_of
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.tracking.pooling import pooled_measures

@@ -9,14 +9,7 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.tables import BOX_2D, ints
-from perfeval.evaluation.metric import Metric
 from perfeval.evaluation.outcomes import Outcomes
-
-
-def is_of_found_objects(metric: Metric | None) -> bool:
-    """Then a model would look better for missing the hard ones."""
-    support = metric.statistic.support if metric and metric.statistic else "labels"
-    return isinstance(support, str) and support != "labels"
 
 
 @dataclass(frozen=True)

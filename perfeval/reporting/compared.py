@@ -16,6 +16,7 @@ from perfeval.reporting.comparison_answer import conclusion
 from perfeval.reporting.comparison_report import write_comparison
 from perfeval.reporting.notebook import as_html
 from perfeval.store.benchmark_matches import write_benchmark_matches
+from perfeval.store.draws import write_draws
 from perfeval.store.folder import write_config, write_summary
 from perfeval.store.matches import write_matches
 from perfeval.store.scored_run import store_inputs
@@ -75,3 +76,4 @@ def write_compared_part(analysis: Analysis, out: Path) -> None:
     write_benchmark_matches(out, analysis.benchmarks.tables)
     for name, view in analysis.views.items():
         write_matches(out / name, view.outcomes.matches)
+        write_draws(out / name, view.outcomes, view.measures, analysis.inputs.config.seed)

@@ -1,0 +1,151 @@
+"""What `analyze` reduced of a view's matches, so that `compare` and `rank` need not do it again.
+
+Nothing is lost without these files. They are used only by the very code that wrote them.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from perfeval.core.errors import InputError
+from perfeval.core.geometry import Ints
+from perfeval.core.hashing import text_hash
+from perfeval.evaluation.measures import Measure
+from perfeval.evaluation.metric import Level
+from perfeval.evaluation.operating_points import ranked_hits
+from perfeval.evaluation.outcomes import Outcomes
+from perfeval.evaluation.paired_metrics import is_of_found_objects
+from perfeval.evaluation.registry import all_metrics, metric_of
+from perfeval.evaluation.spaces import Space
+from perfeval.evaluation.support import SceneSupport
+from perfeval.store.matches import FOLDER as MATCHES_FOLDER
+
+FOLDER = f"{MATCHES_FOLDER}/reduced"  # so that they come and go with the matches
+DRAWS_FILE, HITS_FILE = f"{FOLDER}/draws.parquet", f"{FOLDER}/hits.parquet"
+FORMAT_VERSION = 1
+METADATA_KEY = b"perfeval"
+OF_MEASURE = "measure", "level", "kind", "name", "scene_count", "has_false"
+OF_SUPPORT = tuple(entry.name for entry in fields(SceneSupport))
+FLOAT = np.dtype("<f8")
+
+
+def _source_hash() -> str:
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for layer in ("core", "evaluation"):
+        for path in sorted((package / layer).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+# Taken at once, as the files may change under a process that runs for long.
+SOURCE_HASH = _source_hash()
+
+
+def code_hash() -> str:
+    """Of all that turns matches into draws. NumPy's releases may draw other resamples."""
+    metrics = [(metric.key, metric.spaces, metric.levels) for metric in all_metrics()]
+    return text_hash(SOURCE_HASH, np.__version__, metrics)
+
+
+class Header(msgspec.Struct, frozen=True):
+    format_version: int
+    code: str
+    resamples: int
+    seed: int
+    space: str
+    distance: str  # the column of the labels that the view's bins of range go by
+
+
+@dataclass(frozen=True)
+class StoredDraws:
+    view_folder: Path
+    header: Header
+
+    @classmethod
+    def of(cls, view_folder: Path) -> "StoredDraws | None":
+        """None unless this code wrote them, and both files are whole."""
+        try:
+            metadata = pq.read_schema(view_folder / DRAWS_FILE).metadata or {}
+            header = msgspec.json.decode(metadata.get(METADATA_KEY, b""), type=Header)
+            pq.read_schema(view_folder / HITS_FILE)
+        except (pa.ArrowException, OSError, msgspec.DecodeError):
+            return None
+        is_current = (header.format_version, header.code) == (FORMAT_VERSION, code_hash())
+        return cls(view_folder, header) if is_current else None
+
+    @property
+    def space(self) -> Space:
+        return Space[self.header.space]
+
+    def measures(self) -> list[Measure]:
+        """Without the metrics of found objects."""
+        rows, measures = _read(self.view_folder / DRAWS_FILE).to_pylist(), []
+        for place, group in groupby(rows, lambda row: [row[name] for name in OF_MEASURE]):
+            _, level, kind, name, scene_count, has_false = place
+            draws, support = {}, {}
+            for row in group:
+                draws[row["metric"]] = np.frombuffer(row["draws"], FLOAT)
+                support[row["metric"]] = SceneSupport(*(row[name] for name in OF_SUPPORT))
+            identity = Level[level], kind, name
+            measures.append(Measure(self.space, *identity, scene_count, draws, support, has_false))
+        return measures
+
+    def hit_rows(self) -> Ints:
+        """Of the detections that find a label if there is no threshold."""
+        rows: Ints = _read(self.view_folder / HITS_FILE)["row"].to_numpy()
+        return rows
+
+
+def write_draws(
+    view_folder: Path, outcomes: Outcomes, measures: Iterable[Measure], seed: int
+) -> None:
+    """`measures` are on the slices and the number of resamples of the run's own settings.
+
+    The metrics of found objects are left out, as each comparison has its own such objects.
+    """
+    protocol, count = outcomes.protocol, outcomes.settings.bootstrap.resamples
+    header = Header(
+        FORMAT_VERSION, code_hash(), count, seed, protocol.space.name, protocol.distance
+    )
+    rows: list[tuple[Any, ...]] = [
+        (
+            *(number, each.level.name, each.kind, each.name, each.scene_count, each.has_false),
+            *astuple(each.support[key]),
+            key,
+            draws.astype(FLOAT).tobytes(),
+        )
+        for number, each in enumerate(measures)
+        for key, draws in each.draws.items()
+        if not is_of_found_objects(metric_of(key, protocol.space))
+    ]
+    names = [*OF_MEASURE, *OF_SUPPORT, "metric", "draws"]
+    metadata = {METADATA_KEY: msgspec.json.encode(header)}
+    (view_folder / FOLDER).mkdir(parents=True, exist_ok=True)
+    for name, table in (
+        (HITS_FILE, pa.table({"row": np.flatnonzero(ranked_hits(outcomes)[1])})),
+        (DRAWS_FILE, pa.table(list(zip(*rows, strict=True)), names, metadata=metadata)),
+    ):
+        pq.write_table(
+            table,
+            view_folder / name,
+            compression="zstd",
+            use_dictionary=False,
+            write_statistics=False,
+            write_page_checksum=True,
+        )
+
+
+def _read(path: Path) -> pa.Table:
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            return file.read(use_threads=False)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is damaged. Remove it: it only saves time.") from error
