@@ -85,5 +85,11 @@ def write_jpeg(path: Path, image: Pixels, quality: int = 85) -> None:
     Image.fromarray(image).save(path, quality=quality)
 
 
+def write_png(path: Path, image: Pixels) -> None:
+    """Of RGB, or of RGBA without its alpha. OpenCV takes a third of Pillow's time."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes())
+
+
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")

@@ -25,12 +25,12 @@ from perfeval.reporting.analysis_tables import (
 )
 from perfeval.reporting.benchmark_report import benchmark_section
 from perfeval.reporting.case_galleries import case_galleries
+from perfeval.reporting.error_plots import map_caption
 from perfeval.reporting.page import Block, Heading, Picture, Table
 from perfeval.reporting.path_report import path_section
 from perfeval.reporting.plain_words import bucket_title, counted, error_title, plain_notes
 from perfeval.reporting.summaries import Files
 from perfeval.reporting.terms import Terms
-from perfeval.reporting.view_plots import map_caption
 
 CASES, BENCHMARKS, COSTS = "Errors, case by case", "Benchmarks", "What errors cost"
 GISTS = {

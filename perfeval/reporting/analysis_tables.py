@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from perfeval.core.geometry import Mask
+from perfeval.core.geometry import Ints, Mask
 from perfeval.core.messages import ENGLISH, Language
 from perfeval.core.settings.scoring import BootstrapSettings
-from perfeval.core.tables import ints
+from perfeval.core.spooling import steps
 from perfeval.evaluation.analysis import ViewAnalysis, weakest_slices
 from perfeval.evaluation.error_costs import ALL, cost_column
 from perfeval.evaluation.error_kinds import ERROR_KINDS
@@ -23,6 +23,7 @@ from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
 from perfeval.reporting.page import Cell, Table
 from perfeval.reporting.plain_words import ERROR_KINDS as ERROR_WORDS
 from perfeval.reporting.plain_words import kind_title, value_title, view_title
+from perfeval.reporting.remembering import remembered
 from perfeval.reporting.terms import Terms
 
 EDGE_KEYS = (
@@ -223,15 +224,27 @@ def title_of(view: ViewAnalysis, language: Language = ENGLISH) -> str:
 
 def predicted_classes(view: ViewAnalysis) -> Mask:
     """By class: whether the model gives it anywhere in the data, at any confidence."""
-    cls_ids = ints(view.outcomes.inputs.detections.rows, "cls_id")
-    return np.bincount(cls_ids[cls_ids >= 0], minlength=len(view.outcomes.taxonomy.names)) > 0
+    return _by_class(view.outcomes.inputs.detections.rows, len(view.outcomes.taxonomy.names)) > 0
+
+
+def labels_by_class(view: ViewAnalysis) -> Ints:
+    """How many count."""
+    return _by_class(view.outcomes.labels, len(view.outcomes.taxonomy.names))
+
+
+@remembered
+def _by_class(rows: pd.DataFrame, class_count: int) -> Ints:
+    cls_ids, counts = rows["cls_id"].to_numpy(), np.zeros(class_count, np.int64)
+    for step in steps(len(cls_ids)):
+        counts += np.bincount(cls_ids[step][cls_ids[step] >= 0], minlength=class_count)
+    return counts
 
 
 def unpredicted_note(view: ViewAnalysis, language: Language = ENGLISH) -> str:
-    is_predicted = predicted_classes(view)[ints(view.outcomes.labels, "cls_id")]
-    if is_predicted.all() or not is_predicted.any():
+    labels = labels_by_class(view)
+    count, total = int(labels[~predicted_classes(view)].sum()), int(labels.sum())
+    if count in (0, total):
         return ""
-    count, total = int((~is_predicted).sum()), len(is_predicted)
     return language.say("unpredicted", count=count, total=total, view=title_of(view, language))
 
 

@@ -179,7 +179,7 @@ class _Painter:
         if other and other.solid.known.any():
             layers.append((other.solid, other.pen))
         if self.around:
-            around = self.around.layers(self.sample_index)
+            around = self.around.layers(self.view, self.sample_index)
             self.solids(canvas, around, width=1)
             self.solids(canvas, layers[1:])
             self.solids(canvas, layers[:1], width=3)
@@ -265,9 +265,9 @@ class _Painter:
         """The camera with the most errors, and all cameras from above."""
         width_px = drawing.FRAME_WIDTH_PX - INSTANT_PX
         canvas = drawing.whole_frame(self.image, self.frame, width_px)
-        self.solids(canvas, around.layers(self.sample_index), width=1)
+        self.solids(canvas, around.layers(self.view, self.sample_index), width=1)
         front = int(around.front[self.sample_index])
-        layers = around.layers(front)
+        layers = around.layers(self.view, front)
         above = drawing.birds_eye(layers, (INSTANT_PX, INSTANT_PX), with_camera=True)
         caption = _tally(*(len(boxes.yaw_rad) for boxes, _ in layers))
         instant_of = around.instants.of_frame

@@ -15,7 +15,8 @@ from perfeval.pipeline.latency import AGREEING_CONFIDENCE, AGREEING_IOU, REFEREN
 from perfeval.reporting.analysis_report import data_fact
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import Block, Cell, Page, Picture, Table, Tile
-from perfeval.reporting.plotting import RED, plot
+from perfeval.reporting.palette import RED
+from perfeval.reporting.plotting import plot
 from perfeval.reporting.terms import Terms
 from perfeval.store.folder import write_config, write_summary
 

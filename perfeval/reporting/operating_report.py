@@ -10,8 +10,10 @@ from perfeval.core.settings.operating import F1, PRECISION, Target
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.operating_points import Reliability
 from perfeval.reporting.analysis_tables import predicted_classes, title_of
+from perfeval.reporting.chart_lines import DOTTED, Stroke
+from perfeval.reporting.charts import Axis, Chart, Series
 from perfeval.reporting.page import Block, Cell, Picture, Table
-from perfeval.reporting.plotting import GREY, Margins, plot
+from perfeval.reporting.palette import GREY
 from perfeval.reporting.terms import BLANK, Terms
 
 MAX_PLOTTED_CLASSES, MIN_BIN_DETECTIONS, PANELS_PER_ROW = 4, 10, 3
@@ -82,23 +84,21 @@ def _table(view: ViewAnalysis) -> Table:
 def _draw_reliability(views: Sequence[ViewAnalysis], path: Path) -> None:
     columns = min(len(views), PANELS_PER_ROW)
     rows = -(-len(views) // columns)
-    size = max(3.7 * columns, 5.4), 3.9 * rows
-    with plot(path, columns, rows, size, Margins()) as axes:
-        panels = np.ravel(axes)
-        for panel, view in zip(panels, views, strict=False):
-            points = view.operating_points
-            by_size = sorted(points.curves, key=lambda curve: -curve.label_count)
-            names = [curve.cls_name for curve in by_size if curve.cls_name in points.reliability]
-            names = names[:MAX_PLOTTED_CLASSES]
-            panel.plot([0, 1], [0, 1], color=GREY, linestyle=":")
-            lines = [
-                panel.plot(*_points(points.reliability[name]), "o-", ms=3)[0] for name in names
-            ]
-            panel.legend(lines, names, loc="upper left")
-            panel.set(xlabel="confidence", ylabel="precision", title=title_of(view))
-            panel.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
-        for panel in panels[len(views) :]:
-            panel.set_visible(False)
+    chart = Chart((max(407 * columns, 594), 429 * rows), columns, rows)
+    axes = [Axis(title, -0.05, 1.05, ticks=[0, 0.5, 1]) for title in ("confidence", "precision")]
+    diagonal = Series("", [0, 1], [0, 1], Stroke(GREY, dashes=DOTTED))
+    for view in views:
+        points = view.operating_points
+        by_size = sorted(points.curves, key=lambda curve: -curve.label_count)
+        names = [curve.cls_name for curve in by_size if curve.cls_name in points.reliability]
+        series = [
+            Series(name, *_points(points.reliability[name]), Stroke.numbered(number, has_dots=True))
+            for number, name in enumerate(names[:MAX_PLOTTED_CLASSES])
+        ]
+        panel = chart.panel(axes[0], axes[1], title_of(view))
+        panel.lines([diagonal, *series])
+        panel.legend(series)
+    chart.save(path)
 
 
 def _points(bins: Reliability) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The look that all plots share."""
+"""The look that all of Matplotlib's plots share."""
 
 import warnings
 from collections.abc import Iterable, Iterator
@@ -16,13 +16,15 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.textpath import text_to_path
-from PIL import Image
 
-BLUE, ORANGE, GREEN, RED, GREY = "#1f63b5", "#e07b00", "#1a8a4a", "#c62f2f", "#7b8594"
-COLOURS = [BLUE, ORANGE, GREEN, RED, "#7d55b5", "#0f9aa8", "#8c5a3c", "#d4579f", "#94951c", GREY]
-_CJK_FONTS = {"Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei"}
+from perfeval.io.images import write_png
+from perfeval.reporting.lettering import CJK_FONTS
+from perfeval.reporting.palette import BLUE, COLOURS, GREEN, GREY, GRID, ORANGE, RED
+
+__all__ = ["BLUE", "GREEN", "GREY", "ORANGE", "RED"]
+
 STYLE: Any = {
-    "font.family": ["DejaVu Sans", *sorted(_CJK_FONTS & set(fontManager.get_font_names()))],
+    "font.family": ["DejaVu Sans", *sorted(CJK_FONTS & set(fontManager.get_font_names()))],
     "font.size": 9.5,
     "text.parse_math": False,  # class names are the user's text
     "axes.spines.top": False,
@@ -33,7 +35,7 @@ STYLE: Any = {
     "axes.titley": 1.0,  # else it is searched for at each drawing
     "axes.titlelocation": "left",
     "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=COLOURS),
-    "grid.color": "#e6e9ee",
+    "grid.color": GRID,
     "legend.frameon": False,
     "legend.fontsize": 8.5,
 }
@@ -114,9 +116,7 @@ def plot(
 
 
 def save_drawn(figure: Any, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    pixels = Image.fromarray(np.asarray(figure.canvas.buffer_rgba()))
-    pixels.convert("RGB").save(path, compress_level=2)
+    write_png(path, np.asarray(figure.canvas.buffer_rgba()))
 
 
 def legend_beside(axes: Any) -> None:

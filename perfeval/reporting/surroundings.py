@@ -12,6 +12,7 @@ from perfeval.core.tables import CENTER, SIZE, boxes_3d, floats, ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.instants import Instants
 from perfeval.reporting import drawing
+from perfeval.reporting.remembering import remembered
 
 
 def record_boxes(records: pd.DataFrame, side: str) -> Boxes3D:
@@ -23,33 +24,35 @@ def record_boxes(records: pd.DataFrame, side: str) -> Boxes3D:
 
 @dataclass(frozen=True)
 class Surroundings:
-    view: ViewAnalysis
     instants: Instants
     front: Ints  # by frame: the frame of its instant that looks most nearly ahead, by its name
 
-    @classmethod
-    def of(cls, view: ViewAnalysis) -> "Surroundings":
+    @staticmethod
+    @remembered
+    def of(view: ViewAnalysis) -> "Surroundings":
         frames = view.outcomes.frames
-        instants, names = (
-            Instants.among(frames, view.outcomes.settings),
-            frames["camera"].fillna(""),
-        )
-        is_front = names.str.contains("front", case=False)
-        order = np.lexsort((pd.factorize(names, sort=True)[0], names.str.len(), ~is_front))
+        instants = Instants.among(frames, view.outcomes.settings)
+        codes, names = pd.factorize(frames["camera"].fillna(""), sort=True)
+        is_front = np.asarray(names.str.contains("front", case=False))
+        order = np.lexsort((codes, np.asarray(names.str.len())[codes], ~is_front[codes]))
         firsts = order[np.unique(instants.of_frame[order], return_index=True)[1]]
-        return cls(view, instants, firsts[instants.of_frame])
+        return Surroundings(instants, firsts[instants.of_frame])
+
+    @property
+    def merges_cameras(self) -> bool:
+        return self.instants.count < len(self.front)
 
     def moved(self, boxes: Boxes3D, from_frames: Ints, to_frames: Ints) -> Boxes3D:
         cameras = self.instants.ground.cameras
         return in_camera(Footprints.of(boxes, cameras[from_frames]), cameras[to_frames])
 
-    def layers(self, frame: int) -> list[drawing.Layer]:
+    def layers(self, view: ViewAnalysis, frame: int) -> list[drawing.Layer]:
         """The false, the found and the missed of the frame's instant, in that frame."""
         layers, instant_of = [], self.instants.of_frame
         for rows, pen in (
-            (self.view.false_positives, drawing.FALSE),
-            (self.view.records, drawing.FOUND),
-            (self.view.misses, drawing.MISSED),
+            (view.false_positives, drawing.FALSE),
+            (view.records, drawing.FOUND),
+            (view.misses, drawing.MISSED),
         ):
             rows = rows[instant_of[ints(rows, "sample_index")] == instant_of[frame]]
             boxes = record_boxes(rows, "pred") if pen is drawing.FOUND else boxes_3d(rows)

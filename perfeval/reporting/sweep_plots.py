@@ -8,7 +8,8 @@ from matplotlib.ticker import MaxNLocator
 
 from perfeval.core.settings.outputs import MAXIMIZE
 from perfeval.reporting.page import Picture
-from perfeval.reporting.plotting import BLUE, GREY, ORANGE, STYLE, plot
+from perfeval.reporting.palette import BLUE, GREY, ORANGE
+from perfeval.reporting.plotting import STYLE, plot
 from perfeval.reporting.sweep_axes import SweptAxis, without_common_folders
 from perfeval.reporting.sweep_choice import Choice
 

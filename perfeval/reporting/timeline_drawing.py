@@ -14,7 +14,7 @@ import pandas as pd
 
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.tables import floats
-from perfeval.reporting.plotting import BLUE, RED
+from perfeval.reporting.palette import BLUE, GRID, RED
 
 WIDTH_PX, LEFT_PX, RIGHT_PX, TOP_PX = 560, 46, 22, 10
 RANGE_PX, STRIP_PX, AXIS_PX = 84, 15, 20
@@ -94,7 +94,7 @@ def _path(strokes: str, colour: str, width_px: float, cap: str = "round") -> str
 
 
 def _grid(x1: float, y1: float, x2: float, y2: float) -> str:
-    return _path(f"M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}", "#e6e9ee", 1)
+    return _path(f"M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}", GRID, 1)
 
 
 def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:

@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from perfeval.reporting.page import Block, Picture
-from perfeval.reporting.plotting import GREY, legend_beside, plot
+from perfeval.reporting.palette import GREY
+from perfeval.reporting.plotting import legend_beside, plot
 from perfeval.reporting.terms import Terms
 
 FITNESS = "val/fitness"

@@ -15,10 +15,10 @@ from perfeval.reporting.analysis_tables import by_space, unpredicted_note
 from perfeval.reporting.at_a_glance import glance
 from perfeval.reporting.benchmark_report import benchmark_section
 from perfeval.reporting.case_pictures import write_visuals
+from perfeval.reporting.error_plots import map_caption
 from perfeval.reporting.operating_report import operating_section
 from perfeval.reporting.page import Gallery, Page, Picture, Table
 from perfeval.reporting.summaries import Files
-from perfeval.reporting.view_plots import map_caption
 from tests.support import car, flat, random_drive, score
 
 FRAMES = [f"f{number}" for number in range(6)]

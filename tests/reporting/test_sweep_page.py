@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageColor
 
-from perfeval.reporting.plotting import BLUE, panels
+from perfeval.reporting.palette import BLUE
+from perfeval.reporting.plotting import panels
 from perfeval.reporting.sweep_axes import SweptAxis
 from perfeval.reporting.sweep_plots import plot_figures
 from tests.reporting.page_parts import rows_of, text_of
