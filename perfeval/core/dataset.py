@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import PurePath
 
+import numpy as np
 import pandas as pd
 
 from perfeval.core.account import Account
-from perfeval.core.copies import described_boxes, exact_copies, without_copies
+from perfeval.core.copies import described_boxes, exact_copies, leave_out_copies
 from perfeval.core.errors import InputError, listing
 from perfeval.core.hashing import text_hash
+from perfeval.core.spooling import parts_of, taken
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
@@ -23,7 +26,9 @@ from perfeval.core.tables import (
     UP,
     conform,
     conform_keeping_others,
+    is_among,
     lenses_of,
+    take_rows,
     ups_of,
 )
 from perfeval.core.taxonomy import Taxonomy
@@ -73,16 +78,10 @@ class Dataset:
     numbering: Numbering | None = None
 
     def __post_init__(self) -> None:
-        frames = conform_keeping_others(self.frames, FRAMES).sort_values(
-            "frame_name", ignore_index=True
-        )
-        if len(twice := frames["frame_name"][frames["frame_name"].duplicated()]):
-            raise InputError(
-                f"{self.source} has two frames named {twice.iloc[0]}. Rename or remove one."
-            )
+        frames = self._by_name(conform_keeping_others(self.frames, FRAMES))
         frames["scene"] = frames["scene"].fillna(frames["frame_name"])
         objects = conform_keeping_others(self.objects, OBJECTS)
-        listed = objects["frame_name"].isin(frames["frame_name"])
+        listed = is_among(objects["frame_name"], frames["frame_name"])
         account = self._opened_account()
         if account.kept("labels", "rows") > listed.sum():  # else they went with their frames
             account.leave_out(
@@ -94,10 +93,22 @@ class Dataset:
                 objects["frame_name"][~listed].unique(),
                 "Add the frames, or correct their names.",
             )
+        objects = objects.reset_index(drop=True) if listed.all() else taken(objects, listed)
         object.__setattr__(self, "frames", frames)
-        object.__setattr__(self, "objects", objects[listed].reset_index(drop=True))
+        object.__setattr__(self, "objects", objects)
         object.__setattr__(self, "account", account)
         object.__setattr__(self, "unchosen", conform(self.unchosen, FRAME_KEYS))
+
+    def _by_name(self, frames: pd.DataFrame) -> pd.DataFrame:
+        names = frames["frame_name"].array
+        if (names[:-1] < names[1:]).all():
+            return frames.reset_index(drop=True)
+        frames = take_rows(frames, names.argsort())
+        if len(twice := frames["frame_name"][frames["frame_name"].duplicated()]):
+            raise InputError(
+                f"{self.source} has two frames named {twice.iloc[0]}. Rename or remove one."
+            )
+        return frames
 
     def _opened_account(self) -> Account:
         """Where a reader has counted nothing, it read what it hands on."""
@@ -126,36 +137,38 @@ class Dataset:
         """The others and their labels go into the account. Give a `cure` unless the user asked."""
         if keep.all():
             return self
-        others = self.frames[~keep]
-        gone = self.objects["frame_name"].isin(others["frame_name"])
+        others = self.frames[list(FRAME_KEYS)][~keep]
+        gone = is_among(self.objects["frame_name"], others["frame_name"])
         account = self.account.copy()
         account.leave_out("frames", "rows", reason, len(others), why, others["frame_name"], cure)
         account.leave_out("labels", "rows", reason, gone.sum(), why)
         return replace(
             self,
-            frames=self.frames[keep],
-            objects=self.objects[~gone],
+            frames=take_rows(self.frames, np.flatnonzero(keep)),
+            objects=taken(self.objects, ~gone),
             account=account,
-            unchosen=pd.concat([self.unchosen, others[list(FRAME_KEYS)]], ignore_index=True),
+            unchosen=pd.concat([self.unchosen, others], ignore_index=True),
         )
 
     def without_copies(self) -> "Dataset":
         """Each label once. Labels that share only their class and box stay, with a doubt."""
         account = self.account.copy()
-        objects = without_copies(self.objects, "labels", account)
-        twins = exact_copies(
-            objects[["frame_name", "cls_name", "ignored_region", *BOX_2D, *BOX_3D]]
-        )
-        if twins.any():
+        objects = self.objects
+        boxes = ["frame_name", "cls_name", "ignored_region", *BOX_2D, *BOX_3D]
+        if not (twins := exact_copies(objects[boxes])).any():
+            return self
+        is_copy = exact_copies(objects)
+        leave_out_copies(objects, is_copy, "labels", account)
+        if (twins := twins & ~is_copy).any():
             account.doubts.append(
                 f"{twins.sum():,} labels have the class and box of another, and count again since"
-                f" some other column differs ({listing(described_boxes(objects[twins]), 3)})."
+                f" some other column differs ({listing(described_boxes(objects, twins), 3)})."
                 " Remove those that are the same object."
             )
-        if account == self.account:
-            return self
-        copies = pd.concat([self.copies, self.objects.drop(objects.index)])
-        return replace(self, objects=objects, account=account, copies=copies)
+        copies = taken(objects, is_copy)
+        if self.copies is not None:
+            copies = pd.concat([self.copies, copies], ignore_index=True)
+        return replace(self, objects=taken(objects, ~is_copy), account=account, copies=copies)
 
     @property
     def known_frames(self) -> "pd.Series[str]":
@@ -174,7 +187,7 @@ class Dataset:
     def generated(self) -> bool:
         return self.family == "demo"
 
-    @property
+    @cached_property
     def has_scenes(self) -> bool:
         """False where each frame has to stand for a scene of its own."""
         return bool(self.frames["scene"].nunique() < len(self.frames))
@@ -200,12 +213,27 @@ class Dataset:
             frames = frames.drop(columns=LENS)
         if ups_of(frames) is None:
             frames = frames.drop(columns=UP)
-        frames[CONDITION_FLAGS] = frames[CONDITION_FLAGS].fillna(False).astype(bool)
-        objects = pd.concat([self.objects, self.copies])[list(OBJECTS)]
-        objects = objects[objects["frame_name"].isin(frames["frame_name"])]
-        tables = frames, objects.drop(columns=CAMERA_VELOCITY)
-        sums = [int(pd.util.hash_pandas_object(t.round(6), index=False).sum()) for t in tables]
-        return text_hash(*sums)[:16]
+        frames = frames.assign(**frames[CONDITION_FLAGS].fillna(False).astype(bool))
+        hashed = [name for name in OBJECTS if name not in CAMERA_VELOCITY]
+        objects = [self.objects[hashed]]
+        if self.copies is not None:
+            is_chosen = is_among(self.copies["frame_name"], frames["frame_name"])
+            objects.append(taken(self.copies[hashed], is_chosen))
+        return text_hash(_sum_of_hashes([frames]), _sum_of_hashes(objects))[:16]
+
+
+def _sum_of_hashes(tables: list[pd.DataFrame]) -> int:
+    total = 0
+    for part in chain.from_iterable(map(parts_of, tables)):
+        # Categories hash as their texts do, and each only once.
+        texts = {name: _as_categories(part[name]) for name in part if part[name].dtype == "str"}
+        total += int(pd.util.hash_pandas_object(part.round(6).assign(**texts), index=False).sum())
+    return total % 2**64
+
+
+def _as_categories(texts: "pd.Series[str]") -> pd.Categorical:
+    codes, distinct = pd.factorize(texts)
+    return pd.Categorical.from_codes(codes, distinct.astype(object))
 
 
 def crowds_among(objects: pd.DataFrame, family: str) -> "pd.Series[bool]":

@@ -1,6 +1,7 @@
 """Labels and detections in the taxonomy's classes, in an order that the source cannot change."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,12 @@ from numba import njit
 from perfeval.core.dataset import Dataset
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.settings.labels import LabelSettings
+from perfeval.core.spooling import ROWS_PER_STEP, parts_of, stacked, steps
 from perfeval.core.tables import BOX_2D, BOX_3D, OBJECTS, floats, ints, positions, take_rows
 from perfeval.core.taxonomy import Taxonomy
 
 ANY_CLASS = -1  # the cls_id of an ignored region
+NAMES_PER_STEP = 1_000_000  # each step hashes the names of all frames anew
 TIE_BREAKERS = ["sample_index", *BOX_2D, "cls_id", *BOX_3D, "edge_yaw", "edge_length"]
 
 
@@ -27,28 +30,56 @@ class Mapped:
 
 def map_labels(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> Mapped:
     """Sorted by frame and box. `source_row` is the row among the data set's objects."""
-    rows = _numbered(dataset.objects[list(OBJECTS)], dataset.frames, taxonomy, "gt_index")
-    is_classless = rows["ignored_region"] & ~dataset.crowds
-    unmapped = (rows["cls_id"] < 0) & ~is_classless
+    objects = _numbered(dataset.objects[list(OBJECTS)], dataset.frames, taxonomy, "gt_index")
+    is_classless = (objects["ignored_region"] & ~dataset.crowds).to_numpy()
+    unmapped = (ints(objects, "cls_id") < 0) & ~is_classless
     region = is_classless | (unmapped & config.ignore.unmapped)
-    ignored = region | rows["ignored_region"] | (rows["num_points"].eq(0) & config.ignore.no_points)
+
+    def mapped(source_rows: Ints) -> pd.DataFrame:
+        source_rows = source_rows[_label_order(objects, source_rows, region[source_rows])]
+        rows, is_region = take_rows(objects, source_rows), region[source_rows]
+        ignored = rows["ignored_region"] | is_region | _is_beyond(rows, config)
+        rows = rows.assign(ignored=ignored, cls_id=rows["cls_id"].mask(is_region, ANY_CLASS))
+        rows.insert(0, "source_row", source_rows)
+        return rows.drop(columns=["ignored_region", "num_points"])
+
+    by_frames = _in_whole_frames(ints(objects, "sample_index"), region | ~unmapped)
+    return Mapped(stacked(map(mapped, by_frames)), _counts(dataset.objects["cls_name"], unmapped))
+
+
+def _is_beyond(labels: pd.DataFrame, config: LabelSettings) -> "pd.Series[bool]":
+    beyond = labels["num_points"].eq(0) & config.ignore.no_points
     if config.ignore.max_difficulty is not None:
-        ignored |= rows["difficulty"] > config.ignore.max_difficulty
+        beyond |= labels["difficulty"] > config.ignore.max_difficulty
     if config.ignore.max_range_m is not None:
-        ignored |= rows["z"] > config.ignore.max_range_m
-    rows = rows.assign(ignored=ignored, cls_id=rows["cls_id"].mask(region, ANY_CLASS))
-    rows = rows[region | ~unmapped].drop(columns=["ignored_region", "num_points"])
-    order = ["sample_index", *BOX_2D, "cls_id", *BOX_3D, "difficulty", "track_id"]
-    counts = _counts(dataset.objects["cls_name"][unmapped])
-    # Rounded, so that another release's or machine's last digits give the same order.
-    in_order = rows[order].round(6).sort_values(order).index
-    return Mapped(rows.loc[in_order].reset_index(names="source_row"), counts)
+        beyond |= labels["z"] > config.ignore.max_range_m
+    return beyond
+
+
+def _in_whole_frames(sample_index: Ints, chosen: Mask) -> Iterator[Ints]:
+    """The chosen rows, for one range of frames after another."""
+    rows_before = np.append(0, np.cumsum(np.bincount(sample_index)))
+    step = (rows_before // ROWS_PER_STEP).astype(np.uint16)[sample_index]
+    return (np.flatnonzero((step == each) & chosen) for each in range(step.max(initial=0) + 1))
+
+
+def _label_order(objects: pd.DataFrame, rows: Ints, is_region: Mask) -> Ints:
+    """Rounded, so that another release's or machine's last digits give the same order."""
+
+    def tie_breakers() -> Iterator[Floats | Ints]:
+        yield from (floats(objects, name)[rows].round(6) for name in BOX_2D)
+        yield np.where(is_region, ANY_CLASS, ints(objects, "cls_id")[rows])
+        yield from (floats(objects, name)[rows].round(6) for name in (*BOX_3D, "difficulty"))
+        yield pd.factorize(objects["track_id"].take(rows), sort=True, use_na_sentinel=False)[0]
+        yield rows
+
+    return rank_order(-ints(objects, "sample_index")[rows].astype(float), tie_breakers())
 
 
 def map_detections(detections: pd.DataFrame, frames: pd.DataFrame, taxonomy: Taxonomy) -> Mapped:
     """Row for row. An unknown frame or class is -1."""
     rows = _numbered(detections, frames, taxonomy, "pred_index")
-    return Mapped(rows, _counts(detections["cls_name"][rows["cls_id"] < 0]))
+    return Mapped(rows, _counts(detections["cls_name"], ints(rows, "cls_id") < 0))
 
 
 def in_rank_order(detections: pd.DataFrame, chosen: Mask | bool = True) -> pd.DataFrame:
@@ -81,17 +112,29 @@ def rank_order(confidence: Floats, tie_breakers: Iterable[Floats | Ints]) -> Int
 def _numbered(
     table: pd.DataFrame, frames: pd.DataFrame, taxonomy: Taxonomy, index_name: str
 ) -> pd.DataFrame:
-    sample_index = positions(table["frame_name"], frames["frame_name"])
-    return table.drop(columns=["frame_name", "cls_name"]).assign(
-        sample_index=sample_index,
-        cls_id=taxonomy.class_ids(table["cls_name"]),
-        **{index_name: places_in_frame(sample_index, len(frames))},
-    )
+    names, seen = ["frame_name", "cls_name"], np.zeros(len(frames) + 1, np.int64)
+
+    def numbers_of(part: pd.DataFrame) -> pd.DataFrame:
+        sample_index = positions(part["frame_name"], frames["frame_name"])
+        columns = {
+            "sample_index": sample_index,
+            "cls_id": taxonomy.class_ids(part["cls_name"]),
+            index_name: _next_places(sample_index, seen),
+        }
+        return pd.DataFrame(columns, copy=False)
+
+    numbers = stacked(map(numbers_of, parts_of(table[names], NAMES_PER_STEP)))
+    return table.drop(columns=names).assign(**numbers.set_axis(table.index))
+
+
+def places_in_frame(sample_index: Ints, frame_count: int) -> Ints:
+    places: Ints = _next_places(sample_index, np.zeros(frame_count + 1, np.int64))
+    return places
 
 
 @njit(cache=True, nogil=True)
-def places_in_frame(sample_index: Ints, frame_count: int) -> Ints:
-    seen = np.zeros(frame_count + 1, np.int64)  # the last is for -1, an unknown frame
+def _next_places(sample_index: Ints, seen: Ints) -> Ints:
+    """`seen` counts each frame's rows so far. Its last is for -1, an unknown frame."""
     places = np.empty_like(sample_index)
     for row, frame in enumerate(sample_index):
         places[row] = seen[frame]
@@ -99,5 +142,9 @@ def places_in_frame(sample_index: Ints, frame_count: int) -> Ints:
     return places
 
 
-def _counts(names: "pd.Series[str]") -> dict[str, int]:
-    return {str(name): int(count) for name, count in names.value_counts().sort_index().items()}
+def _counts(names: "pd.Series[str]", chosen: Mask) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for step in steps(len(names)):
+        if chosen[step].any():
+            counts.update(names.iloc[step][chosen[step]].value_counts().to_dict())
+    return dict(sorted(counts.items()))

@@ -30,15 +30,17 @@ def sane_batches(
     frames: pd.DataFrame,
     source: str,
     box_layout: str | None = None,
+    columns: list[str] | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """`refuse_bad_boxes` of a table that comes in batches, which are handed on."""
+    """`refuse_bad_boxes` of a table, or of its `columns`, whose batches are handed on."""
     first, all_normalised = None, True
-    for rows in batches:
+    for batch in batches:
+        rows = batch[columns] if columns else batch
         _refuse_bad_boxes(rows, frames, source, box_layout, is_normalised=False)
         if all_normalised and not rows.empty:
             first = rows.iloc[:1] if first is None else first
             all_normalised = _is_normalised(rows)
-        yield rows
+        yield batch
     if all_normalised and first is not None:
         refuse_bad_boxes(first, frames, source, box_layout)
 

@@ -1,13 +1,12 @@
 """The schemas of the three tables that everything else is computed from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.spatial.transform import Rotation
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.boxes import Boxes3D
@@ -126,7 +125,10 @@ def floats(table: pd.DataFrame, columns: str | list[str]) -> Floats:
         columns, str
     ):  # pandas would copy the columns twice, and search them for nulls
         return np.array([floats(table, name) for name in columns]).T
-    return table[columns].to_numpy(dtype=np.float64, na_value=np.nan)
+    column = table[columns]
+    if column.dtype == np.float64:
+        return column.to_numpy()
+    return column.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def ints(table: pd.DataFrame, column: str) -> Ints:
@@ -139,10 +141,23 @@ def identities(table: pd.DataFrame) -> "pd.Series[str]":
 
 
 def take_rows(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
-    """Newly numbered. Each column is gathered by itself, which releases the GIL."""
-    with ThreadPoolExecutor(2) as pool:
-        columns = pool.map(lambda column: column.take(rows), [table[name].array for name in table])
-        return pd.DataFrame(dict(zip(table, columns, strict=True)), copy=False)
+    """Newly numbered. Columns that share their memory, as absent ones do, still share it."""
+    places = {name: _place_in_memory(column) for name, column in table.items()}
+    distinct = {place: table[name].array for name, place in places.items()}
+    with ThreadPoolExecutor(2) as pool:  # gathering a column by itself releases the GIL
+        arrays = pool.map(lambda values: values.take(rows), distinct.values())
+        columns = {
+            place: pd.Series(values, copy=False)
+            for place, values in zip(distinct, arrays, strict=True)
+        }
+    return pd.DataFrame({name: columns[place] for name, place in places.items()}, copy=False)
+
+
+def _place_in_memory(column: pd.Series) -> Hashable:
+    if column.dtype != np.float64:
+        return column.name
+    values = column.to_numpy()
+    return values.ctypes.data, values.strides
 
 
 def columns_of(names: Sequence[str], values: Floats) -> dict[str, Floats]:
@@ -161,14 +176,26 @@ def velocities_mps(table: pd.DataFrame) -> Floats:
 def cameras_of(frames: pd.DataFrame) -> Cameras:
     wxyz, position_m = floats(frames, POSE_ROTATION), floats(frames, POSE_POSITION)
     posed = np.isfinite(position_m).all(axis=1) & (np.linalg.norm(wxyz, axis=1) > 0)
-    turns = Rotation.from_quat(np.where(posed[:, None], wxyz, [1, 0, 0, 0]), scalar_first=True)
     return Cameras(
         floats(frames, INTRINSICS),
         floats(frames, IMAGE_SIZE),
         np.where(posed[:, None], position_m, np.nan),
-        np.where(posed[:, None, None], turns.as_matrix(), np.nan),
+        _turns(np.where(posed[:, None], wxyz, np.nan)),
         lenses_of(frames),
     ).with_tilts(ups_of(frames))
+
+
+def _turns(wxyz: Floats) -> Floats:
+    """(N, 3, 3) of quaternions. SciPy's Rotation takes longer to import than a small run."""
+    w, x, y, z = wxyz.T
+    w, x, y, z = wxyz.T / np.sqrt(x * x + y * y + z * z + w * w)
+    xx, yy, zz, ww = x * x, y * y, z * z, w * w
+    rows = [
+        *(xx - yy - zz + ww, 2 * (x * y - z * w), 2 * (x * z + y * w)),
+        *(2 * (x * y + z * w), -xx + yy - zz + ww, 2 * (y * z - x * w)),
+        *(2 * (x * z - y * w), 2 * (y * z + x * w), -xx - yy + zz + ww),
+    ]
+    return np.stack(rows, axis=1).reshape(-1, 3, 3)
 
 
 def ups_of(frames: pd.DataFrame) -> Floats | None:
@@ -194,6 +221,12 @@ def positions(values: "pd.Series[str]", among: "Sequence[str] | pd.Series[str]")
     """Where each value stands in `among`, or -1."""
     wanted, known = (pa.array(pd.Series(text, dtype="str")) for text in (values, among))
     return np.array(pc.index_in(wanted, known, skip_nulls=True).fill_null(-1), np.int64)
+
+
+def is_among(values: "pd.Series[str]", among: "Sequence[str] | pd.Series[str]") -> Mask:
+    """A null never is. `isin` would turn each of `among` into a Python object."""
+    wanted, known = (pa.array(pd.Series(text, dtype="str")) for text in (values, among))
+    return np.array(pc.is_in(wanted, known, skip_nulls=True), bool)
 
 
 def image_windows(frames: pd.DataFrame) -> Floats:

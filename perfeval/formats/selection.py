@@ -8,6 +8,7 @@ import pandas as pd
 from perfeval.core.dataset import Dataset, condition_masks
 from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.labels import DataSettings
+from perfeval.core.tables import is_among
 from perfeval.formats.frame_names import resolve_names
 from perfeval.formats.tags import FLAG_OF_CONDITION, tagged
 from perfeval.io.paths import existing_path
@@ -70,14 +71,14 @@ def _fitting_splits(read: Callable[[str], Dataset], data: DataSettings) -> dict[
 
 def _named(dataset: Dataset, names: list[str], key: str, cure: str) -> "pd.Series[bool]":
     scenes, frames = dataset.frames["scene"], dataset.frames["frame_name"]
-    known = {*scenes, *frames}
+    known = {*scenes.unique().tolist(), *frames.tolist()}
     wanted = set(resolve_names(pd.Series(names, dtype="str"), known, key))
     if unknown := sorted(wanted - known):
         raise InputError(
             f"{key} names {listing(unknown, 4)}, but split={dataset.split} has only"
             f" {listing(scenes.unique(), 6)}. {cure}."
         )
-    return scenes.isin(wanted) | frames.isin(wanted)
+    return pd.Series(is_among(scenes, [*wanted]) | is_among(frames, [*wanted]))
 
 
 def _meeting(dataset: Dataset, conditions: list[str]) -> "pd.Series[bool]":

@@ -9,7 +9,7 @@ import pandas as pd
 from perfeval.core.account import Account
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
-from perfeval.core.tables import CONDITION_FLAGS, FRAMES, TAG_SEPARATOR, other_columns
+from perfeval.core.tables import CONDITION_FLAGS, FRAMES, TAG_SEPARATOR, is_among, other_columns
 from perfeval.formats.frame_names import resolve_names
 from perfeval.io.dataframes import TableSource
 from perfeval.io.table_files import read_table
@@ -32,7 +32,8 @@ def with_tags(frames: pd.DataFrame, text: "pd.Series[str]", account: Account) ->
         kept = sorted(tag for tag in tags if tag.lower() not in FLAG_OF_CONDITION)
         return TAG_SEPARATOR.join(kept) or None
 
-    frames = frames.assign(tags=pd.array([other_tags(cell) for cell in text.fillna("")], "str"))
+    codes, cells = pd.factorize(text.fillna(""))
+    frames = frames.assign(tags=pd.array([other_tags(cell) for cell in cells], "str").take(codes))
     for flag, opposite in OPPOSITES.items():
         given, holds, lacks = frames[flag], _has_tag(text, flag), _has_tag(text, opposite)
         said = given.notna() | holds | lacks
@@ -164,8 +165,8 @@ def _scenes_of_frames(
 
 
 def _naming(table: pd.DataFrame, frames: pd.DataFrame) -> "pd.Series[bool]":
-    by_frame, by_scene = (table[key].isin(frames[key].dropna()) for key in KEYS)
-    return by_frame | by_scene
+    by_frame, by_scene = (is_among(table[key], frames[key]) for key in KEYS)
+    return pd.Series(by_frame | by_scene, table.index)
 
 
 def _leave_out_rows(

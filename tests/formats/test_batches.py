@@ -4,12 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from perfeval.api import configured
+from perfeval.core import copies, mapping
 from perfeval.core.account import Account
 from perfeval.core.errors import InputError
 from perfeval.core.sanity import sane_batches
 from perfeval.core.tables import BOX_2D, BOX_3D, OBJECTS
+from perfeval.formats.loading import load_dataset
 from perfeval.formats.table.boxes import box_batches, read_boxes
 from perfeval.io import parquet_batches
+from tests.formats.rigs import drive, written
 
 ROWS = 25
 FRAMES = pd.DataFrame({"frame_name": ["a", "b"], "width": [100.0, 900.0], "height": 500.0})
@@ -80,3 +84,47 @@ def test_a_box_is_judged_by_the_size_of_its_own_frame(boxes):
     far = boxes.assign(x1=500, x2=600, frame_name=last("a", "b"))
     with pytest.raises(InputError, match=r"row 24 .* far outside"):
         list(sane_batches([far], FRAMES, "boxes"))
+
+
+def loaded(folder, *words):
+    tables = "data.labels=labels.parquet", "data.frames=frames.parquet"
+    config = configured("data=table", f"root={folder}", *tables, *words)
+    dataset = load_dataset(config)
+    return dataset, mapping.map_labels(dataset, dataset.taxonomy, config)
+
+
+@pytest.mark.parametrize(
+    ("frame", "by"), [("world", "sample_token"), ("ego", "sample_token"), ("camera", "frame_name")]
+)
+def test_a_data_set_in_batches_and_scratch_files_is_the_same(frame, by, tmp_path, monkeypatch):
+    frames, labels, _ = drive(instants=2)
+    labels = written(labels, frames, frame, by=by)
+    labels = pd.concat([labels, labels[:5], labels[3:8].assign(track_id=None)])
+    frames.assign(split=np.where(frames["time_s"] > 0, "train", "val")).to_parquet(
+        tmp_path / "frames.parquet"
+    )
+    labels.to_parquet(tmp_path / "labels.parquet", index=False)
+    whole, mapped = loaded(tmp_path, f"data.box_frame={frame}", "split=val")
+    reasons = {entry.reason for entry in whole.account.left_out}
+    assert reasons >= {"out_of_view", "exact_copy", "other_split"}
+
+    in_batches(monkeypatch)
+    monkeypatch.setenv("PERFEVAL_HELD_MB", "0")
+    monkeypatch.setattr(copies, "ROWS_PER_SHARE", 5)
+    monkeypatch.setattr(mapping, "ROWS_PER_STEP", 4)
+    monkeypatch.setattr(mapping, "NAMES_PER_STEP", 7)
+    dataset, in_steps = loaded(tmp_path, f"data.box_frame={frame}", "split=val")
+    pd.testing.assert_frame_equal(dataset.objects, whole.objects)
+    pd.testing.assert_frame_equal(in_steps.rows, mapped.rows)
+    assert (dataset.account, dataset.digest) == (whole.account, whole.digest)
+
+
+@pytest.mark.parametrize("names", [("a", "left/a"), ("left/a", "a"), ("left/a", "right/a")])
+def test_two_names_for_one_frame_are_refused_across_batches(boxes, names, tmp_path, monkeypatch):
+    FRAMES.to_parquet(tmp_path / "frames.parquet")
+    boxes.assign(frame_name=[names[0]] * 10 + ["b"] * 10 + [names[1]] * 5).to_parquet(
+        tmp_path / "labels.parquet"
+    )
+    in_batches(monkeypatch)
+    with pytest.raises(InputError, match=f"names both {names[0]} and {names[1]}"):
+        loaded(tmp_path)

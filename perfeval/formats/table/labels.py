@@ -1,5 +1,7 @@
 """In-house data as two tables: frames with calibration, and labels."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +12,9 @@ from perfeval.core.box_frames import BoxLayout
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import EmptySplitError, InputError, listing
 from perfeval.core.lens_columns import with_lenses
-from perfeval.core.sanity import refuse_bad_boxes
+from perfeval.core.sanity import sane_batches
 from perfeval.core.settings.labels import DataSettings, SourceSettings
+from perfeval.core.spooling import stacked
 from perfeval.core.tables import (
     BOX_2D,
     FRAMES,
@@ -22,13 +25,15 @@ from perfeval.core.tables import (
     POSE_ROTATION,
     cameras_of,
     conform_keeping_others,
+    has_any,
+    is_among,
     lenses_of,
     other_columns,
     ups_of,
 )
-from perfeval.formats.frame_names import resolve_names, without_extension
+from perfeval.formats.frame_names import EXTENSION, Spellings
 from perfeval.formats.registry import TABLE_BOXES
-from perfeval.formats.table.boxes import INSTANT, read_boxes
+from perfeval.formats.table.boxes import INSTANT, box_batches
 from perfeval.formats.table.placing import Placing
 from perfeval.formats.tags import doubt_unread_conditions, with_tags
 from perfeval.formats.taxonomies import taxonomy_of_names
@@ -62,12 +67,11 @@ def read_table_dataset(
     frames = _checked_frames(listed, frames_path, root)
     frames = with_lenses(frames, frames_path.name, account)
     _doubt_frames(listed, frames_path, account)
-    given = read_boxes(labels_path, OBJECTS, ["cls_name"], "labels", account)
     layout = BoxLayout("labels", config.data.box_frame, config.data.box_origin)
-    objects = _labels(given, Placing(labels_path, layout, frames, config), frames_path, account)
+    labels = _LabelReader(Placing(labels_path, layout, frames, config), frames_path)
+    objects = labels.read(account)
     # Labels as the first releases took them keep their figures: they stand along the camera's y.
-    is_projected = given.reindex(columns=BOX_2D).isna().any(axis=None)
-    if layout.words or is_projected or lenses_of(frames) is not None:
+    if layout.words or labels.are_projected or lenses_of(frames) is not None:
         frames = layout.with_ups(frames)
     elif ups_of(frames) is None and objects["yaw"].notna().any():
         _note_tilts(frames, account)
@@ -105,7 +109,7 @@ def _with_seconds(listed: pd.DataFrame, path: TableSource, account: Account) -> 
 
 def _checked_frames(listed: pd.DataFrame, path: TableSource, root: Path) -> pd.DataFrame:
     frames = conform_keeping_others(listed, FRAME_COLUMNS)
-    frames["frame_name"] = frames["frame_name"].map(without_extension).astype("str")
+    frames["frame_name"] = frames["frame_name"].str.replace(EXTENSION, "", regex=True)
     calibrated = frames[INTRINSICS].notna()
     named_total = frames["frame_name"].str.fullmatch("(grand )?total|sum", case=False)
     is_total = named_total & (frames["width"] == frames["width"][~named_total].sum())
@@ -119,9 +123,10 @@ def _checked_frames(listed: pd.DataFrame, path: TableSource, root: Path) -> pd.D
         refuse_first(wrong, path, problem)
     for name in [*IMAGE_SIZE, *INTRINSICS]:  # which would put every box out of view
         refuse_first(frames[name].abs().eq(np.inf), path, f"{name} is infinite. Correct it")
-    frames["image_path"] = frames["image_path"].map(
-        lambda image: str(root / image.replace("\\", "/")), na_action="ignore"
-    )
+    if "image_path" in listed:
+        frames["image_path"] = frames["image_path"].map(
+            lambda image: str(root / image.replace("\\", "/")), na_action="ignore"
+        )
     return frames
 
 
@@ -138,7 +143,7 @@ def _doubt_frames(listed: pd.DataFrame, path: TableSource, account: Account) -> 
 
 
 def _note_tilts(frames: pd.DataFrame, account: Account) -> None:
-    if tilted := cameras_of(frames).is_tilted.sum():
+    if has_any(frames, POSE_ROTATION).any() and (tilted := cameras_of(frames).is_tilted.sum()):
         account.notes.append(
             f"The cameras of {tilted:,} frames are tilted, and the boxes are taken to be tilted"
             " with them. If they stand on the road, give the labels with data.box_frame=ego or"
@@ -146,32 +151,51 @@ def _note_tilts(frames: pd.DataFrame, account: Account) -> None:
         )
 
 
-def _labels(
-    listed: pd.DataFrame, placing: Placing, frames_path: TableSource, account: Account
-) -> pd.DataFrame:
-    path, frames = placing.source, placing.frames
-    objects = conform_keeping_others(listed, OBJECTS)
-    objects["frame_name"] = resolve_names(objects["frame_name"], frames["frame_name"], path)
-    is_named = objects["frame_name"].notna()
-    unlisted = is_named & ~objects["frame_name"].isin(frames["frame_name"])
-    refuse_first(unlisted, path, f"its frame is not in {frames_path.name}. Add it there")
-    if not is_named.all():
-        objects[INSTANT] = resolve_names(objects[INSTANT], frames[INSTANT].dropna(), path)
-        unlisted = ~is_named & ~objects[INSTANT].isin(frames[INSTANT].dropna())
-        refuse_first(unlisted, path, f"no frame of {frames_path.name} has its {INSTANT}. Add one")
-    objects = placing.placed(objects, account)
-    if not is_named.all():
-        objects = objects.drop(columns=INSTANT)
-    refuse_bad_boxes(objects[list(OBJECTS)], frames, str(path), TABLE_BOXES)
-    uncalibrated = frames["frame_name"][frames["fx"].isna()]
-    blind = objects["yaw"].notna() & objects["frame_name"].isin(uncalibrated)
-    refuse_first(blind, path, f"a 3D label needs fx, fy, cx, cy in {frames_path.name}")
-    return objects
+@dataclass
+class _LabelReader:
+    placing: Placing
+    frames_path: TableSource
+    are_projected: bool = False  # some of them
+    are_of_instants: bool = False  # likewise
+
+    def read(self, account: Account) -> pd.DataFrame:
+        path, frames = self.placing.source, self.placing.frames
+        given = box_batches(path, OBJECTS, ["cls_name"], "labels", account)
+        placed = self.placing.placed_batches(self._of_listed_frames(given), account)
+        sane = sane_batches(placed, frames, str(path), TABLE_BOXES, list(OBJECTS))
+        objects = stacked(map(self._calibrated, sane))
+        return objects.drop(columns=INSTANT) if self.are_of_instants else objects
+
+    def _of_listed_frames(self, batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        path, frames, listing_file = self.placing.source, self.placing.frames, self.frames_path.name
+        names, tokens = (Spellings(frames[key].dropna(), path) for key in ("frame_name", INSTANT))
+        for given in batches:
+            objects = conform_keeping_others(given, OBJECTS)
+            self.are_projected |= not has_any(objects, BOX_2D).all()
+            objects["frame_name"] = names.resolved(objects["frame_name"])
+            is_named = objects["frame_name"].notna()
+            unlisted = is_named & ~is_among(objects["frame_name"], frames["frame_name"])
+            refuse_first(unlisted, path, f"its frame is not in {listing_file}. Add it there")
+            if not is_named.all():
+                self.are_of_instants = True
+                objects[INSTANT] = tokens.resolved(objects[INSTANT])
+                unlisted = ~is_named & ~is_among(objects[INSTANT], frames[INSTANT])
+                problem = f"no frame of {listing_file} has its {INSTANT}. Add one"
+                refuse_first(unlisted, path, problem)
+            yield objects
+
+    def _calibrated(self, objects: pd.DataFrame) -> pd.DataFrame:
+        frames = self.placing.frames
+        if len(uncalibrated := frames["frame_name"][frames["fx"].isna()]):
+            blind = objects["yaw"].notna() & is_among(objects["frame_name"], uncalibrated)
+            problem = f"a 3D label needs fx, fy, cx, cy in {self.frames_path.name}"
+            refuse_first(blind, self.placing.source, problem)
+        return objects
 
 
 def _of_cameras(dataset: Dataset, cameras: list[str], path: TableSource) -> Dataset:
     given = dataset.frames["camera"]
-    if unknown := sorted(set(cameras) - set(given)):
+    if unknown := sorted(set(cameras) - set(given.unique())):
         raise InputError(
             f"data.cameras: {path} has no camera {listing(unknown)}. Choose from"
             f" {listing(given.dropna().unique())}."
@@ -182,7 +206,7 @@ def _of_cameras(dataset: Dataset, cameras: list[str], path: TableSource) -> Data
 def _of_split(dataset: Dataset, frames: pd.DataFrame, path: TableSource) -> Dataset:
     def within(dataset: Dataset, splits: list[str]) -> "pd.Series[bool]":
         names = frames["frame_name"][frames["split"].str.lower().isin(splits)]
-        return dataset.frames["frame_name"].isin(names)
+        return pd.Series(is_among(dataset.frames["frame_name"], names))
 
     split, given = dataset.split, listing(frames["split"].dropna().unique())
     if not within(dataset, [split]).any():

@@ -1,11 +1,14 @@
 """From a table's boxes, in the frame that they are given in, to rows in each camera's."""
 
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from perfeval.core.account import Account, Misplaced
+from perfeval.core.account import EXAMPLES, Account, Misplaced
 from perfeval.core.box_frames import (
     EGO_POSE,
     FRAME_NAMES,
@@ -20,6 +23,7 @@ from perfeval.core.geometry.boxes import corners_of
 from perfeval.core.geometry.cameras import MAX_TILT_DEG, Cameras, clipped_boxes, corner_boxes
 from perfeval.core.sanity import MAX_YAW_RAD
 from perfeval.core.settings.labels import ProjectionSettings
+from perfeval.core.spooling import parts_of
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
@@ -29,8 +33,12 @@ from perfeval.core.tables import (
     SIZE,
     box_3d_columns,
     boxes_3d,
+    cameras_of,
     columns_of,
     floats,
+    has_any,
+    ints,
+    is_among,
     positions,
 )
 from perfeval.core.world_boxes import BOXES_PER_STEP
@@ -47,6 +55,23 @@ MIN_GAIN_IN_VIEW = 3  # times as many boxes are seen in another frame
 FEW_IN_VIEW, NEARLY_ALL_IN_VIEW = 0.4, 0.95
 
 
+@dataclass
+class _Tally:
+    """What has become of a table's boxes so far. A view is a box in one frame."""
+
+    views: Ints  # by frame
+    unseen_views: Ints  # by frame: of boxes that no frame shows
+    has_solid: Mask  # by frame
+    rows: int = 0
+    projected_rows: int = 0
+    projected_views: int = 0
+    shown: int = 0
+    small: int = 0
+    unseen: int = 0
+    unseen_examples: list[str] = field(default_factory=list)
+    tried: list[pd.DataFrame] = field(default_factory=list)  # of the projected views, with `frame`
+
+
 @dataclass(frozen=True)
 class Placing:
     source: TableSource
@@ -59,43 +84,94 @@ class Placing:
 
         Each row has the `frame_name` of one of the frames, or else their `sample_token`.
         """
-        is_flat = rows.reindex(columns=BOX_2D).notna().any(axis=1).to_numpy()
-        if rows.empty or (is_flat.all() and not self.layout.words and _all_named(rows)):
-            return rows
+        return pd.concat(self.placed_batches([rows], account))
+
+    def placed_batches(
+        self, batches: Iterable[pd.DataFrame], account: Account
+    ) -> Iterator[pd.DataFrame]:
+        """`placed` of a table that comes in batches. `account` has it after the last."""
+        count = len(self.frames)
+        tally = _Tally(np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count, bool))
+        has_instants = self.frames[INSTANT].notna().any()
+        for rows in batches:
+            tally.rows += len(rows)
+            is_plain = not self.layout.words and has_any(rows, BOX_2D).all() and _all_named(rows)
+            if not rows.empty and not is_plain:
+                yield from (self._placed(part, tally) for part in parts_of(rows))
+                continue
+            tally.shown += len(rows)
+            if has_instants:
+                frame = positions(rows["frame_name"], self.frames["frame_name"])
+                tally.views += np.bincount(frame[frame >= 0], minlength=count)
+            yield rows
+        if tally.tried:  # else no batch needed placing
+            self._enter(tally, account)
+
+    @cached_property
+    def _cameras(self) -> Cameras:
+        return self.layout.cameras(self.frames)
+
+    @cached_property
+    def _is_posed_in_world(self) -> Mask:
+        return cameras_of(self.frames).posed
+
+    @cached_property
+    def _car_poses(self) -> Floats:
+        car_m, turns = car_poses(self.frames)
+        return np.hstack([car_m, turns.reshape(-1, 9)])
+
+    def _placed(self, rows: pd.DataFrame, tally: _Tally) -> pd.DataFrame:
+        is_flat, cameras = has_any(rows, BOX_2D), self._cameras
         rows = rows.assign(
             **{name: np.nan for name in [*BOX_2D, *BOX_3D, *CAMERA_VELOCITY] if name not in rows}
         )
         self._refuse_bad_rows(rows, is_flat)
         row, frame = self._views(rows)
         views = rows.iloc[row].assign(frame_name=self.frames["frame_name"].array[frame])
-        cameras, is_solid = self.layout.cameras(self.frames), views["yaw"].notna().to_numpy()
-        self._refuse_unposed(views[is_solid], frame[is_solid], cameras, account)
-        askew = self._doubt_of_poses(np.unique(frame[is_solid]), cameras)
-        account.doubts += askew
+        is_solid = has_any(views, ["yaw"])
+        self._refuse_unposed(views[["frame_name", *BOX_2D]][is_solid], frame[is_solid], cameras)
 
         pixels, projected = floats(views, BOX_2D), np.flatnonzero(~is_flat[row])
         for step in np.array_split(projected, len(projected) // BOXES_PER_STEP + 1):
-            pixels[step] = self._projected(views.iloc[step], cameras[frame[step]])
+            pixels[step] = self._projected(views[BOX_3D].iloc[step], cameras[frame[step]])
         shown = is_flat[row] | np.isfinite(pixels).all(axis=1)
         small = ~is_flat[row] & (pixels[:, 2:] - pixels[:, :2] < self.projection.min_box_px).any(1)
-        placed = views.assign(
-            **columns_of(BOX_2D, pixels), **self._in_camera(views, cameras[frame])
-        )
-        if len(projected):
+        unseen = np.bincount(row, shown, len(rows)) == 0
+
+        tally.has_solid[frame[is_solid]] = True
+        tally.views += np.bincount(frame, minlength=len(self.frames))
+        tally.unseen_views += np.bincount(frame[unseen[row]], minlength=len(self.frames))
+        tally.projected_rows += len(np.unique(row[projected]))
+        tally.projected_views += len(projected)
+        tally.shown += int(shown.sum())
+        tally.small += int(small.sum())
+        tally.unseen += int(unseen.sum())
+        tally.unseen_examples += [f"{rows.index.name} {at}" for at in rows.index[unseen][:EXAMPLES]]
+        tried = projected[:: len(projected) // MAX_TRIED + 1]
+        tally.tried.append(views[BOX_3D].iloc[tried].assign(frame=frame[tried]))
+
+        in_camera = self._in_camera(views, cameras[frame])
+        return views.assign(**columns_of(BOX_2D, pixels), **in_camera)[shown & ~small]
+
+    def _enter(self, tally: _Tally, account: Account) -> None:
+        if self.layout.frame == "ego" and has_only_mounts(self.frames):
+            word = self.layout.word("frame")
+            account.notes.append(f"For {word}, each camera's pose is taken for its mount.")
+        askew = self._doubt_of_poses(np.flatnonzero(tally.has_solid), self._cameras)
+        account.doubts += askew
+        if tally.projected_rows:
             account.notes.append(
-                f"{len(np.unique(row[projected])):,} boxes of the {self.layout.side} have no 2D"
-                " columns, and get the 2D box of their projection."
+                f"{tally.projected_rows:,} boxes of the {self.layout.side} have no 2D columns, and"
+                " get the 2D box of their projection."
             )
-        is_telling = len(projected) >= MIN_TRIED or not shown.any()
-        if is_telling and (doubt := self._doubt_of_frame(views.iloc[projected], frame[projected])):
-            if not shown.any():
+        is_telling = tally.projected_views >= MIN_TRIED or not tally.shown
+        if is_telling and (doubt := self._doubt_of_frame(pd.concat(tally.tried))):
+            if not tally.shown:
                 said = "conventions:", doubt.problem, doubt.evidence, doubt.cure, *askew
                 raise InputError(" ".join(said))
             account.misplaced.append(doubt)
-        unseen = np.bincount(row, shown, len(rows)) == 0
-        self._count(rows, unseen, int(shown.sum()), int(small.sum()), account)
-        self._doubt_other_cameras(frame, unseen[row], account)
-        return placed[shown & ~small]
+        self._count(tally, account)
+        self._doubt_other_cameras(tally, account)
 
     def _refuse_bad_rows(self, rows: pd.DataFrame, is_flat: Mask) -> None:
         """Before they are turned or left out, which would hide the fault."""
@@ -136,9 +212,8 @@ class Placing:
 
     def _refuse_several_cars(self, frame: Ints) -> None:
         """Each camera would put its copy of a box somewhere else, and they would count apart."""
-        car_m, turns = car_poses(self.frames)
-        poses = pd.DataFrame(np.hstack([car_m, turns.reshape(-1, 9)])[frame])
-        by_instant = poses.groupby(self.frames[INSTANT].to_numpy()[frame])
+        poses = pd.DataFrame(self._car_poses[frame])
+        by_instant = poses.groupby(self.frames[INSTANT].array[frame])
         if (differs := (by_instant.max() - by_instant.min()).gt(SAME_POSE).any(axis=1)).any():
             raise InputError(
                 f"{self.layout.word('frame')}: the frames of the sample_token {differs.idxmax()}"
@@ -146,9 +221,7 @@ class Placing:
                 " the car's pose at the time of the boxes."
             )
 
-    def _refuse_unposed(
-        self, views: pd.DataFrame, frame: Ints, cameras: Cameras, account: Account
-    ) -> None:
+    def _refuse_unposed(self, views: pd.DataFrame, frame: Ints, cameras: Cameras) -> None:
         def refuse(of_frames: Mask, needed: str) -> None:
             if (wrong := of_frames[frame]).any():
                 name = views["frame_name"].iloc[wrong.argmax()]
@@ -159,9 +232,8 @@ class Placing:
         if views[BOX_2D].isna().all(axis=1).any():
             refuse(~cameras.calibrated, "a box without 2D columns needs fx, fy, cx, cy")
         if self.layout.has_z_up:
-            posed = replace(self.layout, frame="world").cameras(self.frames).posed
             pose = listing([*POSE_POSITION, *POSE_ROTATION])
-            refuse(~posed, f"{word} needs the camera's pose, as {pose}")
+            refuse(~self._is_posed_in_world, f"{word} needs the camera's pose, as {pose}")
         if self.layout.frame != "ego":
             return
         refuse(
@@ -171,8 +243,6 @@ class Placing:
         )
         far = np.linalg.norm(cameras.position_m, axis=1) > MAX_MOUNT_M
         refuse(far, f"{word} needs a car's pose in the same world as the camera's, and beside it")
-        if has_only_mounts(self.frames):
-            account.notes.append(f"For {word}, each camera's pose is taken for its mount.")
 
     def _doubt_of_poses(self, frame: Ints, cameras: Cameras) -> list[str]:
         """Both sides go through the same wrong pose, so their figures would still look right."""
@@ -207,10 +277,10 @@ class Placing:
             columns["edge_yaw"] = self.layout.yaw_in_camera(floats(views, "edge_yaw"), cameras)
         return columns
 
-    def _doubt_of_frame(self, views: pd.DataFrame, frame: Ints) -> Misplaced | None:
+    def _doubt_of_frame(self, views: pd.DataFrame) -> Misplaced | None:
         """Boxes in another frame than is said leave the images, where no later check sees them."""
-        step = len(views) // MAX_TRIED + 1
-        views, frame = views.iloc[::step], frame[::step]
+        views = views.iloc[:: max(math.ceil(len(views) / MAX_TRIED), 1)]
+        frame = ints(views, "frame")
 
         def seen(layout: BoxLayout) -> int:
             posed = layout.cameras(self.frames)
@@ -253,26 +323,21 @@ class Placing:
             " metres, and check the frames' poses.",
         )
 
-    def _count(
-        self, rows: pd.DataFrame, unseen: Mask, shown: int, small: int, account: Account
-    ) -> None:
+    def _count(self, tally: _Tally, account: Account) -> None:
         """From here on, a row is a box in one camera, or a box that no camera shows."""
-        side, places = self.layout.side, rows.index[unseen]
-        account.take_in(side, "rows", shown + unseen.sum() - len(rows))
-        examples = (f"{places.name} {place}" for place in places)
+        side = self.layout.side
+        account.take_in(side, "rows", tally.shown + tally.unseen - tally.rows)
         why = "no camera of its frame or instant shows the box"
-        account.leave_out(side, "rows", "out_of_view", len(places), why, examples)
+        account.leave_out(side, "rows", "out_of_view", tally.unseen, why, tally.unseen_examples)
         why = f"the box is under min_box_px={self.projection.min_box_px:g}"
-        account.leave_out(side, "rows", "too_small", small, why)
+        account.leave_out(side, "rows", "too_small", tally.small, why)
 
-    def _doubt_other_cameras(self, frame: Ints, unseen: Mask, account: Account) -> None:
+    def _doubt_other_cameras(self, tally: _Tally, account: Account) -> None:
         """Boxes all around the car, filed under one of its cameras."""
         tokens = self.frames[INSTANT]
-        is_bare = np.bincount(frame, minlength=len(tokens)) == 0
-        lost = tokens.iloc[frame[unseen]].isin(tokens[is_bare].dropna())
-        if lost.any():
+        if lost := tally.unseen_views[is_among(tokens, tokens[tally.views == 0])].sum():
             account.doubts.append(
-                f"{lost.sum():,} boxes of {self.source.name} are out of their frame's view, while"
+                f"{lost:,} boxes of {self.source.name} are out of their frame's view, while"
                 " other frames of that instant have no box. If the boxes are for all cameras,"
                 " give their sample_token in place of frame_name."
             )
