@@ -16,6 +16,7 @@ from perfeval.reporting.findings_report import analysis_cards, cards_note
 from perfeval.reporting.operating_report import operating_section
 from perfeval.reporting.page import Block, Page
 from perfeval.reporting.path_report import write_path_visuals
+from perfeval.reporting.photos import Photos
 from perfeval.reporting.portrait_report import write_portrait
 from perfeval.reporting.summaries import Files, write_summaries
 from perfeval.reporting.timelines import over_time_section
@@ -35,19 +36,20 @@ def write_analysis(
     write_summary(out, command, run_id, analysis.summary)
     for name in views:
         (out / name).mkdir(exist_ok=True)
-    # Matplotlib holds the GIL, and is not safe in threads. Arrow and Pillow release it.
-    with ThreadPoolExecutor(1) as beside:
+    config, photos = inputs.config, Photos(inputs.dataset.frames)
+    # Arrow, OpenCV and Pillow release the GIL.
+    with ThreadPoolExecutor(1) as storing, ThreadPoolExecutor(1) as painting:
         stored = [
-            beside.submit(store_inputs, out, inputs),
-            beside.submit(write_benchmarks, analysis.benchmarks, out),
-            *(beside.submit(write_view_files, view, out / name) for name, view in views.items()),
+            storing.submit(store_inputs, out, inputs),
+            storing.submit(write_benchmarks, analysis.benchmarks, out),
+            *(storing.submit(write_view_files, view, out / name) for name, view in views.items()),
         ]
         drawn = {
-            name: beside.submit(write_visuals, view, inputs.config, out / name / "visuals")
+            name: painting.submit(write_visuals, view, config, out / name / "visuals", photos)
             for name, view in views.items()
         }
         events = {
-            name: beside.submit(write_path_visuals, view, inputs.config, out / name / "visuals")
+            name: painting.submit(write_path_visuals, view, config, out / name / "visuals", photos)
             for name, view in views.items()
         }
         plots = {name: write_plots(view, out / name) for name, view in views.items()}

@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from perfeval.core.tables import ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.bad_cases import bad_case_kinds
 from perfeval.evaluation.conditions import sql_text
 from perfeval.evaluation.selections import range_slices
-from perfeval.evaluation.spaces import Space
 from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.case_samples import (
     FALSE,
@@ -21,12 +19,13 @@ from perfeval.reporting.case_samples import (
     TITLES,
     cases_of,
     distance_column,
+    errors_by_frame,
     stored_name,
 )
 from perfeval.reporting.gallery_totals import UNKNOWN, range_names, totals_of
 from perfeval.reporting.page import Block, Code, Fill, Gallery, Picture
 from perfeval.reporting.plain_words import ERROR_KINDS
-from perfeval.reporting.surroundings import Surroundings
+from perfeval.reporting.surroundings import instants_of_frames
 
 SPECIAL_IN_DOUBLE_QUOTES = set('"$`\\!')
 
@@ -158,9 +157,4 @@ def _frames(views: Sequence[ViewAnalysis], pictures: list[Picture]) -> Iterator[
 
 
 def _wrong_frames(view: ViewAnalysis) -> int:
-    frames = np.union1d(
-        *(ints(rows, "sample_index") for rows in (view.misses, view.false_positives))
-    )
-    if view.protocol.space is Space.GROUND:
-        frames = np.unique(Surroundings.of(view).instants.of_frame[frames])
-    return len(frames)
+    return len(np.unique(instants_of_frames(view)[errors_by_frame(view) > 0]))

@@ -3,24 +3,27 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
+from typing import Any, Protocol
 
-import matplotlib
+import cv2
 import numpy as np
-import pandas as pd
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from perfeval.core.geometry import Floats
 from perfeval.core.geometry.boxes import BOX_EDGES, Boxes3D
 from perfeval.core.geometry.cameras import Cameras
-from perfeval.io.images import read_rgb
+from perfeval.io.images import Pixels, read_rgb
+from perfeval.reporting import lettering
 
 PANEL_PX, BIRDS_EYE_PX, FRAME_WIDTH_PX = (500, 300), (220, 300), 1100
 CAPTION_LINE_PX, JPEG_QUALITY = 18, 78
 NEAR_M = 0.1
 MIN_ZOOM = 0.5  # image pixels per pixel of a close-up
 FRONT_CROSS = np.array([(0, 3), (1, 2)])
+BOX_SIDES = np.array([(0, 1, 0, 3), (2, 1, 0, 1), (2, 3, 2, 1), (0, 3, 2, 3)])
+MOST_DASHES = 500  # of one line, which may reach far out of the picture
+NO_IMAGE = "#39414d"
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,10 @@ WINDOW = Pen("#ffffff", 14)
 Layer = tuple[Boxes3D, Pen]
 
 
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
+class Frame(Protocol):
+    """A row of the table of frames."""
+
+    def __getitem__(self, column: str, /) -> Any: ...
 
 
 class Canvas:
@@ -50,10 +54,18 @@ class Canvas:
         self._draw = ImageDraw.Draw(image)
 
     def line(self, start: Floats, end: Floats, pen: Pen, width: int = 2) -> None:
-        ends = (np.array([start, end]) - self.view[:2]) * self.scale
-        pieces = int(min(math.dist(*ends) // pen.dash_px, 500)) | 1 if pen.dash_px else 1
-        for dash in np.linspace(ends[0], ends[1], pieces + 1).reshape(-1, 4).tolist():
-            self._draw.line(dash, pen.colour, width)
+        self.lines(np.array([(start, end)]), pen, width)
+
+    def lines(self, ends: Floats, pen: Pen, width: int = 2) -> None:
+        """(N, 2, 2), or (N, 4): from a point to a point."""
+        pixels = (ends.reshape(-1, 2, 2) - self.view[:2]) * self.scale
+        is_outside = (pixels < -width).all(axis=1) | (pixels - width > self.image.size).all(axis=1)
+        for x1, y1, x2, y2 in pixels[~is_outside.any(axis=1)].reshape(-1, 4).tolist():
+            pieces = _pieces(math.hypot(x2 - x1, y2 - y1), pen)
+            dx, dy = (x2 - x1) / pieces, (y2 - y1) / pieces
+            for piece in range(0, pieces, 2):
+                x, y = x1 + piece * dx, y1 + piece * dy
+                self._draw.line((x, y, x + dx, y + dy), pen.colour, width)
 
     def curve(self, points: Floats, pen: Pen, width: int = 2) -> None:
         """Its dashes run on from one point to the next."""
@@ -62,18 +74,21 @@ class Canvas:
             self._draw.line(pixels.ravel().tolist(), pen.colour, width)
             return
         along_px = np.append(0, np.linalg.norm(np.diff(pixels, axis=0), axis=1).cumsum())
-        pieces = int(min(along_px[-1] // pen.dash_px, 500)) | 1
+        pieces = _pieces(along_px[-1], pen)
         marks_px = np.linspace(0, along_px[-1], pieces + 1)
         marks = np.column_stack([np.interp(marks_px, along_px, axis) for axis in pixels.T])
         for dash in marks.reshape(-1, 4).tolist():
             self._draw.line(dash, pen.colour, width)
 
     def polygon(self, corners: Floats, pen: Pen, width: int = 2) -> None:
-        for start, end in zip(corners, np.roll(corners, 1, axis=0), strict=True):
-            self.line(start, end, pen, width)
+        """Of (corners, 2), or several of (N, corners, 2)."""
+        self.lines(np.stack([corners, np.roll(corners, 1, axis=-2)], axis=-2), pen, width)
+
+    def boxes(self, boxes: Floats, pen: Pen, width: int = 2) -> None:
+        self.lines(boxes[:, BOX_SIDES], pen, width)
 
     def box(self, box: Floats, pen: Pen, label: str = "", width: int = 2) -> None:
-        self.polygon(box[[[0, 1], [2, 1], [2, 3], [0, 3]]], pen, width)
+        self.boxes(box[None], pen, width)
         if label:
             self.text(box[:2], label, pen.colour)
 
@@ -84,10 +99,12 @@ class Canvas:
         for pixel in pixels:
             self._draw.ellipse([*(pixel - radius_px), *(pixel + radius_px)], colour)
 
-    def footprint(self, corners: Floats, pen: Pen, width: int) -> None:
-        """The front corners come first. A line from the centre shows the heading."""
-        self.polygon(corners, pen, width)
-        self.line(corners.mean(axis=0), corners[:2].mean(axis=0), Pen(pen.colour), width)
+    def footprints(self, corners: Floats, pen: Pen, width: int) -> None:
+        """(N, 4, 2), the front corners first. A line from the centre shows the heading."""
+        if len(corners):
+            self.polygon(corners, pen, width)
+            headings = np.stack([corners.mean(axis=1), corners[:, :2].mean(axis=1)], axis=1)
+            self.lines(headings, Pen(pen.colour), width)
 
     def grid(self) -> None:
         """Of a plane in metres, with the distances ahead."""
@@ -96,10 +113,13 @@ class Canvas:
         step_m = float(
             next((step for step in (1, 2, 5, 10, 20, 50) if half_m / step < 4), half_m // 3)
         )
-        for x in np.arange(np.ceil(left / step_m), right / step_m) * step_m:
-            self.line(np.array([x, top]), np.array([x, bottom]), Pen("#323b49"), 1)
-        for y in np.arange(np.ceil(top / step_m), bottom / step_m) * step_m:
-            self.line(np.array([left, y]), np.array([right, y]), Pen("#323b49"), 1)
+        xs, ys = (
+            (np.arange(np.ceil(low / step_m), high / step_m) * step_m).tolist()
+            for low, high in ((left, right), (top, bottom))
+        )
+        lines = [*((x, top, x, bottom) for x in xs), *((left, y, right, y) for y in ys)]
+        self.lines(np.array(lines), Pen("#323b49"), 1)
+        for y in ys:
             self.text(np.array([left, y]), f"{-y:z.0f} m", "#9aa6b6")
 
     def camera(self) -> None:
@@ -108,12 +128,12 @@ class Canvas:
 
     def text(self, at: Floats, text: str, colour: str) -> None:
         x, y = np.maximum((at - self.view[:2]) * self.scale - [0, 15], 1).tolist()
-        self._draw.text(
-            (x, y), " ".join(text.split()), colour, _font(12), stroke_width=2, stroke_fill="black"
-        )
+        lettering.write(self.image, (x, y), text, colour, 12, outline_px=2)
 
     def solids(self, boxes: Boxes3D, camera: Cameras, pen: Pen, width: int = 2) -> None:
         """Wire frames, with a cross on the front face."""
+        if not len(boxes.yaw_rad):
+            return
         corners_m = camera.corners_of(boxes)
         for edges, line_width in ((BOX_EDGES, width), (FRONT_CROSS, 1)):
             starts, ends = (corners_m[:, edges[:, end]].reshape(1, -1, 3) for end in (0, 1))
@@ -123,37 +143,49 @@ class Canvas:
                 for joined in np.split(lines, np.flatnonzero(gaps) + 1):
                     self.curve(np.vstack([joined[:, 0], joined[-1, 1]]), pen, line_width)
             else:
-                for start, end in lines:
-                    self.line(start, end, pen, line_width)
+                self.lines(lines, pen, line_width)
 
 
-def frame_image(frame: pd.Series) -> Image.Image | None:
+def _pieces(length_px: float, pen: Pen) -> int:
+    """Dashes and the gaps between them."""
+    return int(min(MOST_DASHES, length_px // pen.dash_px)) | 1 if pen.dash_px else 1
+
+
+def frame_image(frame: Frame) -> Pixels | None:
     pixels = read_rgb(frame["image_path"])
-    if pixels is None:
-        return None
-    image, size = Image.fromarray(pixels), (int(frame["width"]), int(frame["height"]))
-    return image if image.size == size else image.resize(size)
+    return None if pixels is None else _resized(pixels, (int(frame["width"]), int(frame["height"])))
 
 
-def whole_frame(
-    image: Image.Image | None, frame: pd.Series, width_px: int = FRAME_WIDTH_PX
-) -> Canvas:
-    """Plain grey where there is no image."""
+def _resized(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    """Halving first keeps fine detail from turning into noise, and is quick."""
+    while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
+        pixels = np.asarray(cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+    return pixels if pixels.shape[1::-1] == size else np.asarray(cv2.resize(pixels, size))
+
+
+def _shown(image: Pixels | None, view: Floats, size: tuple[int, int]) -> Canvas:
+    """Plain grey where there is no image, and black beyond its edges."""
+    if image is None:
+        return Canvas(Image.new("RGB", size, NO_IMAGE), view)
+    left, top, right, bottom = view.astype(int).tolist()
+    part = image[max(top, 0) : bottom, max(left, 0) : right]
+    beyond = [max(each, 0) for each in (-top, bottom - len(image), -left, right - image.shape[1])]
+    if any(beyond):
+        part = np.pad(part, (beyond[:2], beyond[2:], (0, 0)))
+    return Canvas(Image.fromarray(_resized(part, size)), view)
+
+
+def whole_frame(image: Pixels | None, frame: Frame, width_px: int = FRAME_WIDTH_PX) -> Canvas:
     size = width_px, max(round(width_px * frame["height"] / frame["width"]), 1)
-    shown = (
-        image.resize(size, Image.Resampling.BILINEAR)
-        if image
-        else Image.new("RGB", size, "#39414d")
-    )
-    return Canvas(shown, np.array([0, 0, frame["width"], frame["height"]], float))
+    return _shown(image, np.array([0, 0, frame["width"], frame["height"]], float), size)
 
 
 def close_up(
-    image: Image.Image | None, frame: pd.Series, boxes: Floats, size: tuple[int, int] = PANEL_PX
+    image: Pixels | None, frame: Frame, boxes: Floats, size: tuple[int, int] = PANEL_PX
 ) -> Canvas:
     """The boxes with some of their surroundings."""
     low, high = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
-    image_px, panel_px = frame[["width", "height"]].to_numpy(float), np.array(size)
+    image_px, panel_px = np.array([frame["width"], frame["height"]], float), np.array(size)
     zoom = np.clip(
         (1.7 * (high - low) / panel_px).max(), MIN_ZOOM, max((image_px / panel_px).max(), MIN_ZOOM)
     )
@@ -162,13 +194,7 @@ def close_up(
     corner = np.where(
         slack_px < 0, slack_px // 2, np.clip((low + high - view_px) // 2, 0, slack_px)
     )
-    view = np.append(corner, corner + view_px)
-    shown = (
-        image.crop(tuple(view)).resize(size, Image.Resampling.BILINEAR)
-        if image
-        else Image.new("RGB", size, "#39414d")
-    )
-    return Canvas(shown, view)
+    return _shown(image, np.append(corner, corner + view_px).round(), size)
 
 
 def ground_canvas(points_m: Floats, span_m: Floats, size: tuple[int, int]) -> Canvas:
@@ -187,7 +213,8 @@ def birds_eye(
     with_camera: bool = False,
 ) -> Image.Image:
     """From above, with depth upwards. It shows all of `layers`, and what it can of `others`."""
-    points = np.concatenate([_footprints(boxes) for boxes, _ in layers]).reshape(-1, 2)
+    shown = [(_footprints(boxes), pen) for boxes, pen in layers]
+    points = np.concatenate([corners for corners, _ in shown]).reshape(-1, 2)
     if with_camera:
         points = np.append(points, [[0, 0]], axis=0)
     span_m = np.ptp(points, axis=0)
@@ -198,10 +225,10 @@ def birds_eye(
         canvas.camera()
     else:  # the line of sight
         canvas.line(np.zeros(2), points[:4].mean(axis=0), Pen("#66748a"), 1)
-    for drawn, width in ((others, 1), (layers, 1 if with_camera else 2)):
-        for boxes, pen in drawn:
-            for corners in _footprints(boxes):
-                canvas.footprint(corners, pen, width)
+    for boxes, pen in others:
+        canvas.footprints(_footprints(boxes), pen, 1)
+    for corners, pen in shown:
+        canvas.footprints(corners, pen, 1 if with_camera else 2)
     return canvas.image
 
 
@@ -219,12 +246,7 @@ def captioned(panels: Sequence[Image.Image], lines: Sequence[str]) -> Image.Imag
         x += panel.width + 2
     for number, line in enumerate(lines):
         at = 6, height + 3 + CAPTION_LINE_PX * number
-        ImageDraw.Draw(sheet).text(
-            at,
-            " ".join(line.split()),
-            "#aeb8c6" if number else "white",
-            _font(11 if number else 13),
-        )
+        lettering.write(sheet, at, line, *(("#aeb8c6", 11) if number else ("white", 13)))
     return sheet
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import Boxes3D
 from perfeval.core.tables import BOX_2D, boxes_3d, cameras_of, floats
+from perfeval.io.images import Pixels
 from perfeval.reporting import drawing
 from perfeval.reporting.plain_words import ERROR_KINDS
 from perfeval.reporting.surroundings import record_boxes
@@ -33,7 +34,7 @@ class FrameObjects:
     objects: pd.DataFrame
     records: pd.DataFrame
     in_metres: bool  # draws wire frames in place of 2D boxes
-    image: Image.Image | None
+    image: Pixels | None
 
     @classmethod
     def of(
@@ -114,8 +115,7 @@ class FrameObjects:
         as_solid = solids.known & self.in_metres & camera.calibrated[0]
         if as_solid.any():
             canvas.solids(solids[as_solid], camera, pen, width)
-        for box in boxes[~as_solid]:
-            canvas.box(box, pen, width=width)
+        canvas.boxes(boxes[~as_solid], pen, width)
 
 
 def _touching(boxes: Floats, box: Floats) -> Mask:

@@ -1,22 +1,26 @@
 """A critical event at its worst moment: in its camera, and from above with the car's path."""
 
-from itertools import pairwise
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from perfeval.core.geometry import Floats
-from perfeval.core.tables import BOX_2D, boxes_3d, cameras_of, floats, ints
+from perfeval.core.geometry import Floats, Mask
+from perfeval.core.geometry.footprints import Footprints
+from perfeval.core.tables import ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.critical_events import MISS
 from perfeval.evaluation.drive import Drive
 from perfeval.evaluation.lines import corners_on_ground_m
+from perfeval.io.images import Pixels
 from perfeval.reporting import drawing
 from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.page import Picture
+from perfeval.reporting.photos import Photos, Shot
 from perfeval.reporting.picture_names import file_safe
+from perfeval.reporting.shapes import Row, Shapes
 
 ABOVE_PX = 280, 300
 KEY = (
@@ -26,20 +30,46 @@ KEY = (
 PATH_FILL, PATH_LINE, IGNORED = "#24466e", drawing.Pen("#5fb0ff"), drawing.Pen("#8792a3")
 AROUND_M, LEAST_AHEAD_M = 5, 15
 
+Layer = tuple[Shapes, drawing.Pen, int]  # with the width of its lines. The event is the last
 
-def write_event_pictures(view: ViewAnalysis, events: pd.DataFrame, folder: Path) -> list[Picture]:
+
+def write_event_pictures(
+    view: ViewAnalysis, events: pd.DataFrame, folder: Path, photos: Photos
+) -> list[Picture]:
     """`events` is indexed by the row in the whole table."""
-    pictures = []
-    for row in events.index:
-        event = events.loc[row]
+    if events.empty:
+        return []
+    frames, step = ints(events, "sample_index"), view.outcomes.screen.drive.step
+    shots, around = photos.shots(frames), _around(view, np.isin(step, step[frames]))
+    pictures, records = [], events.assign(cls_id=-1).to_dict("records")
+    for row, event in zip(events.index, cast(list[Row], records), strict=True):
         path = folder / f"{row + 1:03d}_{event['kind']}_{file_safe(event['frame_name'])}.jpg"
-        caption = f"{row + 1}. {_caption(event)}"
-        drawing.save_picture(path, _panels(view, events.loc[[row]]), [caption, KEY])
+        caption, shot = f"{row + 1}. {_caption(event)}", shots[event["sample_index"]]
+        layers = [
+            (shapes[step[shapes.frames] == step[shot.index]], pen, 1) for shapes, pen in around
+        ]
+        pen = drawing.MISSED if event["kind"] == MISS else drawing.FALSE
+        layers.append((Shapes.of_rows([event]), pen, 3))
+        panels = [_in_camera(layers[1:], shot, photos.image(shot)), _from_above(layers, shot, view)]
+        drawing.save_picture(path, panels, [caption, KEY])
         pictures.append(Picture(path, f"{title_of(view)} · {event['frame_name']} · {caption}"))
     return pictures
 
 
-def _caption(event: pd.Series) -> str:
+def _around(view: ViewAnalysis, is_wanted: Mask) -> list[tuple[Shapes, drawing.Pen]]:
+    """The objects of those frames. The ignored ones come first."""
+    tables = view.outcomes.matches.labels, view.outcomes.unmatched
+    labels, unmatched = (Shapes.on_frames(table, is_wanted) for table in tables)
+    is_ignored, is_found = (labels.flags(tables[0], name) for name in ("ignored", "found_at_conf"))
+    return [
+        (labels[is_ignored], IGNORED),
+        (labels[is_found], drawing.FOUND),
+        (labels[~is_found & ~is_ignored], drawing.MISSED),
+        (unmatched[unmatched.flags(tables[1], "false_at_conf")], drawing.FALSE),
+    ]
+
+
+def _caption(event: Row) -> str:
     closing_mps, count = event["closing_speed_mps"], event["frames"]
     if pd.notna(event["ttc_s"]):
         speed = f"{event['ttc_s']:.2f} s to collision at {closing_mps:.1f} m/s"
@@ -51,54 +81,43 @@ def _caption(event: pd.Series) -> str:
     )
 
 
-def _panels(view: ViewAnalysis, event: pd.DataFrame) -> list[Image.Image]:
-    outcomes, index = view.outcomes, int(event["sample_index"].iloc[0])
-    drive, frame = outcomes.screen.drive, outcomes.frames.iloc[index]
-    pen = drawing.MISSED if event["kind"].iloc[0] == MISS else drawing.FALSE
-
-    def now(rows: pd.DataFrame) -> pd.DataFrame:
-        return rows[drive.step[ints(rows, "sample_index")] == drive.step[index]]
-
-    labels, unmatched = now(outcomes.matches.labels), now(outcomes.unmatched)
-    layers = [
-        (labels[labels["ignored"]], IGNORED, 1),
-        (labels[labels["found_at_conf"]], drawing.FOUND, 1),
-        (labels[~labels["found_at_conf"] & ~labels["ignored"]], drawing.MISSED, 1),
-        (unmatched[unmatched["false_at_conf"]], drawing.FALSE, 1),
-        (event, pen, 3),
-    ]
+def _in_camera(layers: list[Layer], shot: Shot, image: Pixels | None) -> Image.Image:
     # A close-up of a far object would not show the road that leads to it.
-    middle = frame[["width", "height"]].to_numpy(float) * [[0.45, 0.4], [0.55, 0.8]]
-    shown = np.vstack([floats(event, BOX_2D), middle.ravel()])
-    photo = drawing.close_up(drawing.frame_image(frame), frame, shown)
-    camera = cameras_of(outcomes.frames.iloc[[index]])
-    for rows, layer_pen, width in layers[1:]:
-        rows = rows[rows["sample_index"] == index]
-        if camera.calibrated[0]:
-            photo.solids(boxes_3d(rows.dropna(subset="yaw")), camera, layer_pen, width)
+    middle = np.array([shot.row["width"], shot.row["height"]] * 2) * [0.45, 0.4, 0.55, 0.8]
+    canvas = drawing.close_up(image, shot.row, np.vstack([layers[-1][0].boxes, middle]))
+    for shapes, pen, width in layers:
+        here = shapes[shapes.frames == shot.index]
+        if shot.camera.calibrated[0]:
+            canvas.solids(here.solids[here.solids.known], shot.camera, pen, width)
         else:
-            for box in floats(rows, BOX_2D):
-                photo.box(box, layer_pen, width=width)
+            canvas.boxes(here.boxes, pen, width)
+    return canvas.image
 
-    above = _path_from_above(drive, index, event, outcomes.settings.path.half_width_m)
-    for rows, layer_pen, width in layers:
-        for corners in corners_on_ground_m(drive.ground.footprints(rows.dropna(subset="yaw"))):
-            above.footprint(_from_car(corners, drive, index), layer_pen, width)
-    return [photo.image, above.image]
+
+def _from_above(layers: list[Layer], shot: Shot, view: ViewAnalysis) -> Image.Image:
+    drive, half_width_m = view.outcomes.screen.drive, view.outcomes.settings.path.half_width_m
+
+    def corners_m(shapes: Shapes) -> Floats:
+        footprints = Footprints.of(shapes.solids, drive.ground.cameras[shapes.frames])
+        return _from_car(corners_on_ground_m(footprints), drive, shot.index)
+
+    canvas = _path_from_above(drive, shot.index, corners_m(layers[-1][0])[0], half_width_m)
+    for shapes, pen, width in layers:
+        if shapes.solids.known.any():
+            canvas.footprints(corners_m(shapes[shapes.solids.known]), pen, width)
+    return canvas.image
 
 
 def _path_from_above(
-    drive: Drive, index: int, event: pd.DataFrame, half_width_m: float
+    drive: Drive, index: int, corners_m: Floats, half_width_m: float
 ) -> drawing.Canvas:
-    """The front camera is at the origin, and the car heads upwards."""
-    corners_m = _from_car(corners_on_ground_m(drive.ground.footprints(event))[0], drive, index)
+    """Up to those corners. The front camera is at the origin, and the car heads upwards."""
     points_m = np.vstack([corners_m, [(0, 0), (0, -LEAST_AHEAD_M)]])
     canvas = drawing.ground_canvas(points_m, np.ptp(points_m, axis=0) + 2 * AROUND_M, ABOVE_PX)
     line_m = _from_car(drive.lines[index], drive, index)
     canvas.band(line_m, half_width_m, PATH_FILL)
     canvas.grid()
-    for start_m, end_m in pairwise(line_m):
-        canvas.line(start_m, end_m, PATH_LINE, 1)
+    canvas.lines(np.hstack([line_m[:-1], line_m[1:]]), PATH_LINE, 1)
     canvas.camera()
     return canvas
 

@@ -15,6 +15,7 @@ from perfeval.pipeline.analysis import Analysis
 from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.page import Block, Cell, Picture, Table
 from perfeval.reporting.path_pictures import write_event_pictures
+from perfeval.reporting.photos import Photos
 from perfeval.reporting.plain_words import error_title, plain_notes
 from perfeval.reporting.terms import Terms
 
@@ -32,11 +33,12 @@ def shown_events(view: ViewAnalysis) -> pd.DataFrame:
 
 
 def write_path_visuals(
-    view: ViewAnalysis, settings: PictureSettings, folder: Path
+    view: ViewAnalysis, settings: PictureSettings, folder: Path, photos: Photos | None = None
 ) -> list[Picture]:
     if not settings.visuals.enabled:
         return []
-    return write_event_pictures(view, shown_events(view), folder / TABLE)
+    photos = photos or Photos(view.outcomes.frames)
+    return write_event_pictures(view, shown_events(view), folder / TABLE, photos)
 
 
 def path_section(

@@ -8,10 +8,10 @@ import pandas as pd
 from perfeval.core.geometry import Ints
 from perfeval.core.geometry.boxes import Boxes3D
 from perfeval.core.geometry.footprints import Footprints, in_camera
-from perfeval.core.tables import CENTER, SIZE, boxes_3d, floats, ints
+from perfeval.core.tables import CENTER, SIZE, floats
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.instants import Instants
-from perfeval.reporting import drawing
+from perfeval.evaluation.spaces import Space
 from perfeval.reporting.remembering import remembered
 
 
@@ -46,16 +46,9 @@ class Surroundings:
         cameras = self.instants.ground.cameras
         return in_camera(Footprints.of(boxes, cameras[from_frames]), cameras[to_frames])
 
-    def layers(self, view: ViewAnalysis, frame: int) -> list[drawing.Layer]:
-        """The false, the found and the missed of the frame's instant, in that frame."""
-        layers, instant_of = [], self.instants.of_frame
-        for rows, pen in (
-            (view.false_positives, drawing.FALSE),
-            (view.records, drawing.FOUND),
-            (view.misses, drawing.MISSED),
-        ):
-            rows = rows[instant_of[ints(rows, "sample_index")] == instant_of[frame]]
-            boxes = record_boxes(rows, "pred") if pen is drawing.FOUND else boxes_3d(rows)
-            moved = self.moved(boxes, ints(rows, "sample_index"), np.full(len(rows), frame))
-            layers.append((moved, pen))
-        return layers
+
+def instants_of_frames(view: ViewAnalysis) -> Ints:
+    """In an ROI, each frame stands alone."""
+    if view.protocol.space is Space.GROUND:
+        return Surroundings.of(view).instants.of_frame
+    return np.arange(len(view.outcomes.frames))

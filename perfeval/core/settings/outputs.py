@@ -25,6 +25,7 @@ class VisualSettings:
     worst: int = key(3, NOT_NEGATIVE)
     overall: int = key(12, NOT_NEGATIVE)
     per_class: int = key(2, NOT_NEGATIVE)
+    classes: int = key(100, NOT_NEGATIVE)  # that get `per_class`: those with the most cases
     frames: int = key(8, NOT_NEGATIVE)
     error_bins: int = key(10, POSITIVE)  # the last one is open
     yaw_bin_deg: float = key(1.0, POSITIVE)
