@@ -26,6 +26,7 @@ from perfeval.core.taxonomy import Taxonomy
 
 MIN_DEPTH_M = 1.0
 VERTICAL_MOTION_SHARE = 0.1  # roads are nearly level
+PAIRS_AT_ONCE = 200_000  # of a track and a detection; each takes some 300 bytes
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Tracks:
     seen_s: Floats
     track_id: Ints
 
-    def __getitem__(self, rows: Mask | Ints) -> "Tracks":
+    def __getitem__(self, rows: Mask | Ints | slice) -> "Tracks":
         return Tracks(*(values[rows] for values in vars(self).values()))
 
     def __add__(self, other: "Tracks") -> "Tracks":
@@ -125,13 +126,15 @@ def world_track(
         cameras = cameras.without_poses()
     by_frame = detections.groupby("sample_index").indices
     times_s = floats(frames, "time_s")
+    columns = floats(detections, BOX_2D), floats(detections, CENTER), ints(detections, "cls_id")
     track_ids = np.zeros(len(detections), int)
     tracks, born = None, 0
     for number, sample_index in enumerate(frames.index):
         camera = cameras[[number]]
         rows = np.asarray(by_frame.get(sample_index, []), int)
+        boxes, center_m, cls_id = (values[rows] for values in columns)
         seen = _measured(
-            detections.iloc[rows], camera, times_s[number], taxonomy, config.world, posed
+            boxes, center_m, cls_id, camera, times_s[number], taxonomy, config.world, posed
         )
         if tracks is None:
             tracks = seen[rows[:0]]
@@ -150,21 +153,21 @@ def world_track(
 
 
 def _measured(
-    detections: pd.DataFrame,
+    boxes: Floats,
+    center_m: Floats,
+    cls_id: Ints,
     camera: Cameras,
     time_s: float,
     taxonomy: Taxonomy,
     config: WorldTrackerSettings,
     posed: bool,
 ) -> Tracks:
-    boxes = floats(detections, BOX_2D)
-    cls_id = ints(detections, "cls_id").copy()
     focal_px = camera.focal_px
     traits = list(taxonomy.classes.values())
     heights_m = np.array([kind.height_m for kind in traits])[cls_id]
-    solid = np.isfinite(floats(detections, "z"))
+    solid = np.isfinite(center_m[:, 2])
     middle_m, width_m = _placed_by_height(boxes, heights_m, camera)
-    local_m = np.where(solid[:, None], floats(detections, CENTER), middle_m)
+    local_m = np.where(solid[:, None], center_m, middle_m)
 
     range_m = np.maximum(np.linalg.norm(local_m, axis=1), MIN_DEPTH_M)
     along_m = range_m * np.where(solid, config.depth_noise_share, config.height_noise_share)
@@ -204,17 +207,36 @@ def _associate(
     tracks: Tracks, seen: Tracks, camera: Cameras, config: WorldTrackerSettings
 ) -> tuple[Ints, Ints]:
     """The likeliest assignment, where leaving a detection to a new track has its own cost."""
-    gap_m = (seen.state - tracks.state[:, None])[..., :3, None]
-    spread = tracks.covariance[:, None, :3, :3] + seen.covariance[:, :3, :3]
-    distance = (gap_m * np.linalg.solve(spread, gap_m)).sum(axis=(2, 3))
-    # A vague track would otherwise be near everything.
-    vagueness = np.linalg.slogdet(spread)[1] - np.linalg.slogdet(seen.covariance[:, :3, :3])[1]
-    cost = (
-        distance
-        + vagueness
-        + config.overlap_cost * (1 - iou_matrix(tracks.boxes(camera), seen.boxes(camera)))
-        + config.class_change_cost * (tracks.cls_id[:, None] != seen.cls_id)
-    )
-    gain = np.maximum(config.new_track_cost - cost, 0)
+    expected_px, seen_px = tracks.boxes(camera), seen.boxes(camera)
+    gain = np.zeros((len(expected_px), len(seen_px)))
+    at_once = max(PAIRS_AT_ONCE // max(len(seen_px), 1), 1)
+    for start in range(0, len(gain), at_once):
+        part = slice(start, start + at_once)
+        some = tracks[part]
+        old, new = _within_reach(some, seen, config.new_track_cost)
+        cost = (
+            _surprise(some, old, seen, new)
+            + config.overlap_cost * (1 - iou_matrix(expected_px[part], seen_px)[old, new])
+            + config.class_change_cost * (some.cls_id[old] != seen.cls_id[new])
+        )
+        gain[start + old, new] = np.maximum(config.new_track_cost - cost, 0)
     old, new = linear_sum_assignment(gain, maximize=True)
     return old[gain[old, new] > 0], new[gain[old, new] > 0]
+
+
+def _within_reach(tracks: Tracks, seen: Tracks, max_cost: float) -> tuple[Ints, ...]:
+    """The pairs that may cost less. No gap is less surprising in 3D than along one axis."""
+    gap_m = seen.state[:, :3] - tracks.state[:, None, :3]
+    old_m2, new_m2 = (side.covariance.diagonal(0, 1, 2)[:, :3] for side in (tracks, seen))
+    return np.nonzero((gap_m**2 <= max_cost * (old_m2[:, None] + new_m2)).all(axis=2))
+
+
+def _surprise(tracks: Tracks, old: Ints, seen: Tracks, new: Ints) -> Floats:
+    """Of each pair, in squared standard deviations."""
+    gap_m = (seen.state[new, :3] - tracks.state[old, :3])[..., None]
+    noise = seen.covariance[:, :3, :3]
+    spread = tracks.covariance[old, :3, :3] + noise[new]
+    distance = (gap_m * np.linalg.solve(spread, gap_m)).sum(axis=(1, 2))
+    # A vague track would otherwise be near everything.
+    vagueness = np.linalg.slogdet(spread)[1] - np.linalg.slogdet(noise)[1][new]
+    return np.asarray(distance + vagueness)
