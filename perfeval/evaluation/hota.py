@@ -1,12 +1,11 @@
 """HOTA as TrackEval defines it: the counts of one sequence, and the figure from their sums."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from perfeval.core.geometry import Floats, Ints
+from perfeval.evaluation.identities import PairSums, Sightings, steps_of
 from perfeval.evaluation.resampling import Draws, ratio
 
 HOTA_THRESHOLDS = np.arange(0.05, 0.99, 0.05)
@@ -15,39 +14,42 @@ HOTA_ASSOCIATION = [f"hota_association_{n}" for n in range(len(HOTA_THRESHOLDS))
 EPSILON = np.finfo(float).eps
 
 
-@dataclass(frozen=True)
-class Step:
-    """One frame: who is in it, and how much each label overlaps each track."""
-
-    objects: Ints
-    tracks: Ints
-    iou: Floats
-
-
-def hota_counts(steps: list[Step], object_count: int, track_count: int) -> dict[str, float]:
+def hota_counts(labels: Sightings, tracks: Sightings) -> dict[str, float]:
     """Luiten et al., 2021. Matches are chosen by overlap times how well two ids align overall."""
-    together = np.zeros((object_count, track_count))
-    lengths = np.zeros_like(together)  # frames of the object plus frames of the track
-    for step in steps:
-        rivals = step.iou.sum(axis=0) + step.iou.sum(axis=1, keepdims=True) - step.iou
-        together[np.ix_(step.objects, step.tracks)] += step.iou / np.maximum(rivals, EPSILON)
-        lengths[step.objects] += 1
-        lengths[:, step.tracks] += 1
+    from scipy.optimize import linear_sum_assignment  # slow to import, and `analyze` needs none
+
+    shares = PairSums(tracks.identity_count)
+    for step in steps_of(labels, tracks):
+        rows, columns = np.nonzero(step.iou)
+        iou = step.iou[rows, columns]
+        rivals = step.iou.sum(axis=0)[columns] + step.iou.sum(axis=1)[rows] - iou
+        shares.add(shares.pairs(step, rows, columns), iou / np.maximum(rivals, EPSILON))
+    pairs, together = shares.totals()
+    objects, partners = np.divmod(pairs, tracks.identity_count)
+    lengths = np.bincount(labels.identity)[objects] + np.bincount(tracks.identity)[partners]
     alignment = together / np.maximum(lengths - together, EPSILON)
 
-    pairs, ious = [], []
-    for step in steps:
-        merit = alignment[np.ix_(step.objects, step.tracks)] * step.iou
+    matched, ious = [np.empty(0, np.int64)], [np.empty(0)]
+    for step in steps_of(labels, tracks):
+        rows, columns = np.nonzero(step.iou)
+        merit = np.zeros(step.iou.shape)
+        merit[rows, columns] = alignment[pairs.searchsorted(shares.pairs(step, rows, columns))]
+        merit *= step.iou
         rows, columns = linear_sum_assignment(merit, maximize=True)
-        pairs.append(step.objects[rows] * track_count + step.tracks[columns])
+        matched.append(shares.pairs(step, rows, columns))
         ious.append(step.iou[rows, columns])
-    counts, pair, iou = {}, np.concatenate(pairs), np.concatenate(ious)
+    return _by_threshold(pairs.searchsorted(np.concatenate(matched)), np.concatenate(ious), lengths)
+
+
+def _by_threshold(pair: Ints, iou: Floats, lengths: Ints) -> dict[str, float]:
+    """`lengths` has the frames of each pair's object plus those of its track."""
+    counts = {}
     for threshold, hits_key, association_key in zip(
         HOTA_THRESHOLDS, HOTA_HITS, HOTA_ASSOCIATION, strict=True
     ):
         distinct, hits = np.unique(pair[iou >= threshold - EPSILON], return_counts=True)
         counts[hits_key] = float(hits.sum())
-        counts[association_key] = float((hits * hits / (lengths.ravel()[distinct] - hits)).sum())
+        counts[association_key] = float((hits * hits / (lengths[distinct] - hits)).sum())
     return counts
 
 

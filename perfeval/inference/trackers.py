@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Floats
-from perfeval.core.sequences import sequences
+from perfeval.core.sequences import Sequences
 from perfeval.core.settings.models import TrackerSettings
 from perfeval.core.tables import BOX_3D
 from perfeval.core.taxonomy import Taxonomy
@@ -23,8 +23,9 @@ def tracks_of(
         detections = detections.assign(**dict.fromkeys(BOX_3D, np.nan))
     lowest = np.minimum(conf, config.bytetrack.low_conf) if config.tracker == "bytetrack" else conf
     detections, parts = detections[reaching(detections, lowest)], []
-    for *_, sequence in sequences(frames):
-        rows = detections[detections["sample_index"].isin(sequence.index)]
+    sequences = Sequences(frames)
+    for indexes, numbers in zip(sequences.frames, sequences.rows_of(detections), strict=True):
+        sequence, rows = frames.iloc[indexes], detections.iloc[numbers]
         if config.tracker == "bytetrack":
             from perfeval.inference.ultralytics.bytetrack import byte_track
 

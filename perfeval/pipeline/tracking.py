@@ -8,9 +8,9 @@ import pandas as pd
 
 from perfeval.core.geometry import Floats
 from perfeval.core.predictions import Predictions
-from perfeval.core.sequences import sequences
+from perfeval.core.sequences import Sequences, sequences
 from perfeval.core.settings.commands import TrackConfig
-from perfeval.core.tables import BOX_3D, DETECTIONS, conform, ints
+from perfeval.core.tables import BOX_3D, DETECTIONS, conform, floats, ints
 from perfeval.evaluation.checks import Check, class_space
 from perfeval.evaluation.conventions.check import Finding
 from perfeval.evaluation.inputs import Inputs
@@ -52,7 +52,7 @@ def track(inputs: Inputs, config: TrackConfig) -> Tracking:
 
     def scored(detections: pd.DataFrame, conf: Floats, *, by_class: bool) -> Scored:
         tracks = tracks_of(detections, frames, inputs.taxonomy, conf, config)
-        with progress("scoring tracks", len(list(sequences(frames)))) as advance:
+        with progress("scoring tracks", len(Sequences(frames))) as advance:
             counts, events = score_tracks(boxes, tracks, inputs, by_class=by_class, advance=advance)
         return Scored(tracks, counts, events, pooled_measures(counts, frames, resamples))
 
@@ -116,14 +116,10 @@ def track_resets(tracks: pd.DataFrame, frames: pd.DataFrame) -> Check:
     )
     ranks = (ids["min"] <= 1) & (ids["max"] - ids["min"] == ids["size"] - 1)
     # While the same objects stay in view, real ids are 1 to N as well.
-    changed = ids.index.isin(
-        frames.index[:0].append(
-            [
-                sequence.index[ids["size"].reindex(sequence.index).diff().abs() > 0]
-                for *_, sequence in sequences(frames)
-            ]
-        )
-    )
+    sizes = floats(ids.reindex(frames.index), "size")
+    orders = (sequence.index.to_numpy() for *_, sequence in sequences(frames))
+    changes = [order[1:][np.abs(np.diff(sizes[order])) > 0] for order in orders]
+    changed = ids.index.isin(np.concatenate(changes))
     if changed.sum() < 3:
         return Check(
             "track_resets", "not_applicable", "The number of tracks changes too seldom to tell."

@@ -11,7 +11,7 @@ from perfeval.core.errors import listing
 from perfeval.core.kitti_lines import DONT_CARE
 from perfeval.core.messages import Message
 from perfeval.core.rois import whole_image_roi
-from perfeval.core.sequences import sequences
+from perfeval.core.sequences import Sequences
 from perfeval.core.settings.models import TrackerSettings
 from perfeval.core.tables import floats, ints
 from perfeval.evaluation.benchmark import (
@@ -32,6 +32,7 @@ from perfeval.evaluation.benchmarks.kitti_rows import (
 )
 from perfeval.evaluation.benchmarks.kitti_tracking_counts import COUNTS, sequence_counts
 from perfeval.evaluation.hota import HOTA_ASSOCIATION, HOTA_HITS, hota
+from perfeval.evaluation.identities import Sightings, sightings_of
 from perfeval.evaluation.metric import HIGHER, LOWER, Metric, Unit, benchmark_metric
 from perfeval.evaluation.resampling import Draws, Resamples, ratio
 from perfeval.evaluation.scenes import scene_ids
@@ -111,15 +112,15 @@ class KittiTracking(Benchmark):
         is_plain = (levels <= [MAX_OCCLUDED, MAX_TRUNCATED]).all(axis=1)
         labels = labels.assign(counted=is_plain & labels["cls_name"].isin(NEIGHBOURS))
 
-        scenes, rows = scene_ids(frames), []
-        for *_, sequence in sequences(frames):
-            truth, tracks = (_in_turn(lines, sequence) for lines in (labels, results))
-            regions = truth[truth["cls_name"] == DONT_CARE]
-            for name, neighbour in NEIGHBOURS.items():
-                counts = sequence_counts(
-                    _tracked(truth, name, neighbour), regions, _tracked(tracks, name)
-                )
-                rows.append({"scene_id": scenes[sequence.index[0]], "cls_name": name, **counts})
+        sequences = Sequences(frames)
+        regions = list(sightings_of(labels[labels["cls_name"] == DONT_CARE], sequences))
+        by_class = [_counts(name, labels, regions, results, sequences) for name in NEIGHBOURS]
+        scenes = scene_ids(frames)[[indexes[0] for indexes in sequences.frames]]
+        rows = [
+            {"scene_id": scene, **counts}
+            for scene, *of_classes in zip(scenes, *by_class, strict=True)
+            for counts in of_classes
+        ]
         table = pd.DataFrame(rows).astype(dict.fromkeys(COUNTS, "float64"))
         caveats = [*_data_caveats(entry.dataset, table), *_track_caveats(entry, results, table)]
         return Matched({"counts": table}, {KEY: caveats})
@@ -146,10 +147,20 @@ def _tracked(lines: pd.DataFrame, *cls_names: str) -> pd.DataFrame:
     return lines[lines["cls_name"].isin(cls_names) & (lines["track_id"] >= 0)]
 
 
-def _in_turn(lines: pd.DataFrame, sequence: pd.DataFrame) -> pd.DataFrame:
-    """Those of the sequence, by `step`."""
-    steps = sequence.index.get_indexer(pd.Index(lines["sample_index"]))
-    return lines.assign(step=steps)[steps >= 0].sort_values("step", kind="stable")
+def _counts(
+    cls_name: str,
+    labels: pd.DataFrame,
+    regions: list[Sightings],
+    results: pd.DataFrame,
+    sequences: Sequences,
+) -> Iterator[dict[str, object]]:
+    """Those of each sequence."""
+    labels, results = _tracked(labels, cls_name, NEIGHBOURS[cls_name]), _tracked(results, cls_name)
+    is_counted = labels["counted"].to_numpy()
+    sightings = (sightings_of(lines, sequences) for lines in (labels, results))
+    for covering, truth, tracks in zip(regions, *sightings, strict=True):
+        counts = sequence_counts(truth, is_counted[truth.row], covering, tracks)
+        yield {"cls_name": cls_name, **counts}
 
 
 def _figures(sums: dict[str, Draws]) -> dict[str, Draws]:

@@ -1,21 +1,11 @@
 """The counts of one sequence and class, by TrackEval's rules for KITTI's 2D boxes."""
 
-from collections.abc import Iterator
-
 import numpy as np
-import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.core.geometry.windows import area_px, iou_matrix
-from perfeval.core.tables import BOX_2D, floats, ints
-from perfeval.evaluation.hota import (
-    EPSILON,
-    HOTA_ASSOCIATION,
-    HOTA_HITS,
-    Step,
-    hota_counts,
-)
+from perfeval.core.geometry.windows import area_px
+from perfeval.evaluation.hota import EPSILON, HOTA_ASSOCIATION, HOTA_HITS, hota_counts
+from perfeval.evaluation.identities import Sightings, identity_matches, ious, steps_of
 
 MIN_IOU = 0.5
 MAX_EXCUSED_HEIGHT_PX = 25
@@ -25,48 +15,34 @@ COUNTS = ["objects", "tracked", "matches", "switches", "id_matches", *HOTA_HITS,
 
 
 def sequence_counts(
-    labels: pd.DataFrame, regions: pd.DataFrame, tracks: pd.DataFrame
+    labels: Sightings, is_counted: Mask, regions: Sightings, tracks: Sightings
 ) -> dict[str, float]:
-    """COUNTS, which add up over sequences. All rows are sorted by `step`, their frame's turn.
+    """COUNTS, which add up over sequences.
 
-    A label that is not `counted` only excuses the track that matches it.
+    A label that is not counted only excuses the track that matches it.
     """
-    objects, object_names = pd.factorize(labels["track_id"], sort=True)
-    track_ids, track_names = pd.factorize(tracks["track_id"], sort=True)
-    steps = list(
-        _steps(labels.assign(track_id=objects), regions, tracks.assign(track_id=track_ids))
-    )
-    if not steps:
-        return dict.fromkeys(COUNTS, 0.0)
-    shape = len(object_names), len(track_names)
-    matches, switches = _matches_and_switches(steps, len(object_names))
+    labels, tracks = labels[is_counted], tracks[_kept(labels, is_counted, regions, tracks)]
+    matches, switches = _matches_and_switches(labels, tracks)
     return {
-        "objects": sum(len(step.objects) for step in steps),
-        "tracked": sum(len(step.tracks) for step in steps),
+        "objects": len(labels),
+        "tracked": len(tracks),
         "matches": matches,
         "switches": switches,
-        "id_matches": _id_matches(steps, shape),
-        **hota_counts(steps, *shape),
+        "id_matches": identity_matches(labels, tracks, MIN_IOU),
+        **hota_counts(labels, tracks),
     }
 
 
-def _steps(labels: pd.DataFrame, regions: pd.DataFrame, tracks: pd.DataFrame) -> Iterator[Step]:
-    """Without the labels that do not count, and the tracks' boxes that are excused."""
-    tables = labels, regions, tracks
-    busy = np.union1d(labels["step"], tracks["step"])
-    spans = (
-        map(slice, *(np.searchsorted(rows["step"], busy, side) for side in ("left", "right")))
-        for rows in tables
-    )
-    label_px, region_px, track_px = (floats(rows, BOX_2D) for rows in tables)
-    objects, track_ids = ints(labels, "track_id"), ints(tracks, "track_id")
-    counted = labels["counted"].to_numpy()
+def _kept(labels: Sightings, is_counted: Mask, regions: Sightings, tracks: Sightings) -> Mask:
+    """The tracks' boxes that are not excused."""
+    kept, steps = np.zeros(len(tracks), bool), np.unique(tracks.step)
+    spans = (boxes.spans(steps) for boxes in (labels, regions, tracks))
     for labelled, covering, tracked in zip(*spans, strict=True):
-        iou, counts = iou_matrix(label_px[labelled], track_px[tracked]), counted[labelled]
-        kept = ~_is_excusable(track_px[tracked], region_px[covering])
+        iou = ious(labels.box_px[labelled], tracks.box_px[tracked])
+        kept[tracked] = ~_is_excusable(tracks.box_px[tracked], regions.box_px[covering])
         rows, columns = _assigned(iou, iou)
-        kept[columns] = counts[rows]
-        yield Step(objects[labelled][counts], track_ids[tracked][kept], iou[counts][:, kept])
+        kept[tracked.start + columns] = is_counted[labelled][rows]
+    return kept
 
 
 def _is_excusable(boxes: Floats, regions: Floats) -> Mask:
@@ -80,30 +56,25 @@ def _is_excusable(boxes: Floats, regions: Floats) -> Mask:
 
 def _assigned(merit: Floats, iou: Floats) -> tuple[Ints, Ints]:
     """The rows and columns of the pairs with the most merit, among those that overlap enough."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and `analyze` needs none
+
     allowed = iou >= MIN_IOU - EPSILON
     rows, columns = linear_sum_assignment(merit * allowed, maximize=True)
     return rows[allowed[rows, columns]], columns[allowed[rows, columns]]
 
 
-def _matches_and_switches(steps: list[Step], object_count: int) -> tuple[int, int]:
+def _matches_and_switches(labels: Sightings, tracks: Sightings) -> tuple[int, int]:
     """CLEAR MOT. Unlike motmetrics, TrackEval prefers a match only if the frame before had it."""
-    latest, current = np.full((2, object_count), -1)  # by object: its track
+    latest, current = np.full((2, labels.identity_count), -1)  # by object: its track
+    objects = np.empty(0, np.int64)
     matches = switches = 0
-    # A frame without labels, or without tracks, does not end a match.
-    for step in (step for step in steps if step.iou.size):
+    # A frame without labels, or without tracks, is no step, and so does not end a match.
+    for step in steps_of(labels, tracks):
         continues = current[step.objects, None] == step.tracks
         rows, columns = _assigned(CONTINUITY_MERIT * continues + step.iou, step.iou)
-        objects, tracks = step.objects[rows], step.tracks[columns]
+        current[objects] = -1
+        objects, partners = step.objects[rows], step.tracks[columns]
         matches += len(objects)
-        switches += np.count_nonzero((latest[objects] >= 0) & (latest[objects] != tracks))
-        current[:] = -1
-        latest[objects] = current[objects] = tracks
+        switches += np.count_nonzero((latest[objects] >= 0) & (latest[objects] != partners))
+        latest[objects] = current[objects] = partners
     return matches, switches
-
-
-def _id_matches(steps: list[Step], shape: tuple[int, int]) -> float:
-    """The most boxes that match if each object has one track, and each track one object."""
-    together = np.zeros(shape)
-    for step in steps:
-        together[np.ix_(step.objects, step.tracks)] += step.iou >= MIN_IOU
-    return float(together[linear_sum_assignment(together, maximize=True)].sum())

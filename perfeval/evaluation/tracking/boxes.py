@@ -14,6 +14,9 @@ from perfeval.core.thresholds import conf_by_class, reaching
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
 
+# An assignment weighs each label of a frame against each track: 200 MB at this many of both.
+MAX_FRAME_BOXES = 5_000
+
 
 @dataclass(frozen=True)
 class TrackingBoxes:
@@ -47,6 +50,7 @@ def tracking_boxes(inputs: Inputs, tracker: str) -> TrackingBoxes:
     )
     confident = boxes.detections[reaching(boxes.detections, boxes.conf)]
     _refuse_untrackable(inputs, boxes.labels, confident, tracker)
+    _refuse_crowds(inputs.dataset.frames, boxes.labels, confident)
     return boxes
 
 
@@ -69,6 +73,19 @@ def moving_classes(boxes: TrackingBoxes, class_names: list[str]) -> Check:
     return Check(
         "moving_classes", "warn", " ".join(["Only `moving` classes count.", *findings, cure])
     )
+
+
+def _refuse_crowds(frames: pd.DataFrame, labels: pd.DataFrame, detections: pd.DataFrame) -> None:
+    for name, rows, cure in (
+        ("labels", labels, "Narrow the first ROI"),
+        ("predictions", detections, "Raise conf"),
+    ):
+        counts = np.bincount(ints(rows, "sample_index"), minlength=1)
+        if counts.max() > MAX_FRAME_BOXES:
+            raise InputError(
+                f"Frame {frames['frame_name'].iloc[counts.argmax()]} has {counts.max():,} {name} to"
+                f" track, and the limit is {MAX_FRAME_BOXES:,}. {cure}, or track fewer classes."
+            )
 
 
 def _refuse_untrackable(

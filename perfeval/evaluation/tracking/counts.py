@@ -1,13 +1,13 @@
-"""The counts of one sequence: CLEAR and identity from motmetrics, HOTA as TrackEval defines it."""
+"""The counts of one sequence: CLEAR and identity as motmetrics defines them, and HOTA."""
 
-import motmetrics
+from typing import NamedTuple
+
 import numpy as np
-import pandas as pd
+from lap import lapjv
 
-from perfeval.core.geometry import Ints
-from perfeval.core.geometry.windows import iou_matrix
-from perfeval.core.tables import BOX_2D, floats, frame_starts
-from perfeval.evaluation.hota import HOTA_ASSOCIATION, HOTA_HITS, Step, hota_counts
+from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.evaluation.hota import HOTA_ASSOCIATION, HOTA_HITS, hota_counts
+from perfeval.evaluation.identities import Sightings, identity_matches, steps_of
 
 REPORTED_COUNTS = [
     "num_switches",
@@ -19,81 +19,74 @@ REPORTED_COUNTS = [
     "num_objects",
 ]
 COUNTS = [*REPORTED_COUNTS, "num_predictions", "idtp", "iou_sum", *HOTA_HITS, *HOTA_ASSOCIATION]
-EVENT_COLUMNS = [
-    "event",
-    "sample_index",
-    "before_index",
-    "object_id",
-    "track_id",
-    "before_track_id",
-]
+MOSTLY_TRACKED_SHARE, MOSTLY_LOST_SHARE = 0.8, 0.2  # of an object's frames
 
 
-def score_sequence(
-    labels: pd.DataFrame, tracks: pd.DataFrame, frames: Ints, min_iou: float
-) -> tuple[dict[str, float], pd.DataFrame]:
-    """`frames` lists the sequence's `sample_index` in time order.
+class Followed(NamedTuple):
+    """CLEAR's matches, in the order in which they were made."""
 
-    Gives the counts, which add up over sequences, and every switch and fragmentation.
-    """
-    # Where two objects claim one track, motmetrics takes the first. Benchmark files go by id.
-    labels, tracks = (rows.sort_values(["sample_index", "track_id"]) for rows in (labels, tracks))
-    object_ids, object_names = pd.factorize(labels["track_id"], sort=True)
-    track_ids, track_names = pd.factorize(tracks["track_id"], sort=True)
-    boxes = floats(labels, BOX_2D), floats(tracks, BOX_2D)
-    starts = [frame_starts(rows, frames.max() + 1) for rows in (labels, tracks)]
-    accumulator, steps = motmetrics.MOTAccumulator(auto_id=True), []
-    for frame in frames:
-        first, second = (slice(start[frame], start[frame + 1]) for start in starts)
-        step = Step(
-            object_ids[first], track_ids[second], iou_matrix(boxes[0][first], boxes[1][second])
-        )
-        accumulator.update(
-            step.objects, step.tracks, np.where(step.iou >= min_iou, 1 - step.iou, np.nan)
-        )
-        steps.append(step)
+    labels: Sightings
+    tracks: Sightings
+    iou: Floats
+    before: Ints  # the same object's last match, or else this one
+    is_switch: Mask
+    is_fragmentation: Mask  # the object was missed in between
 
-    asked = [*REPORTED_COUNTS, "num_predictions", "idtp"]
-    found = motmetrics.metrics.create().compute(accumulator, metrics=asked, return_dataframe=False)
-    events = accumulator.mot_events.reset_index()
-    matches = events[events["Type"].isin(["MATCH", "SWITCH"])]
-    counts = {key: float(found[key]) for key in asked} | {
-        "iou_sum": float((1 - matches["D"]).sum())
+
+def follow(labels: Sightings, tracks: Sightings, min_iou: float) -> Followed:
+    label, track, iou = _matches(labels, tracks, min_iou)
+    place = np.argsort(np.argsort(labels.identity, kind="stable"))[label]  # by object, then step
+    order, before = np.argsort(place), np.arange(len(label))
+    continues = np.diff(labels.identity[label[order]]) == 0
+    before[order[1:][continues]] = order[:-1][continues]
+    is_switch = tracks.identity[track] != tracks.identity[track[before]]
+    return Followed(labels[label], tracks[track], iou, before, is_switch, place - place[before] > 1)
+
+
+def sequence_counts(
+    labels: Sightings, tracks: Sightings, followed: Followed, min_iou: float
+) -> dict[str, float]:
+    """COUNTS, which add up over sequences."""
+    frames = np.bincount(labels.identity)
+    found = np.bincount(followed.labels.identity, minlength=len(frames))
+    found_share = found[frames > 0] / frames[frames > 0]
+    counts = {
+        "num_switches": followed.is_switch.sum(),
+        "num_fragmentations": followed.is_fragmentation.sum(),
+        "mostly_tracked": (found_share >= MOSTLY_TRACKED_SHARE).sum(),
+        "mostly_lost": (found_share < MOSTLY_LOST_SHARE).sum(),
+        "num_misses": len(labels) - len(followed.labels),
+        "num_false_positives": len(tracks) - len(followed.tracks),
+        "num_objects": len(labels),
+        "num_predictions": len(tracks),
+        "idtp": identity_matches(labels, tracks, min_iou),
+        "iou_sum": followed.iou.sum(),
     }
-    counts |= hota_counts(steps, len(object_names), len(track_names))
-    rows = [
-        (
-            event,
-            frames[frame],
-            frames[before],
-            object_names[labelled],
-            track_names[track],
-            track_names[before_track],
-        )
-        for event, frame, before, labelled, track, before_track in _breaks(events)
-    ]
-    return counts, pd.DataFrame(rows, columns=EVENT_COLUMNS)
+    return {key: float(count) for key, count in counts.items()} | hota_counts(labels, tracks)
 
 
-def _breaks(events: pd.DataFrame) -> list[tuple[str, int, int, int, int, int]]:
-    """Each at the frame where the object is found again, with its last match before that."""
-    last_match: dict[int, tuple[int, int]] = {}
-    lost: set[int] = set()
-    breaks: list[tuple[str, int, int, int, int, int]] = []
-    steps = events[events["Type"].isin(["MATCH", "SWITCH", "MISS"])]
-    for frame, kind, labelled, track in zip(
-        steps["FrameId"], steps["Type"], steps["OId"].astype(int), steps["HId"], strict=True
-    ):
-        if kind == "MISS":
-            lost.add(labelled)
-            continue
-        if labelled in last_match:
-            before, before_track = last_match[labelled]
-            details = frame, before, labelled, int(track), before_track
-            if kind == "SWITCH":
-                breaks.append(("switch", *details))
-            if labelled in lost:
-                breaks.append(("fragmentation", *details))
-        lost.discard(labelled)
-        last_match[labelled] = frame, int(track)
-    return breaks
+def _matches(labels: Sightings, tracks: Sightings, min_iou: float) -> tuple[Ints, Ints, Floats]:
+    """An object keeps its last track while that is close. Where two claim one, the first does."""
+    last_track = np.full(labels.identity_count, -1)
+    label, track, iou = [np.empty(0, np.int64)], [np.empty(0, np.int64)], [np.empty(0)]
+    for step in steps_of(labels, tracks):
+        is_open = step.iou >= min_iou
+        is_kept = is_open & (last_track[step.objects, None] == step.tracks)
+        rows, columns = np.nonzero(is_kept & (is_kept.cumsum(axis=0, dtype=np.int32) == 1))
+        is_open[rows] = is_open[:, columns] = False
+        if is_open.any():
+            new_rows, new_columns = _cheapest(1 - step.iou, is_open)
+            last_track[step.objects[new_rows]] = step.tracks[new_columns]
+            rows, columns = np.append(rows, new_rows), np.append(columns, new_columns)
+        label.append(step.labelled.start + rows)
+        track.append(step.tracked.start + columns)
+        iou.append(step.iou[rows, columns])
+    return np.concatenate(label), np.concatenate(track), np.concatenate(iou)
+
+
+def _cheapest(cost: Floats, is_open: Mask) -> tuple[Ints, Ints]:
+    """As many open pairs as can be. With motmetrics' solver and penalty, ties fall as there."""
+    penalty = 2 * min(cost.shape) * (cost[is_open].max() + 1) + 1
+    columns = lapjv(np.where(is_open, cost, penalty), extend_cost=True, return_cost=False)[0]
+    rows = np.flatnonzero((columns >= 0) & is_open[np.arange(len(cost)), columns])
+    return rows, columns[rows]

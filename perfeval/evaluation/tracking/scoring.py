@@ -1,19 +1,22 @@
 """Tracks against labels: which tracks are excused, and the counts of every sequence and class."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from perfeval.core.geometry import Floats, Ints
-from perfeval.core.geometry.windows import iou_matrix
-from perfeval.core.sequences import sequences
-from perfeval.core.tables import BOX_2D, floats, ints
+from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.sequences import Sequences
+from perfeval.core.tables import ints
+from perfeval.evaluation.identities import Sightings, ious, sightings_of
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.overlaps import covered_shares
 from perfeval.evaluation.tracking.boxes import TrackingBoxes
-from perfeval.evaluation.tracking.counts import score_sequence
+from perfeval.evaluation.tracking.counts import Followed, follow, sequence_counts
+
+EVENTS = np.array(["switch", "fragmentation"])
 
 
 def score_tracks(
@@ -29,53 +32,77 @@ def score_tracks(
     `advance` is called with 1 after each sequence.
     """
     frames, names, settings = inputs.dataset.frames, inputs.taxonomy.names, inputs.config
+    labels = boxes.labels
     covered_share = covered_shares(tracks, boxes.ignored, len(frames))[0]
-    marked = tracks.assign(covered=covered_share >= settings.ignore.min_covered_share)
-    classes = np.unique(boxes.labels["cls_id"]).tolist() if by_class else []
-    counts, events = [], []
-    for scene, camera, sequence in sequences(frames):
-        static, *both = (
-            rows[rows["sample_index"].isin(sequence.index)]
-            for rows in (boxes.static_labels, boxes.labels, marked)
+    is_covered = covered_share >= settings.ignore.min_covered_share
+    label_classes, track_classes = ints(labels, "cls_id"), ints(tracks, "cls_id")
+    classes = np.unique(label_classes).tolist() if by_class else []
+    sequences = Sequences(frames)
+    sightings = (sightings_of(rows, sequences) for rows in (labels, boxes.static_labels, tracks))
+    counts, breaks = [], []
+    for (scene, camera), truth, static, found in zip(sequences.names, *sightings, strict=True):
+        of_classes = (
+            (names[n], truth[label_classes[truth.row] == n], found[track_classes[found.row] == n])
+            for n in classes
         )
-        for cls_id in [None, *classes]:
-            truth, found = (
-                rows if cls_id is None else rows[rows["cls_id"] == cls_id] for rows in both
-            )
-            found = _without_excused(truth, static, found, settings.iou)
-            totals, breaks = score_sequence(truth, found, sequence.index.to_numpy(), settings.iou)
-            name = None if cls_id is None else names[cls_id]
+        for name, wanted, given in chain([(None, truth, found)], of_classes):
+            given = given[_counted(wanted, static, given, is_covered[given.row], settings.iou)]
+            # Where two objects claim one track, the first has it. Benchmark files go by id.
+            wanted, given = wanted.by_identity(), given.by_identity()
+            followed = follow(wanted, given, settings.iou)
+            totals = sequence_counts(wanted, given, followed, settings.iou)
             counts.append({"scene": scene, "camera": camera, "cls_name": name, **totals})
-            if cls_id is None:
-                events.append(breaks)
+            if name is None:
+                breaks.append(_breaks(followed))
         if advance:
             advance(1)
-    return pd.DataFrame(counts).astype({"cls_name": "str"}), pd.concat(events, ignore_index=True)
+    events = _events(np.hstack(breaks), labels, tracks)
+    return pd.DataFrame(counts).astype({"cls_name": "str"}), events
 
 
-def _without_excused(
-    labels: pd.DataFrame, static: pd.DataFrame, tracks: pd.DataFrame, min_iou: float
-) -> pd.DataFrame:
+def _breaks(followed: Followed) -> Ints:
+    """(5, N): which of EVENTS, and the rows of the label and the track, then and before."""
+    match, event = np.nonzero(np.column_stack([followed.is_switch, followed.is_fragmentation]))
+    label, track, before = followed.labels.row, followed.tracks.row, followed.before[match]
+    return np.array([event, label[match], track[match], label[before], track[before]])
+
+
+def _events(breaks: Ints, labels: pd.DataFrame, tracks: pd.DataFrame) -> pd.DataFrame:
+    """Each at the frame where the object is found again, with its last match before that."""
+    event, label, track, label_before, track_before = breaks
+    return pd.DataFrame(
+        {
+            "event": EVENTS[event],
+            "sample_index": ints(labels, "sample_index")[label],
+            "before_index": ints(labels, "sample_index")[label_before],
+            "object_id": labels["track_id"].array[label],
+            "track_id": tracks["track_id"].array[track],
+            "before_track_id": tracks["track_id"].array[track_before],
+        }
+    )
+
+
+def _counted(
+    labels: Sightings, static: Sightings, tracks: Sightings, is_covered: Mask, min_iou: float
+) -> Mask:
     """A box that matches no label does not count inside an ignored one, or on a static label.
 
     That takes a match, one to one: a false track behind a long barrier stays false.
     """
-    kept = ~tracks["covered"].to_numpy()
-    label_px, static_px, track_px = (floats(rows, BOX_2D) for rows in (labels, static, tracks))
-    label_frames, static_frames, track_frames = (
-        ints(rows, "sample_index") for rows in (labels, static, tracks)
-    )
-    for frame in np.unique(track_frames[~kept | np.isin(track_frames, static_frames)]):
-        rows = np.flatnonzero(track_frames == frame)
-        on_labels = rows[_matched(label_px[label_frames == frame], track_px[rows], min_iou)]
-        rest = np.setdiff1d(rows, on_labels)
-        kept[on_labels] = True
-        kept[rest[_matched(static_px[static_frames == frame], track_px[rest], min_iou)]] = False
-    return tracks[kept]
+    kept = ~is_covered
+    steps = np.unique(tracks.step[is_covered | np.isin(tracks.step, static.step)])
+    spans = (boxes.spans(steps) for boxes in (labels, static, tracks))
+    for labelled, standing, tracked in zip(*spans, strict=True):
+        rows = np.arange(tracked.start, tracked.stop)
+        on_labels = _matched(labels.box_px[labelled], tracks.box_px[tracked], min_iou)
+        rest = np.delete(rows, on_labels)
+        kept[rows[on_labels]] = True
+        kept[rest[_matched(static.box_px[standing], tracks.box_px[rest], min_iou)]] = False
+    return kept
 
 
 def _matched(label_boxes: Floats, track_boxes: Floats, min_iou: float) -> Ints:
     """The rows of the tracks that the best assignment gives a label."""
-    iou = iou_matrix(label_boxes, track_boxes)
+    iou = ious(label_boxes, track_boxes)
     labels, tracks = linear_sum_assignment(iou * (iou >= min_iou), maximize=True)
     return np.asarray(tracks[iou[labels, tracks] >= min_iou])
