@@ -14,6 +14,7 @@ from perfeval.core.geometry.windows import (
     scaled_windows,
     shifted_windows,
 )
+from perfeval.core.piles import gathered
 from perfeval.core.settings.scoring import Roi, RoiSettings
 from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of, floats, image_windows, ints
 
@@ -54,12 +55,13 @@ def whole_image_roi(frames: pd.DataFrame, settings: RoiSettings) -> str | None:
 
 def serving(detections: pd.DataFrame, roi_name: str | None) -> Mask:
     """Those that were made for this ROI, or for none in particular."""
-    return (detections["roi"].isna() | (detections["roi"] == roi_name)).to_numpy()
+    for_any = detections["roi"].isna().to_numpy()
+    return for_any if for_any.all() else for_any | (detections["roi"] == roi_name).to_numpy()
 
 
 def clipped(rows: pd.DataFrame, windows: Floats) -> tuple[pd.DataFrame, Floats]:
     """The rows with their boxes cut to their frame's window, and the share that is left."""
-    boxes, share = clip_to(floats(rows, BOX_2D), np.take(windows, ints(rows, "sample_index"), 0))
+    boxes, share = clip_to(floats(rows, BOX_2D), windows.T.take(ints(rows, "sample_index"), 1).T)
     return rows.assign(**columns_of(BOX_2D, boxes)), share
 
 
@@ -72,7 +74,7 @@ def labels_through(
     boxes = np.where(outside[:, None], floats(labels, BOX_2D), floats(cut, BOX_2D))
     ignored = labels["ignored"].to_numpy() | outside | (inside_share < min_inside_share)
     cut = cut.assign(ignored=ignored, **columns_of(BOX_2D, boxes))
-    return cut[~ignored].reset_index(drop=True), cut[ignored].reset_index(drop=True)
+    return gathered(cut, np.flatnonzero(~ignored)), gathered(cut, np.flatnonzero(ignored))
 
 
 def detections_through(
@@ -82,4 +84,5 @@ def detections_through(
     cut, inside_share = clipped(detections, windows)
     mostly_inside = (inside_share >= min_inside_share) & (inside_share > 0)
     kept = serving(cut, roi_name) & (mostly_inside | cut["roi"].notna().to_numpy())
-    return cut.drop(columns="roi")[kept].reset_index(drop=True)
+    cut = cut.drop(columns="roi")
+    return cut.reset_index(drop=True) if kept.all() else gathered(cut, np.flatnonzero(kept))

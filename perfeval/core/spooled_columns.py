@@ -49,7 +49,7 @@ class _Numbers:
             for start in range(0, self.count, BLANKS_PER_WRITE):
                 count = min(BLANKS_PER_WRITE, self.count - start)
                 file.write(np.full(count, np.nan, self.dtype).data)
-        else:
+        elif self.count:
             file.seek(file.truncate(self.count * self.dtype.itemsize))
         return file
 

@@ -82,3 +82,11 @@ def taken(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
     if rows.dtype == bool:
         return stacked(table.iloc[step][rows[step]] for step in steps(len(table)))
     return stacked(table.take(rows[step]) for step in steps(len(rows)))
+
+
+def counted(numbers: "pd.Series[int] | np.ndarray", count: int) -> np.ndarray:
+    """How often each of 0 to `count` - 1 occurs. -1 is not counted."""
+    numbers, counts = np.asarray(numbers), np.zeros(count + 1, np.int64)
+    for step in steps(len(numbers), max(ROWS_PER_STEP, count)):
+        counts += np.bincount(numbers[step].astype(np.int64) + 1, minlength=count + 1)
+    return counts[1:]

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perfeval.core.geometry import Ints, Mask
-from perfeval.evaluation.pairs import UNMATCHED, Pairs, picked
+from perfeval.evaluation.pairs import UNMATCHED, Pairs
 
 ERROR_KINDS = ("class", "localisation", "both", "duplicate", "background", "missed")
 MISS_KINDS = (*ERROR_KINDS, "low_confidence")
@@ -15,7 +16,7 @@ NO_ERROR = -1
 
 @dataclass(frozen=True)
 class ErrorKinds:
-    of_detection: Ints
+    of_detection: NDArray[np.int8]
     nearest_pair: Ints  # with the label that a wrong detection is about
     nearest_label: Ints
     of_label: Ints  # CLASS or LOCALISATION where such a detection nearly found it
@@ -23,22 +24,19 @@ class ErrorKinds:
 
 
 def error_kinds(pairs: Pairs, close: Mask, near: Mask, label_of: Ints, wrong: Mask) -> ErrorKinds:
+    kind = np.where(wrong, np.int8(BACKGROUND), np.int8(NO_ERROR))
+    nearest_pair, nearest = np.full((2, len(wrong)), UNMATCHED)
     of_wrong = wrong[pairs.detection]
-    same, other = (pairs.closest(of_wrong & mask) for mask in (pairs.same_class, ~pairs.same_class))
-    kind = np.select(
-        [
-            ~wrong,
-            picked(near & ~close, same, False),
-            picked(close, other, False),
-            picked(close, same, False),
-            ~picked(near, other, False),
-        ],
-        [NO_ERROR, LOCALISATION, CLASS, DUPLICATE, BACKGROUND],
-        BOTH,
-    )
-    about = [(kind == LOCALISATION) | (kind == DUPLICATE), (kind == CLASS) | (kind == BOTH)]
-    nearest_pair = np.select(about, [same, other], UNMATCHED)
-    nearest = picked(pairs.label, nearest_pair, UNMATCHED)
+    same, other = (pairs.firsts(of_wrong & mask) for mask in (pairs.same_class, ~pairs.same_class))
+    # A later rule overrides an earlier one.
+    for error, chosen in (
+        (BOTH, other[near[other]]),
+        (DUPLICATE, same[close[same]]),
+        (CLASS, other[close[other]]),
+        (LOCALISATION, same[near[same] & ~close[same]]),
+    ):
+        rows = pairs.detection[chosen]
+        kind[rows], nearest_pair[rows], nearest[rows] = error, chosen, pairs.label[chosen]
 
     found = pairs.labels_taken(label_of)
     near_misses = np.flatnonzero((kind == CLASS) | (kind == LOCALISATION))

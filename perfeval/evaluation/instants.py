@@ -47,13 +47,19 @@ class Ground:
         )
 
     def centers_m(self, rows: pd.DataFrame) -> Floats:
-        return self.cameras[ints(rows, "sample_index")].into_world(floats(rows, CENTER))
+        frames = ints(rows, "sample_index")
+        turns = self.cameras.world_from_camera.take(frames, axis=0)
+        turned_m: Floats = np.einsum("nij,nj->ni", turns, floats(rows, CENTER))
+        return turned_m + self.cameras.position_m.take(frames, axis=0)
 
     def footprints(self, rows: pd.DataFrame) -> Footprints:
         return Footprints.of(boxes_3d(rows), self.cameras[ints(rows, "sample_index")])
 
-    def range_m(self, rows: pd.DataFrame) -> Floats:
-        return ground_distance_m(self.centers_m(rows), self.origin_m[ints(rows, "sample_index")])
+    def range_m(self, rows: pd.DataFrame, centers_m: Floats | None = None) -> Floats:
+        origins_m = self.origin_m.take(ints(rows, "sample_index"), axis=0)
+        return ground_distance_m(
+            self.centers_m(rows) if centers_m is None else centers_m, origins_m
+        )
 
 
 @dataclass(frozen=True)

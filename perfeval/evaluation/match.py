@@ -9,6 +9,8 @@ import pandas as pd
 
 from perfeval.core.geometry import Ints, Mask
 from perfeval.core.mapping import places_in_frame
+from perfeval.core.piles import gathered
+from perfeval.core.progress import tracked
 from perfeval.core.tables import floats, ints
 from perfeval.core.threads import Spread, in_threads
 from perfeval.evaluation.attributes import categories, with_attributes
@@ -25,14 +27,22 @@ from perfeval.evaluation.error_kinds import (
 )
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.instants import Ground
+from perfeval.evaluation.joining import JoinedMatches
 from perfeval.evaluation.match_tables import Matches
 from perfeval.evaluation.pairs import UNMATCHED, picked
 from perfeval.evaluation.precision import EXCUSED, FALSE, TRUE, packed_verdicts
 from perfeval.evaluation.protocol import Candidates, Protocol
-from perfeval.evaluation.records import make_records
-from perfeval.evaluation.scenes import BOXES_PER_BATCH, Scenes, frame_batches, scenes_of
+from perfeval.evaluation.records import record_columns
+from perfeval.evaluation.scenes import BOXES_PER_BATCH, Batches, Scenes
 
 NO_CLASS = -1
+UNSCORED = {  # of an ignored label
+    "found_at_conf": False,
+    "found_agnostic": False,
+    "error_kind": NO_ERROR,
+    "confused_cls_id": NO_CLASS,
+    "ap_error_kind": NO_ERROR,
+}
 
 
 def match_all(
@@ -44,11 +54,13 @@ def match_all(
     """By view."""
     if not protocols:
         return {}
-    jobs = (scenes_of(inputs, batch) for batch in frame_batches(inputs, boxes_per_batch))
-    batches = list((spread or in_threads)(partial(_match_each, protocols), jobs))
-    by_view = [[batch.pop(0) for batch in batches] for _ in protocols]
-    joined = in_threads(Matches.joined, by_view)
-    return {protocol.name: matches for protocol, matches in zip(protocols, joined, strict=True)}
+    batches, joined = Batches(inputs, boxes_per_batch), [JoinedMatches(inputs) for _ in protocols]
+    matched = (spread or in_threads)(partial(_match_each, protocols), batches)
+    for of_views in tracked(matched, "matching", len(batches)):
+        for view, matches in zip(joined, of_views, strict=True):
+            view.add(matches)
+    views = tracked(in_threads(JoinedMatches.matches, joined), "ranking", len(joined))
+    return {protocol.name: matches for protocol, matches in zip(protocols, views, strict=True)}
 
 
 def _match_each(protocols: Sequence[Protocol], scenes: Scenes) -> list[Matches]:
@@ -60,50 +72,52 @@ def match(scenes: Scenes, protocol: Protocol) -> Matches:
     pairs, close = candidates.pairs, candidates.counting.close
     ground = Ground.under(frames)
     labels = pd.concat([candidates.labels, candidates.ignored], ignore_index=True)
-    labels = with_attributes(
-        labels, frames, protocol.windows(frames), protocol.taxonomy, protocol.settings
-    ).assign(range_m=ground.range_m(labels))
-    counted, detections = labels[: pairs.label_count], candidates.detections
+    windows, detections = protocol.windows(frames), candidates.detections
+    labels = with_attributes(labels, frames, windows, protocol.taxonomy, protocol.settings)
+    labels["range_m"] = ground.range_m(labels)
 
     active = protocol.confident(detections)
     label_of = protocol.assign(pairs, close & pairs.same_class & active[pairs.detection])
     label_columns, detection_columns = _at_conf(candidates, protocol, active, label_of)
     ap_kinds, ap_columns = _by_rank(candidates)
-    outcomes = pd.DataFrame(label_columns | {"ap_error_kind": ap_kinds.of_label})
-    unscored = dict.fromkeys(["found_at_conf", "found_agnostic"], False)
-    unscored_ids = {"confused_cls_id": NO_CLASS, "ap_error_kind": NO_ERROR}
-    distance_m = (
-        ground.range_m(detections)
-        if protocol.distance == "range_m"
-        else floats(detections, protocol.distance)
-    )
+    label_columns["ap_error_kind"] = ap_kinds.of_label
+    scored = {
+        name: np.append(values, np.full(len(candidates.ignored), UNSCORED[name]))
+        for name, values in label_columns.items()
+    }
+    if protocol.distance == "range_m" and "range_m" not in detections:
+        detections = detections.assign(range_m=ground.range_m(detections))
 
     taken = np.flatnonzero(label_of[pairs.detection] == pairs.label)
-    found, finders = counted.take(pairs.label[taken]), detections.take(pairs.detection[taken])
+    found = gathered(labels, pairs.label[taken])
+    finders = gathered(detections, pairs.detection[taken])
     errors = protocol.errors(found, finders, frames, candidates.reported[taken])
 
-    def in_data_set(rows: pd.DataFrame) -> pd.DataFrame:
-        return rows.assign(sample_index=scenes.sample_indexes[ints(rows, "sample_index")])
+    def in_data_set(rows: pd.DataFrame) -> dict[str, Ints]:
+        return {"sample_index": scenes.sample_indexes[ints(rows, "sample_index")]}
 
     return Matches.declared(
         protocol,
-        labels=in_data_set(labels.join(outcomes).fillna(unscored | unscored_ids)),
-        detections=in_data_set(
-            detections[["detection_id", "sample_index", "cls_id", "confidence"]].assign(
-                rank_in_frame=places_in_frame(ints(detections, "sample_index"), len(frames)),
-                distance_m=distance_m,
-                **detection_columns,
-                **ap_columns,
-            )
-        ),
-        records=in_data_set(make_records(found, finders, errors)),
-        pairs=pd.DataFrame(
-            {
-                "detection_id": ints(detections, "detection_id")[pairs.detection[close]],
-                "label_id": ints(counted, "label_id")[pairs.label[close]],
-                "closeness": pairs.closeness[close],
-            }
-        ),
+        labels={
+            **labels,
+            **scored,
+            **in_data_set(labels),
+            "error_kind": categories(scored["error_kind"], MISS_KINDS),
+        },
+        detections={
+            **{name: detections[name] for name in ("detection_id", "cls_id", "confidence")},
+            **in_data_set(detections),
+            "rank_in_frame": places_in_frame(ints(detections, "sample_index"), len(frames)),
+            "distance_m": floats(detections, protocol.distance),
+            **detection_columns,
+            **ap_columns,
+        },
+        records=record_columns(found, finders, errors) | in_data_set(found),
+        pairs={
+            "detection_id": ints(detections, "detection_id")[pairs.detection[close]],
+            "label_id": ints(labels, "label_id")[pairs.label[close]],
+            "closeness": pairs.closeness[close],
+        },
         tally=pd.DataFrame(candidates.tally.items(), columns=["name", "count"]),
     )
 
@@ -128,7 +142,7 @@ def _at_conf(
     return {
         "found_at_conf": pairs.labels_taken(label_of),
         "found_agnostic": pairs.labels_taken(any_label_of),
-        "error_kind": categories(np.where(too_unsure, LOW_CONFIDENCE, kinds.of_label), MISS_KINDS),
+        "error_kind": np.where(too_unsure, LOW_CONFIDENCE, kinds.of_label),
         "confused_cls_id": taken_for,
     }, {
         "excused": criterion.excused,

@@ -4,20 +4,21 @@ A `label_id` is a label's place in the order of frame and box. A `detection_id` 
 table of predictions, which holds the boxes: there are too many to repeat for every view.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import pandas_dtype
 
-from perfeval.core.mapping import rank_order
-from perfeval.core.tables import BOX_2D, BOX_3D, floats, ints
+from perfeval.core.tables import BOX_2D, BOX_3D
 from perfeval.evaluation.attributes import ATTRIBUTES, category_type
 from perfeval.evaluation.error_kinds import ERROR_KINDS, MISS_KINDS
 from perfeval.evaluation.protocol import Protocol
 
 Schema = Mapping[str, Any]
+Columns = pd.DataFrame | Mapping[str, Any]  # arrays of one length, by name
 
 LABELS: Schema = {
     **dict.fromkeys(["label_id", "sample_index", "gt_index", "cls_id"], "int64"),
@@ -61,43 +62,33 @@ class Matches:
     tally: pd.DataFrame
 
     @classmethod
-    def declared(cls, protocol: Protocol, **tables: pd.DataFrame) -> "Matches":
+    def declared(cls, protocol: Protocol, **tables: Columns) -> "Matches":
         """Each with exactly the columns and types of its schema."""
-        schemas = {
-            "labels": LABELS,
-            "detections": DETECTIONS,
-            "records": protocol.record_schema,
-            "pairs": PAIRS,
-            "tally": TALLY,
-        }
-        return cls(**{name: _typed(tables[name], schema) for name, schema in schemas.items()})
-
-    @classmethod
-    def joined(cls, parts: Sequence["Matches"]) -> "Matches":
-        """Of any scenes in any order: labels and records by id, and detections by rank."""
-        labels, detections, records, pairs, tally = (
-            pd.concat(tables, ignore_index=True)
-            for tables in zip(*(vars(part).values() for part in parts), strict=True)
-        )
-        tie_breakers = (ints(detections, name) for name in ("sample_index", "rank_in_frame"))
-        ranks = rank_order(floats(detections, "confidence"), tie_breakers)
-        if (np.diff(ranks) < 0).any():
-            detections = detections.take(ranks).reset_index(drop=True)
-        return cls(
-            labels.sort_values("label_id", ignore_index=True),
-            detections,
-            records.sort_values("label_id", ignore_index=True),
-            pairs,
-            tally.groupby("name", sort=False, as_index=False).sum(),
-        )
+        return cls(**{name: typed(tables[name], of) for name, of in schemas(protocol).items()})
 
     @property
     def counts(self) -> dict[str, int]:
         return dict(zip(self.tally["name"], self.tally["count"].tolist(), strict=True))
 
 
-def _typed(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    table = table[list(schema)]
-    types = table.dtypes
-    others = {name: kind for name, kind in schema.items() if types[name] != kind}
-    return table.assign(**{name: table[name].astype(kind) for name, kind in others.items()})
+def schemas(protocol: Protocol) -> dict[str, Schema]:
+    return {
+        "labels": LABELS,
+        "detections": DETECTIONS,
+        "records": protocol.record_schema,
+        "pairs": PAIRS,
+        "tally": TALLY,
+    }
+
+
+def typed(columns: Columns, schema: Schema) -> pd.DataFrame:
+    arrays = {name: _as_type(columns[name], pandas_dtype(kind)) for name, kind in schema.items()}
+    return pd.DataFrame(arrays, copy=False)
+
+
+def _as_type(column: Any, kind: Any) -> Any:
+    if isinstance(column, pd.Series):
+        column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    if column.dtype == kind:
+        return column
+    return np.asarray(column, kind) if isinstance(kind, np.dtype) else pd.array(column, kind)

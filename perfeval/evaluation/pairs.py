@@ -46,11 +46,14 @@ class Pairs:
 
     def closest(self, allowed: Mask) -> Ints:
         """Each detection's first pair among the `allowed`, or UNMATCHED."""
-        pairs = np.flatnonzero(allowed)
-        pairs = pairs[np.diff(self.detection[pairs], prepend=-1) > 0]
-        pair_of = np.full(self.detection_count, UNMATCHED)
+        pairs, pair_of = self.firsts(allowed), np.full(self.detection_count, UNMATCHED)
         pair_of[self.detection[pairs]] = pairs
         return pair_of
+
+    def firsts(self, allowed: Mask) -> Ints:
+        """The first pair among the `allowed` of each detection that has one."""
+        pairs = np.flatnonzero(allowed)
+        return pairs[np.diff(self.detection[pairs], prepend=-1) > 0]
 
     def labels_taken(self, label_of: Ints) -> Mask:
         return np.bincount(label_of[label_of != UNMATCHED], minlength=self.label_count) > 0

@@ -76,13 +76,13 @@ GROUND_RECORDS: dict[str, Any] = {
 }
 
 
-def make_records(
+def record_columns(
     labels: pd.DataFrame, detections: pd.DataFrame, errors: dict[str, Any]
-) -> pd.DataFrame:
+) -> dict[str, Any]:
     """Row n of `labels` matched row n of `detections`."""
     columns = {
-        **{name: labels[name].array for name in (*FROM_LABEL, "range_m", "track_id", "label_id")},
-        **{name: detections[name].array for name in ("pred_index", "confidence", "detection_id")},
+        **{name: labels[name] for name in (*FROM_LABEL, "range_m", "track_id", "label_id")},
+        **{name: detections[name] for name in ("pred_index", "confidence", "detection_id")},
         **_box_columns("gt", labels),
         **_box_columns("pred", detections),
         **errors,
@@ -90,7 +90,7 @@ def make_records(
     for name in columns:
         if name.endswith(("_m", "_deg", "_mps")) and name != "range_m":
             columns[name] = np.round(columns[name], DECIMALS)
-    return pd.DataFrame(columns, copy=False)
+    return columns
 
 
 def image_errors(

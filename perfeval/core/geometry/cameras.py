@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,14 +48,11 @@ class Cameras:
         return cls.at_origin(matrix[[0, 1, 0, 1], [0, 1, 2, 2]], image_px)
 
     def __getitem__(self, rows: Mask | Ints | list[int]) -> "Cameras":
-        return Cameras(
-            self.intrinsics[rows],
-            self.image_px[rows],
-            self.position_m[rows],
-            self.world_from_camera[rows],
-            None if self.lenses is None else self.lenses[rows],
-            None if self.ups is None else self.ups[rows],
-        )
+        places = np.asarray(rows)
+        places = np.flatnonzero(places) if places.dtype == bool else places.astype(int, copy=False)
+        # `take` copies whole rows, and is several times quicker than indexing.
+        parts: list[Any] = list(vars(self).values())
+        return Cameras(*(part if part is None else part.take(places, axis=0) for part in parts))
 
     def without_poses(self) -> "Cameras":
         at_origin = Cameras.at_origin(self.intrinsics, self.image_px)

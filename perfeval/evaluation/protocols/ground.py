@@ -13,11 +13,12 @@ from perfeval.core.geometry.footprints import Footprints, bev_iou, ground_distan
 from perfeval.core.geometry.overlap import pair_iou
 from perfeval.core.mapping import ANY_CLASS
 from perfeval.core.messages import Message
+from perfeval.core.piles import gathered
 from perfeval.core.rois import detections_through, labels_through, serving, whole_image_roi
-from perfeval.core.tables import POSE_POSITION, floats, ints
+from perfeval.core.tables import BOX_2D, BOX_3D, POSE_POSITION, floats, ints
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.instants import Ground, Instants
-from perfeval.evaluation.overlaps import boxes_2d, covered_shares
+from perfeval.evaluation.overlaps import covered_shares
 from perfeval.evaluation.pairs import Pairs, closest_first
 from perfeval.evaluation.protocol import Absent, Candidates, Criterion, Protocol
 from perfeval.evaluation.records import DECIMALS, GROUND_RECORDS, ground_errors
@@ -48,7 +49,7 @@ class GroundProtocol(Protocol):
     def of(cls, name: str, inputs: Inputs) -> "GroundProtocol | Absent":
         settings, labels, detections = inputs.config, inputs.labels.rows, inputs.detections.rows
         roi_name = whole_image_roi(inputs.dataset.frames, settings)
-        is_3d = (detections["yaw"].notna() & (detections["cls_id"] >= 0)).to_numpy()
+        is_3d = ~np.isnan(floats(detections, "yaw")) & (ints(detections, "cls_id") >= 0)
         if labels["yaw"][labels["cls_id"] != ANY_CLASS].isna().all():
             return Absent(name, Message("absent.labels", {"view": name}))
         found_nothing = inputs.predictions.origin.empty_in_3d
@@ -108,7 +109,9 @@ class GroundProtocol(Protocol):
             for share in covered_shares(boxes, flat, len(windows))
         )
 
-        pairs, close, near, distance_m = self._pairs(objects, detections, instants)
+        centers_m = instants.ground.centers_m(detections)
+        detections = detections.assign(range_m=instants.ground.range_m(detections, centers_m))
+        pairs, close, near, distance_m = self._pairs(objects, detections, centers_m, instants)
         counts = ~objects["ignored"].to_numpy()
         scored = counts[pairs.label]
         excused_as_any[pairs.detection[close & ~scored]] = True
@@ -139,18 +142,18 @@ class GroundProtocol(Protocol):
         )
 
     def _pairs(
-        self, objects: pd.DataFrame, detections: pd.DataFrame, instants: Instants
+        self, objects: pd.DataFrame, detections: pd.DataFrame, centers_m: Floats, instants: Instants
     ) -> tuple[Pairs, Mask, Mask, Floats]:
         """With which of them are close, which are near, and their distances."""
         settings, ground = self.settings, instants.ground
         label_instants = instants.of_frame[ints(objects, "sample_index")]
         by_instant = np.argsort(label_instants, kind="stable")
         label_reach_m, detection_reach_m = self.reach_m(objects, detections)
-        truth, predicted = ground.footprints(objects), ground.footprints(detections)
+        truth = ground.footprints(objects)
         detection, label, distance_m, iou_2d = _neighbours(
-            _packed(detections, predicted, detection_reach_m),
+            _packed(detections, centers_m, detection_reach_m),
             instants.of_frame[ints(detections, "sample_index")],
-            _packed(objects, truth, label_reach_m)[by_instant],
+            _packed(objects, truth.center_m, label_reach_m)[by_instant],
             np.searchsorted(label_instants[by_instant], np.arange(instants.count + 1)),
             settings.background_distance_m,
             settings.background_iou,
@@ -161,9 +164,10 @@ class GroundProtocol(Protocol):
         reach_m = label_reach_m[label] + detection_reach_m[detection]
         tried = np.flatnonzero(distance_m <= reach_m + 10.0**-DECIMALS)
         range_m = floats(objects, "range_m")[label[tried]]
-        values, close[tried] = self.closeness(
-            truth[label[tried]], predicted[detection[tried]], range_m
+        predicted = ground.footprints(
+            gathered(detections[["sample_index", *BOX_3D]], detection[tried])
         )
+        values, close[tried] = self.closeness(truth[label[tried]], predicted, range_m)
         closeness[close] = values[close[tried]]
         near = close | (distance_m <= settings.background_distance_m)
         near |= iou_2d >= settings.background_iou
@@ -226,17 +230,17 @@ def _frame_tally(frames: pd.DataFrame, instants: Instants) -> dict[str, int]:
 
 
 def _rows(table: pd.DataFrame, kept: Mask) -> pd.DataFrame:
-    return (table if kept.all() else table[kept]).reset_index(drop=True)
+    return table.reset_index(drop=True) if kept.all() else gathered(table, np.flatnonzero(kept))
 
 
 def _radius_m(rows: pd.DataFrame) -> Floats:
     return np.hypot(floats(rows, "length"), floats(rows, "width")) / 2
 
 
-def _packed(rows: pd.DataFrame, footprints: Footprints, reach_m: Floats) -> Floats:
+def _packed(rows: pd.DataFrame, centers_m: Floats, reach_m: Floats) -> Floats:
     """(N, 8): the 2D box, its frame, the centre on the ground, and the reach."""
-    columns = boxes_2d(rows), floats(rows, "sample_index"), footprints.center_m[:, :2], reach_m
-    return np.ascontiguousarray(np.column_stack(columns))
+    columns = (floats(rows, name) for name in (*BOX_2D, "sample_index"))
+    return np.stack([*columns, centers_m[:, 0], centers_m[:, 1], reach_m], axis=1)
 
 
 @njit(cache=True, inline="always")
