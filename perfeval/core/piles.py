@@ -43,9 +43,9 @@ class Piles:
     def add(self, part: pd.DataFrame, pile_ids: Ints) -> None:
         self._parts.append(part)
         self._pile_ids.append(pile_ids)
-        self._bytes += table_bytes(part)
+        self._bytes += table_bytes(part) if self.count > 1 else 0
         # Many rows are dealt at once, so that each pile is read back in long runs.
-        if self.count > 1 and self._bytes > held_bytes() / 2:
+        if self._bytes > held_bytes() / 2:
             self._deal()
 
     def __iter__(self) -> Iterator[pd.DataFrame]:

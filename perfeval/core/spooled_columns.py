@@ -31,8 +31,7 @@ class _Numbers:
 
     def add(self, values: pd.Series | np.ndarray) -> None:
         values = np.ascontiguousarray(values, self.dtype)
-        is_float = self.dtype.kind == "f"
-        if self.is_blank and not (np.isnan(values).all() if is_float else not values.any()):
+        if self.is_blank and not self._are_blank(values):
             self._file = self._blanks()
         if self._file:
             self._file.write(values.data)
@@ -42,6 +41,12 @@ class _Numbers:
         if not self.count:
             return np.empty(0, self.dtype)
         return np.frombuffer(mapped(self._file or self._blanks()), self.dtype)
+
+    def _are_blank(self, values: np.ndarray) -> bool:
+        """By their bits, which digests hash: 0 / 0 is another NaN."""
+        bits = f"u{self.dtype.itemsize}"
+        blank = np.array(np.nan if self.dtype.kind == "f" else 0, self.dtype)
+        return bool((values.view(bits) == blank.view(bits)).all())
 
     def _blanks(self) -> BinaryIO:
         file = scratch_file()
