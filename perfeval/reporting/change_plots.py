@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-import numpy as np
-
 from perfeval.comparison.deltas import Delta
+from perfeval.reporting.interval_charts import Mark, write_interval_chart
 from perfeval.reporting.page import Picture
-from perfeval.reporting.plotting import GREEN, GREY, RED, plot
+from perfeval.reporting.palette import GREEN, GREY, RED
 from perfeval.reporting.subset_names import subset_name
 
-MAX_PLOTTED, MAX_NAME_CHARS = 24, 28
+MAX_PLOTTED, MAX_NAME_CHARS, WIDTH_PX = 24, 28, 660
 KINDS = "class", "condition", "range"
 # AP alone would hide a model that pays for its recall with false detections.
 PANELS = {
@@ -41,22 +40,14 @@ def _plot(view: str, deltas: list[Delta], path: Path) -> Picture:
     worst = list(dict.fromkeys((delta.kind, delta.name) for delta in by_loss))[:MAX_PLOTTED]
     shown = [subset for subset in subsets if subset in worst]
     present = {PANEL_OF_KEY[delta.metric.key] for delta in deltas}
-    titles = [title for title in PANELS if title in present]
-    with plot(path, len(titles), size=(7.2, 1.2 + 0.23 * len(shown))) as drawn:
-        panels = dict(zip(titles, np.ravel(drawn), strict=True))
-        for delta in (delta for delta in deltas if (delta.kind, delta.name) in shown):
-            axes, change = panels[PANEL_OF_KEY[delta.metric.key]], delta.change
-            place = shown.index((delta.kind, delta.name))
-            colour = RED if delta.looks_worse else GREEN if change.verdict == "better" else GREY
-            axes.plot([change.low, change.high], [place, place], color=colour, linestyle="-")
-            fill = colour if change.verdict else "white"
-            axes.plot(change.delta, place, "o", color=colour, markerfacecolor=fill, markersize=5)
-        names = [subset_name(*subset)[-MAX_NAME_CHARS:] for subset in shown]
-        for title, axes in panels.items():
-            axes.axvline(0, color="black", linewidth=0.8)
-            axes.set_yticks(range(len(shown)), names if title == titles[0] else [""] * len(shown))
-            axes.set(title=title, xlabel="b minus a", ylim=(len(shown) - 0.5, -0.5))
-            axes.locator_params(axis="x", nbins=3)
+    panels: dict[str, list[Mark]] = {title: [] for title in PANELS if title in present}
+    for delta in (delta for delta in deltas if (delta.kind, delta.name) in shown):
+        change, row = delta.change, shown.index((delta.kind, delta.name))
+        colour = RED if delta.looks_worse else GREEN if change.verdict == "better" else GREY
+        mark = Mark(row, change.delta, change.low, change.high, colour, not change.verdict)
+        panels[PANEL_OF_KEY[delta.metric.key]].append(mark)
+    names = [subset_name(*subset)[-MAX_NAME_CHARS:] for subset in shown]
+    write_interval_chart(path, names, panels, "b minus a", WIDTH_PX, with_zero=True)
     caption = (
         f"{f'{view}: c' if view else 'C'}hanges with their intervals. Right of the line b is"
         " higher. Green is better, red is worse, and a hollow dot has no verdict."

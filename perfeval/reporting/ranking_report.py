@@ -16,16 +16,17 @@ from perfeval.evaluation.metric import HIGHER
 from perfeval.reporting import ranking_tables as tables
 from perfeval.reporting.analysis_report import data_fact
 from perfeval.reporting.csv_files import write_csv
+from perfeval.reporting.interval_charts import Mark, write_interval_chart
 from perfeval.reporting.latex import latex_table
 from perfeval.reporting.page import Block, Page, Picture, Table, Tile
-from perfeval.reporting.plotting import BLUE, GREY, RED, plot
+from perfeval.reporting.palette import BLUE, GREY, RED
 from perfeval.reporting.pull_request_text import write_markdown
 from perfeval.reporting.stored_checks import of_each, told_once
 from perfeval.reporting.terms import Terms
 from perfeval.store.folder import write_summary
 
 GROUPS = ("benchmark", "class", "range")
-MAX_PLOTTED, MAX_NAME_CHARS, MAX_TILES = 40, 36, 4
+MAX_PLOTTED, MAX_NAME_CHARS, MAX_TILES, PLOT_WIDTH_PX = 40, 36, 4, 460
 STANDINGS = {
     LEADER: "The leader.",
     "same": "Equal to the leader.",
@@ -199,21 +200,16 @@ def _plot(contest: Contest, path: Path, *, against_leader: bool) -> Picture:
     shown, title = contest.standings[:MAX_PLOTTED], Terms().title(contest.metric).text
     if against_leader:
         title = "Against the leader; red is clearly worse"
-    with plot(path, size=(5.6, 1.2 + 0.3 * len(shown))) as axes:
-        for place, standing in enumerate(shown):
-            change, colour = standing.change, COLOURS.get(standing.change.verdict or "", GREY)
-            value, low, high = standing.value, standing.low, standing.high
-            if against_leader:
-                value, low, high = change.delta or 0, change.low, change.high
-            if low is not None:
-                axes.plot([low, high], [place, place], color=colour, linestyle="-")
-            axes.plot(value, place, "o", color=colour)
+    marks = []
+    for row, standing in enumerate(shown):
+        change, colour = standing.change, COLOURS.get(standing.change.verdict or "", GREY)
         if against_leader:
-            axes.axvline(0, color="black", linewidth=0.8)
-        axes.set_yticks(range(len(shown)), [_shortened(standing.name) for standing in shown])
-        axes.set(xlabel=title, ylim=(len(shown) - 0.5, -0.5))
-        if len(shown) < len(contest.standings):
-            axes.set_title(f"The first {len(shown)} of {len(contest.standings)}")
+            marks.append(Mark(row, change.delta or 0, change.low, change.high, colour))
+        else:
+            marks.append(Mark(row, standing.value, standing.low, standing.high, colour))
+    names, count = [_shortened(standing.name) for standing in shown], len(contest.standings)
+    panels = {f"The first {len(shown)} of {count}" if len(shown) < count else "": marks}
+    write_interval_chart(path, names, panels, title, PLOT_WIDTH_PX, with_zero=against_leader)
     if against_leader:
         return Picture(path, "Each run minus the leader, with the interval behind its verdict.")
     return Picture(path, "Each run's figure, with its own interval.")
