@@ -13,10 +13,12 @@ from perfeval.core.geometry.windows import iou_matrix
 from perfeval.core.settings.commands import CompareConfig
 from perfeval.core.tables import BOX_2D, cameras_of, floats, ints
 from perfeval.evaluation.outcomes import Outcomes
+from perfeval.io.images import Pixels
 from perfeval.reporting import drawing
-from perfeval.reporting.case_pictures import KEY_3D, PREDICTED_BOX
+from perfeval.reporting.case_painter import KEY_3D
 from perfeval.reporting.change_tables import title_of
 from perfeval.reporting.gallery_totals import range_names, totals_of
+from perfeval.reporting.object_pictures import PREDICTED_BOX
 from perfeval.reporting.page import Block, Cell, Code, Gallery, Picture, Table
 from perfeval.reporting.picture_names import file_safe
 from perfeval.reporting.surroundings import record_boxes
@@ -123,7 +125,7 @@ def _missed(outcomes: Outcomes, case: pd.DataFrame, canvas: drawing.Canvas) -> s
 
 
 def _side(
-    outcomes: Outcomes, case: pd.DataFrame, frame: pd.Series, image: Image.Image | None
+    outcomes: Outcomes, case: pd.DataFrame, frame: pd.Series, image: Pixels | None
 ) -> tuple[Image.Image, str]:
     record = outcomes.records[outcomes.records.index == case.index[0]]
     canvas = drawing.close_up(image, frame, floats(case, BOX_2D), PANEL_PX)
