@@ -145,7 +145,7 @@ def in_new_process(*words, status=0, cwd=None, **variables):
 
 
 def store(uri=None):
-    from perfeval.runs.store import connect
+    from perfeval.runs.connection import connect
 
     return connect(uri)
 

@@ -47,3 +47,4 @@ HOUSEKEEPING = {
     "cache [clear]": "show or empty the cache",
     "upload FOLDER": "send an output folder to its MLflow run, or with to=URI to another store",
 }
+ONLY_SHOWN = {"-h", "--help", "--hydra-help", "-i", "--info", "-c", "--cfg"}  # these run nothing

@@ -7,7 +7,7 @@ import signal
 import sys
 
 from perfeval import __version__
-from perfeval.cli.catalogue import COMMANDS, HOUSEKEEPING
+from perfeval.cli.catalogue import COMMANDS, HOUSEKEEPING, ONLY_SHOWN
 from perfeval.core.errors import InputError, StorageError, listing
 
 STORAGE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -39,6 +39,10 @@ def main(arguments: list[str] | None = None) -> int:
     atexit.register(gc.freeze)
     # A thread that leaves NumPy or Arrow waits this long for the other to hand back the GIL.
     sys.setswitchinterval(0.0003)
+    if arguments is None and command in COMMANDS and not ONLY_SHOWN & set(words):
+        from perfeval.runs import store_process
+
+        store_process.start()
     try:
         return _dispatch(command, words)
     except (InputError, StorageError) as error:

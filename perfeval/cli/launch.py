@@ -6,7 +6,7 @@ from collections.abc import Callable
 import hydra
 from omegaconf import DictConfig
 
-from perfeval.cli.catalogue import COMMANDS
+from perfeval.cli.catalogue import COMMANDS, ONLY_SHOWN
 from perfeval.cli.configs import explained, register_schema
 from perfeval.cli.execution import GATE_FAILED, execute, say_where
 from perfeval.cli.overrides import quoted, split_arguments
@@ -17,7 +17,6 @@ from perfeval.core.installing import require_pytorch
 from perfeval.io.paths import conf_dir
 
 MULTIRUN = {"-m", "--multirun"}
-ONLY_SHOWN = {"-h", "--help", "--hydra-help", "-i", "--info", "-c", "--cfg"}
 
 
 @naming_the_extra()

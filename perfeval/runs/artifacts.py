@@ -1,5 +1,7 @@
 """Reading from the store: checkpoints and output folders."""
 
+from __future__ import annotations
+
 import re
 import shutil
 import tempfile
@@ -7,18 +9,21 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from mlflow import MlflowClient
-from mlflow.artifacts import download_artifacts
+from typing import TYPE_CHECKING, NamedTuple
 
 from perfeval.core.errors import InputError, StorageError, listing
 from perfeval.io.paths import cache_dir, content_hash, existing_path
+from perfeval.runs.addresses import tracking_uri
+from perfeval.runs.failures import RefusedError, UnreachableError
 from perfeval.runs.journal import COMMAND_TAG, OUT_TAG
 from perfeval.runs.registry import source_of
-from perfeval.runs.store import RefusedError, Store, UnreachableError, tracking_uri
-from perfeval.runs.stored_runs import StoredRun, require_run, runs_in
+from perfeval.runs.store import Store, await_mlflow
+from perfeval.runs.stored_runs import require_run, runs_in
 from perfeval.store.benchmark_matches import FOLDER as BENCHMARKS_FOLDER
 from perfeval.store.matches import FOLDER as MATCHES_FOLDER
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 BEST_WEIGHTS = "weights/best.pt"
 CHECKPOINT_SUFFIXES = (".pt", ".onnx", ".engine", ".torchscript")
@@ -63,6 +68,8 @@ def fetch_checkpoint(uri: str) -> Path:
 
 
 def _download(client: MlflowClient, source: str, folder: str) -> Path:
+    from mlflow.artifacts import download_artifacts
+
     if not source.startswith("runs:"):
         return Path(download_artifacts(source, dst_path=folder, tracking_uri=client.tracking_uri))
     run_id, _, artifact = source.removeprefix("runs:").strip("/").partition("/")
@@ -122,6 +129,7 @@ class RunFiles:
     """A run's artifacts, each fetched when it is first asked for, and kept as long as this is."""
 
     def __init__(self, run_id: str) -> None:
+        await_mlflow()  # now, while the caller's environment and loggers are looked after
         self.run_id, self.uri = run_id, tracking_uri()
         self.folder = Path(tempfile.mkdtemp(prefix="perfeval-"))
         self.fetched: set[str] = set()
@@ -130,30 +138,43 @@ class RunFiles:
     def __call__(self, entry: str) -> Path:
         """The place of a file or folder at the run's top. An empty name is all of them."""
 
-        def download(client: MlflowClient) -> None:
+        def download(client: MlflowClient) -> list[str]:
             stored_id = require_run(client, self.run_id).info.run_id
-            for path in (found.path for found in client.list_artifacts(stored_id)):
-                if entry in ("", path) and path not in self.fetched:
-                    client.download_artifacts(stored_id, path, str(self.folder))
-                    self.fetched.add(path)
+            paths = (found.path for found in client.list_artifacts(stored_id))
+            wanted = [path for path in paths if entry in ("", path) and path not in self.fetched]
+            for path in wanted:
+                client.download_artifacts(stored_id, path, str(self.folder))
+            return wanted
 
         if not self.fetched & {"", entry}:
             with _reading("load", "Name a run in the store of MLFLOW_TRACKING_URI."):
-                Store(self.uri).transfer(download)
-            self.fetched.add(entry)
+                self.fetched |= {entry, *Store(self.uri).transfer(download)}
         return self.folder / entry
 
 
-def scoring_runs_in(experiment_name: str) -> list[StoredRun]:
+class ListedRun(NamedTuple):
+    run_id: str
+    run_name: str
+    status: str
+
+
+def scoring_runs_in(experiment_name: str) -> list[ListedRun]:
     """However they ended."""
+
+    def listed(client: MlflowClient) -> list[ListedRun]:
+        return [
+            ListedRun(run.info.run_id, run.info.run_name, run.info.status)
+            for run in runs_in(client, experiment_name)
+            if run.data.tags.get(COMMAND_TAG) in SCORING_COMMANDS
+        ]
+
     with _reading(f"experiment_name={experiment_name}", "Check it, and MLFLOW_TRACKING_URI."):
-        runs = Store().transfer(lambda client: runs_in(client, experiment_name))
-    return [run for run in runs if run.data.tags.get(COMMAND_TAG) in SCORING_COMMANDS]
+        return Store().transfer(listed)
 
 
 def local_folder_of(reference: str, key: str) -> Path:
     if (run_id := run_id_of(reference)) is None:
         return existing_path(reference, key)
     with _reading(f"{key}={reference}", "Name the run's output folder."):
-        tags = Store().ask(lambda client: require_run(client, run_id)).data.tags
+        tags = Store().ask(lambda client: require_run(client, run_id).data.tags)
     return existing_path(tags.get(OUT_TAG, reference), key)

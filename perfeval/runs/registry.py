@@ -1,21 +1,27 @@
 """MLflow's model registry, which MLFLOW_REGISTRY_URI may put in another store."""
 
+from __future__ import annotations
+
 import os
 import re
 from contextlib import suppress
-
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
+from typing import TYPE_CHECKING
 
 from perfeval.core.errors import InputError, listing
+from perfeval.runs.failures import RefusedError, UnreachableError
 from perfeval.runs.journal import Registration
-from perfeval.runs.store import RefusedError, Store, UnreachableError, made_by_one
+from perfeval.runs.store import Store
 from perfeval.runs.stored_runs import ABSENT
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 MODEL_URI = re.compile(r"models:/+(?P<name>[^/]+?)(?:@(?P<alias>[^/@]+)|/(?P<version>[^/]+))(/.*)?")
 
 
 def _prepare_own_file() -> None:
+    from perfeval.runs.connection import made_by_one
+
     uri = os.environ.get("MLFLOW_REGISTRY_URI", "")
     if uri.startswith("sqlite:"):
         with made_by_one(uri):
@@ -26,6 +32,8 @@ def check_name(store: Store, name: str) -> None:
     """Asks the registry before a training, and not after it."""
 
     def look_up(client: MlflowClient) -> None:
+        from mlflow.exceptions import MlflowException
+
         _prepare_own_file()
         try:
             client.get_registered_model(name)
@@ -47,6 +55,8 @@ def register(store: Store, run_id: str, registration: Registration) -> str:
     name, alias = registration.name, registration.alias
 
     def add_version(client: MlflowClient) -> str:
+        from mlflow.exceptions import MlflowException
+
         _prepare_own_file()
         with suppress(MlflowException):  # it exists; any other cause comes up again below
             client.create_registered_model(name)

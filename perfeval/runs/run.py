@@ -1,5 +1,7 @@
 """One command's MLflow run and output folder, from its start to whatever end it meets."""
 
+from __future__ import annotations
+
 import logging
 import math
 import os
@@ -7,21 +9,20 @@ import socket
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
-from mlflow import MlflowClient
+from typing import TYPE_CHECKING, Any
 
 from perfeval import __version__
-from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, StorageError
-from perfeval.evaluation.checks import Check
 from perfeval.evaluation.keys import flattened, metric_key
-from perfeval.io.paths import claimed_folder, disk_failure
+from perfeval.io.paths import claimed_folder, disk_failure, require_writable
+from perfeval.runs.addresses import require_writable_store, sqlite_path
+from perfeval.runs.failures import STORE_ERRORS
 from perfeval.runs.journal import (
     COMMAND_TAG,
     ERROR_TAG,
@@ -34,19 +35,22 @@ from perfeval.runs.journal import (
     Journal,
     now_ms,
 )
+from perfeval.runs.opening import Opened, Opening
 from perfeval.runs.sending import as_metrics, run_for, send, send_header
-from perfeval.runs.sqlite_file import require_writable_store, sqlite_path
-from perfeval.runs.store import STORE_ERRORS, RefusedError, Store, UnreachableError
-from perfeval.runs.stored_runs import (
-    StoredRun,
-    chosen_name,
-    create_run,
-    end_abandoned_runs,
-    require_run,
-)
+from perfeval.runs.store import Store
 from perfeval.runs.upload import send_steps, store_of, upload_command
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from mlflow import MlflowClient
+
+    from perfeval.core.dataset import Dataset
+    from perfeval.evaluation.checks import Check
+
 log = logging.getLogger(__name__)
+
+OUTPUTS = "outputs"  # the folder of the runs that name none
+INTERRUPTED_WAIT_S = 1.0  # for a run that is just being made
 
 
 @dataclass(frozen=True)
@@ -61,10 +65,13 @@ class Curves:
         finite = {key: float(value) for key, value in figures.items() if math.isfinite(value)}
         epoch = Epoch(step, finite)
         epoch.append_to(self.out)
-        metrics = as_metrics(finite, step, epoch.timestamp_ms)
+
+        def send_epoch(client: MlflowClient) -> None:
+            client.log_batch(self.run_id, as_metrics(finite, step, epoch.timestamp_ms))
+
         try:
             if self.run_id and not self.store.outage:
-                self.store.ask(lambda client: client.log_batch(self.run_id, metrics))
+                self.store.ask(send_epoch)
         except STORE_ERRORS as error:
             log.warning("%s The epochs are sent when the training ends.", error)
         shown = (f"{k} {v:.3f}" for k, v in figures.items() if "50" in k or k.endswith("box_loss"))
@@ -73,11 +80,14 @@ class Curves:
 
 @dataclass
 class Run:
+    """Its id and its folder wait for the store's first answer, so ask for them late."""
+
     command: str
-    out: Path
     journal: Journal
     store: Store
-    stored_id: str | None  # None while the store does not have the run
+    opening: Opening
+    folders: ExitStack  # which keep other commands out of this one's folder
+    given_out: Path | None
     named: bool  # by the user
     is_sent: bool = False
     unsent_steps: list[Path] = field(default_factory=list)
@@ -85,7 +95,25 @@ class Run:
 
     @property
     def id(self) -> str:
-        return self.journal.run_id
+        return self.opening.result().run_id
+
+    @cached_property
+    def stored_id(self) -> str | None:
+        """None while the store does not have the run."""
+        return self.opening.result().stored_id
+
+    @cached_property
+    def out(self) -> Path:
+        out = self._placed(self.journal, self.opening.result())
+        return self.given_out or self.folders.enter_context(claimed_folder(out))
+
+    def _placed(self, journal: Journal, opened: Opened) -> Path:
+        """Notes the run's id and folder in the journal."""
+        began = datetime.fromtimestamp(journal.timestamp_ms / 1000)
+        name = f"{began:%Y-%m-%d_%H-%M-%S}_{self.command}_{opened.run_id[:8]}"
+        out = self.given_out or Path(OUTPUTS, name).absolute()
+        journal.run_id, journal.tags[OUT_TAG] = opened.run_id, str(out)
+        return out
 
     @property
     def gate_failed(self) -> bool:
@@ -105,9 +133,13 @@ class Run:
         for path, value in flattened(config if isinstance(config, Mapping) else asdict(config)):
             self.journal.params.setdefault(".".join(map(metric_key, path)), str(value))
         self.journal.tags |= {f"perfeval.{key}": value for key, value in tags.items()}
-        if stored_id := self.stored_id:
-            with suppress(*STORE_ERRORS):  # it is sent again at the end
-                self.store.ask(lambda client: send_header(client, self.journal, stored_id))
+        header, store = deepcopy(self.journal), self.store
+
+        def send_early(opened: Opened) -> None:
+            self._placed(header, opened)
+            store.ask(lambda client: send_header(client, header, str(opened.stored_id)))
+
+        self.opening.then(send_early)
 
     def log_metrics(self, tree: Mapping[str, Any], *below: str) -> None:
         """The finite numbers of a nested mapping, keyed by their path."""
@@ -148,22 +180,24 @@ def start_run(
         out = resumed
         if not out and config.get("out"):
             out = folders.enter_context(claimed_folder(_given_folder(config)))
-        stored_id, outer_name = _open(store, journal, is_resumed=bool(resumed))
+        elif not out:
+            purpose = "the output folder"
+            require_writable(Path(OUTPUTS).absolute(), purpose, "Work elsewhere, or add out=...")
+        opening = Opening(store, journal, is_resumed=bool(resumed))
+        outer_name = None if opening.is_deferred else opening.result().outer_name
         named = bool(config.get("run_name") or resumed or outer_name)
         journal.name = journal.name if config.get("run_name") else outer_name or journal.name
-        default = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{command}_{journal.run_id[:8]}"
-        run = Run(
-            command, out or Path("outputs", default).absolute(), journal, store, stored_id, named
-        )
-        journal.tags[OUT_TAG] = str(run.out)
+        run = Run(command, journal, store, opening, folders, out, named)
         try:
-            if not out:
-                folders.enter_context(claimed_folder(run.out))
             yield run
+            out = run.out
+            opening.finish()
             journal.ending, journal.end_ms = "FINISHED", now_ms()
-            journal.save(run.out)
+            journal.save(out)
         except BaseException as error:
-            _end_badly(run, error)
+            if opening.finish(None if isinstance(error, Exception) else INTERRUPTED_WAIT_S):
+                opening.result()  # the store's refusal is the cause, if there is one
+                _end_badly(run, error)
             if isinstance(error, OSError):
                 raise StorageError(_what_survived(error, run.out)) from error
             raise
@@ -187,43 +221,6 @@ def _given_folder(config: Mapping[str, Any]) -> Path:
             f"out={out} is inside data.root, which is never written to. Name another folder."
         )
     return out
-
-
-def _open(store: Store, journal: Journal, *, is_resumed: bool) -> tuple[str | None, str | None]:
-    """The run's id in the store, if that answers, and the name that `mlflow run` was given."""
-    # Popped, because a sweep's jobs and the demo's steps must not join it too.
-    outer_id = os.environ.pop("MLFLOW_RUN_ID", None)
-    is_joined = bool(outer_id) and not is_resumed
-    if outer_id and is_joined:
-        journal.run_id = outer_id
-
-    def running(client: MlflowClient) -> StoredRun:
-        if is_joined or is_resumed:
-            run = client.get_run(journal.run_id if is_joined else run_for(client, journal))
-            client.update_run(run.info.run_id, "RUNNING")
-            for key in (HOST_TAG, PROCESS_TAG):
-                client.set_tag(run.info.run_id, key, journal.tags[key])
-        else:
-            parent = require_run(client, journal.parent_id) if journal.parent_id else None
-            run = create_run(client, journal, parent)
-        end_abandoned_runs(client, run.info.experiment_id)
-        return run
-
-    if store.outage:
-        return None, None
-    try:
-        run = store.ask(running)
-    except UnreachableError as error:
-        log.warning("%s The results are written locally, and can be sent later.", error)
-        return None, None
-    except RefusedError as error:
-        raise InputError(
-            f"The run cannot be started in {store.address}: {error} Check MLFLOW_TRACKING_URI, the"
-            " experiment and parent_run."
-        ) from error
-    if not is_resumed:
-        journal.run_id = run.info.run_id
-    return run.info.run_id, chosen_name(run) if is_joined else None
 
 
 def _send_results(run: Run, *, is_step: bool) -> None:
@@ -252,18 +249,20 @@ def _end_badly(run: Run, error: BaseException) -> None:
     journal = run.journal
     journal.ending = "FAILED" if isinstance(error, Exception) else "KILLED"
     journal.end_ms, journal.tags[ERROR_TAG] = now_ms(), str(error)[:2000] or type(error).__name__
-    with suppress(OSError):
+    with suppress(OSError, InputError):  # it may be the folder that has failed
         if any(run.out.iterdir()):
             journal.save(run.out)
     _tell_ending(run, journal.ending, journal.tags[ERROR_TAG])
 
 
 def _tell_ending(run: Run, status: str, reason: str) -> None:
-    def end(client: MlflowClient) -> None:
-        client.set_tag(run.stored_id, ERROR_TAG, reason)
-        client.set_terminated(run.stored_id, status, run.journal.end_ms)
+    stored_id, end_ms = run.stored_id, run.journal.end_ms
 
-    if run.stored_id:
+    def end(client: MlflowClient) -> None:
+        client.set_tag(stored_id, ERROR_TAG, reason)
+        client.set_terminated(stored_id, status, end_ms)
+
+    if stored_id:
         with suppress(*STORE_ERRORS):
             run.store.ask(end)
 

@@ -1,21 +1,23 @@
 """From an output folder to its run. Sending anything twice changes nothing."""
 
+from __future__ import annotations
+
 import json
 import logging
 import math
 from collections.abc import Mapping
 from pathlib import Path
-
-from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
-from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT, MLFLOW_LOGGED_ARTIFACTS
+from typing import TYPE_CHECKING
 
 from perfeval.core.errors import listing
 from perfeval.runs.journal import ERROR_TAG, TABLES_FOLDER, DataInput, Journal, epochs_in
 from perfeval.runs.registry import register
 from perfeval.runs.store import Store
 from perfeval.runs.stored_runs import FIRST_ID_TAG, create_run, find_run, is_deleted
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Metric
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +26,8 @@ MAX_PARAMETER_CHARS, MAX_KEY_CHARS = 6000, 250
 
 def send_header(client: MlflowClient, journal: Journal, stored_id: str) -> None:
     """`mlflow run` has logged its own parameters already, and a second value would raise."""
+    from mlflow.entities import Param, RunTag
+
     logged = client.get_run(stored_id).data
     params = [
         Param(key, value[:MAX_PARAMETER_CHARS])
@@ -38,6 +42,8 @@ def send_header(client: MlflowClient, journal: Journal, stored_id: str) -> None:
 
 
 def as_metrics(values: Mapping[str, float], step: int, timestamp_ms: int) -> list[Metric]:
+    from mlflow.entities import Metric
+
     return [
         Metric(key, value, timestamp_ms, step)
         for key, value in values.items()
@@ -78,6 +84,9 @@ def _ending(journal: Journal, out: Path) -> str:
 
 
 def _send_content(client: MlflowClient, journal: Journal, out: Path, stored_id: str) -> None:
+    from mlflow.entities import RunTag
+    from mlflow.utils.mlflow_tags import MLFLOW_LOGGED_ARTIFACTS
+
     send_header(client, journal, stored_id)
     metrics = as_metrics(journal.metrics, 0, journal.timestamp_ms)
     for epoch in epochs_in(out):
@@ -99,6 +108,10 @@ def _send_content(client: MlflowClient, journal: Journal, out: Path, stored_id: 
 
 
 def _send_input(client: MlflowClient, data: DataInput, stored_id: str) -> None:
+    from mlflow.entities import Dataset, DatasetInput, InputTag
+    from mlflow.exceptions import MlflowException
+    from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT
+
     dataset = Dataset(data.name, data.digest, "local", json.dumps({"uri": data.source}))
     inputs = [DatasetInput(dataset, [InputTag(MLFLOW_DATASET_CONTEXT, data.context)])]
     try:

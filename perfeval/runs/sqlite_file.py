@@ -11,27 +11,14 @@ from pathlib import Path
 
 import psutil
 from mlflow import MlflowClient
-from sqlalchemy import make_url
 
-from perfeval.io.paths import require_writable
+from perfeval.runs.addresses import require_writable_store
 
 log = logging.getLogger(__name__)
 
 FILLED_BY_MIGRATIONS = {"alembic_version", "workspaces"}
 # How long a store must be unchanged before nobody is making it: if no process has it open, or one.
 ABANDONED_S, IDLE_S = 3.0, 20.0
-
-
-def sqlite_path(uri: str) -> Path | None:
-    database = make_url(uri).database if uri.startswith("sqlite:///") else None
-    return Path(database).resolve() if database and database != ":memory:" else None
-
-
-def require_writable_store(path: Path) -> None:
-    for place in (path.parent, path):  # SQLite keeps its journal beside the file
-        require_writable(
-            place, f"the MLflow store {path.name}", "Work elsewhere, or set MLFLOW_TRACKING_URI."
-        )
 
 
 def make_whole(path: Path) -> None:

@@ -1,91 +1,41 @@
-"""The connection to the tracking store: how long it is waited for, and what its failures mean."""
+"""Requests to the tracking store, and how long they are waited for.
 
-import logging
-import os
-import re
-import sqlite3
-import threading
+A request is a function of MLflow's client. It may run in another process, so it imports what it
+needs of MLflow itself, changes none of its caller's objects, and returns plain values.
+"""
+
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
-from typing import TypeVar
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, TypeVar
 
-import requests
-from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
-from sqlalchemy.exc import OperationalError, SQLAlchemyError
+from perfeval.runs import store_process
+from perfeval.runs.addresses import address_of, tracking_uri
+from perfeval.runs.failures import UnreachableError
+from perfeval.runs.futures import at_once, in_background, wait_for
 
-from perfeval.core.caller import quieten
-from perfeval.core.errors import InputError, StorageError, first_line
-from perfeval.core.hashing import text_hash
-from perfeval.io.paths import cache_dir, disk_failure
-from perfeval.runs.sqlite_file import make_whole, sqlite_path
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 Answer = TypeVar("Answer")
 
 PATIENCE_S = 15.0  # for all of a command's waiting
 LAST_TRY_S = 8.0  # once the results are written
 USUAL_ANSWER_S = 1.0  # this much of each answer is no waiting
-NETWORK_ERRORS = (
-    ConnectionError,
-    requests.ConnectionError,
-    requests.Timeout,
-    requests.exceptions.RetryError,
-    requests.exceptions.ChunkedEncodingError,
-)
-
-for _name in ("mlflow", "alembic"):
-    quieten(_name, logging.WARNING)
-quieten("mlflow.store.db.utils", logging.CRITICAL)  # it logs what it raises
 
 
-class UnreachableError(StorageError):
-    """The store is dead, frozen or locked. It may be back later."""
-
-
-class RefusedError(InputError):
-    """The store's own answer. Who asked knows the cure."""
-
-
-STORE_ERRORS = StorageError, RefusedError
-
-
-def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path('mlflow.db').absolute()}"
-
-
-def connect(uri: str | None = None) -> MlflowClient:
-    uri = uri or tracking_uri()
-    return _client(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
-
-
-@cache
-def _client(uri: str, registry_uri: str) -> MlflowClient:
-    if uri.startswith(("http:", "https:")):
-        return MlflowClient(uri, registry_uri)
-    with made_by_one(uri):
-        return MlflowClient(uri, registry_uri)
-
-
-@contextmanager
-def made_by_one(uri: str) -> Iterator[None]:
-    """Two processes that create one database at once crash in its migration."""
-    with FileLock(cache_dir("locks") / f"{text_hash(address_of(uri))[:32]}.lock"):
-        if path := sqlite_path(uri):
-            make_whole(path)
-        yield
-
-
-def address_of(uri: str) -> str:
-    """What names a store from any folder, and holds no password."""
-    if path := sqlite_path(uri):
-        return f"sqlite:///{path}"
-    return re.sub(r"://.*@", "://", uri).partition("?")[0].rstrip("/")
+def await_mlflow() -> None:
+    """Until it is imported where the requests are made. That time is no fault of the store."""
+    if process := store_process.running():
+        wait_for(process.ready)
+    if not store_process.running():
+        import_module("perfeval.runs.connection")
 
 
 @dataclass
@@ -102,8 +52,8 @@ class Store:
 
     def ask(self, request: Callable[[MlflowClient], Answer]) -> Answer:
         """For requests that are quick when all is well."""
-        began = time.monotonic()
-        with self._explained():
+        with self._noting_outage():
+            began = time.monotonic()
             answer = self._begin(request)
             self._wait(answer, limit_s=self.patience_s + USUAL_ANSWER_S)
             waited_s = max(0.0, time.monotonic() - began - USUAL_ANSWER_S)
@@ -112,7 +62,7 @@ class Store:
 
     def transfer(self, request: Callable[[MlflowClient], Answer]) -> Answer:
         """For files, which may take any time as long as the store answers meanwhile."""
-        with self._explained():
+        with self._noting_outage():
             answer = self._begin(request)
             while not wait([answer], USUAL_ANSWER_S).done:
                 sign_of_life = self._begin(lambda client: client.search_experiments(max_results=1))
@@ -124,20 +74,14 @@ class Store:
 
     def _begin(self, request: Callable[[MlflowClient], Answer]) -> Future[Answer]:
         """In a thread that can be left behind, because MLflow's timeouts add up to minutes."""
-        if self.outage:
-            raise UnreachableError(self.outage)
-        answer: Future[Answer] = Future()
-
-        def work() -> None:
-            try:
-                answer.set_result(request(connect(self.uri)))
-            except Exception as error:
-                answer.set_exception(error)
-
-        if self.uri.startswith("sqlite:"):  # it has a timeout of its own, and takes time to make
-            work()
+        work = partial(_answer_to, request, self.uri)
+        is_file = self.uri.startswith("sqlite:")  # it has its own timeout, and takes time to make
+        if process := store_process.running():
+            answer = process.submit(work)
         else:
-            threading.Thread(target=work, daemon=True).start()
+            answer = at_once(work) if is_file else in_background(work)
+        if is_file:
+            wait_for(answer)
         return answer
 
     def _wait(self, *answers: Future, limit_s: float) -> None:
@@ -145,41 +89,18 @@ class Store:
             raise UnreachableError(f"The MLflow store {self.address} does not answer.")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _noting_outage(self) -> Iterator[None]:
+        if self.outage:
+            raise UnreachableError(self.outage)
+        await_mlflow()
         try:
-            try:
-                yield
-            except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
-                raise self._meaning(error) from error
+            yield
         except UnreachableError as error:
             self.outage = str(error)
             raise
 
-    def _meaning(self, error: BaseException) -> Exception:
-        store = f"The MLflow store {self.address}"
-        causes = [error]
-        while cause := causes[-1].__cause__ or causes[-1].__context__:
-            causes.append(cause)
-        for cause in causes:
-            if isinstance(cause, sqlite3.OperationalError) or type(cause) is sqlite3.DatabaseError:
-                return _sqlite_meaning(store, cause)
-        if any(isinstance(cause, (*NETWORK_ERRORS, OperationalError)) for cause in causes):
-            return UnreachableError(f"{store} cannot be reached.")
-        if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):
-            return StorageError(f"{store} failed. {disk_failure(error)}")
-        said = str(error).replace(self.uri.rstrip("/"), self.address)
-        return RefusedError(first_line(Exception(re.sub(r"://\S*@", "://", said))))
 
+def _answer_to(request: Callable[[MlflowClient], Answer], uri: str) -> Answer:
+    from perfeval.runs.connection import answer_to
 
-def _sqlite_meaning(store: str, error: sqlite3.Error) -> Exception:
-    code = error.sqlite_errorcode & 0xFF
-    if code == sqlite3.SQLITE_BUSY:
-        return UnreachableError(f"{store} is locked by another process.")
-    if code == sqlite3.SQLITE_FULL:
-        return StorageError(f"{store} cannot be written: the disk is full. Free some space.")
-    if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
-        return StorageError(
-            f"{store} is damaged: {first_line(error)} Restore that file, or move it away for a"
-            " new store."
-        )
-    return StorageError(f"{store} failed: {first_line(error)} Check that file and its disk.")
+    return answer_to(request, uri)

@@ -1,15 +1,16 @@
 """Finding, making and ending runs in the store."""
 
-import socket
+from __future__ import annotations
 
-import psutil
-from mlflow import MlflowClient
-from mlflow.entities import Run as StoredRun
-from mlflow.exceptions import MlflowException
-from mlflow.utils import name_utils
+import socket
+from typing import TYPE_CHECKING
 
 from perfeval.core.errors import listing
 from perfeval.runs.journal import HOST_TAG, PROCESS_TAG, Journal
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Run as StoredRun
 
 PARENT_TAG, FIRST_ID_TAG = "mlflow.parentRunId", "perfeval.first_run_id"
 ABSENT = "RESOURCE_DOES_NOT_EXIST"
@@ -17,6 +18,8 @@ ABSENT = "RESOURCE_DOES_NOT_EXIST"
 
 def find_run(client: MlflowClient, run_id: str) -> StoredRun | None:
     """By its id in the store, or by the id in its folder. An active one before a deleted one."""
+    from mlflow.exceptions import MlflowException
+
     try:
         found = client.get_run(run_id)
     except MlflowException as error:
@@ -31,6 +34,8 @@ def find_run(client: MlflowClient, run_id: str) -> StoredRun | None:
 
 
 def require_run(client: MlflowClient, run_id: str) -> StoredRun:
+    from mlflow.exceptions import MlflowException
+
     if found := find_run(client, run_id):
         return found
     raise MlflowException(f"There is no run {run_id}")
@@ -38,6 +43,8 @@ def require_run(client: MlflowClient, run_id: str) -> StoredRun:
 
 def runs_in(client: MlflowClient, experiment_name: str) -> list[StoredRun]:
     """All that are not deleted."""
+    from mlflow.exceptions import MlflowException
+
     experiment = client.get_experiment_by_name(experiment_name)
     if experiment is None:
         names = sorted(entry.name for entry in client.search_experiments())
@@ -64,6 +71,8 @@ def create_run(client: MlflowClient, journal: Journal, parent: StoredRun | None)
 
 
 def _experiment_id(client: MlflowClient, journal: Journal) -> str:
+    from mlflow.exceptions import MlflowException
+
     name = journal.experiment_name
     if not name:
         return journal.experiment_id or "0"
@@ -79,6 +88,8 @@ def _experiment_id(client: MlflowClient, journal: Journal) -> str:
 
 def chosen_name(run: StoredRun) -> str | None:
     """None for a name that MLflow made up, such as `bold-cod-17`. Only its words tell it."""
+    from mlflow.utils import name_utils
+
     name: str = run.info.run_name
     predicate, noun, number, *more = [*name.split("-"), "", ""]
     is_made_up = (
@@ -92,6 +103,8 @@ def chosen_name(run: StoredRun) -> str | None:
 
 def end_abandoned_runs(client: MlflowClient, experiment_id: str) -> None:
     """A process that is killed outright cannot end its run, so the next one on its machine does."""
+    import psutil
+
     query = f"attributes.status = 'RUNNING' and tags.`{HOST_TAG}` = '{socket.gethostname()}'"
     for run in client.search_runs([experiment_id], query):
         is_gone = not psutil.pid_exists(int(run.data.tags[PROCESS_TAG]))

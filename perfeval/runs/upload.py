@@ -7,10 +7,11 @@ from pathlib import Path
 from shlex import quote
 
 from perfeval.core.errors import InputError, StorageError
+from perfeval.runs.addresses import address_of, sqlite_path
+from perfeval.runs.failures import RefusedError, UnreachableError
 from perfeval.runs.journal import FILE_NAME, Journal
 from perfeval.runs.sending import run_for, send
-from perfeval.runs.sqlite_file import sqlite_path
-from perfeval.runs.store import RefusedError, Store, UnreachableError, address_of
+from perfeval.runs.store import Store
 from perfeval.runs.stored_runs import find_run, is_deleted
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def store_of(journal: Journal, out: Path) -> Store:
         return Store(str(journal.store))
     # The same store may have another name, or have been moved.
     exists = file_here is None or file_here.exists()
-    if exists and here.ask(lambda client: find_run(client, journal.run_id)):
+    if exists and here.ask(lambda client: bool(find_run(client, journal.run_id))):
         return here
     problem = (
         f"but MLFLOW_TRACKING_URI names {here.address}. Set it to the former"

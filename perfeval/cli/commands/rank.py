@@ -60,7 +60,7 @@ def run(config: RankConfig, run: Run) -> None:
 
 def _of_experiment(name: str, left_out: Reasons) -> dict[str, str]:
     """Its finished runs' names, by id."""
-    runs = [stored.info for stored in scoring_runs_in(name)]
+    runs = scoring_runs_in(name)
     if not runs:
         raise InputError(
             f"experiment_name={name} has no run of analyze, baseline, train or track. Name another."

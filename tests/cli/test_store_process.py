@@ -1,0 +1,83 @@
+"""A command in a process of its own, whose requests to the store a second process makes."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import environment, store
+
+# The command line as it is, with a command that needs no data.
+PROGRAM = """
+import sys, time
+from perfeval.cli import execution, main
+from perfeval.runs import opening
+
+class Command:
+    def run(config, run):
+        run.describe("nothing", config)
+        run.log_metrics({"map": 0.5})
+        if config.run_name != "endless":
+            (run.out / "report.html").write_text(run.id)
+            print("mlflow" in sys.modules, flush=True)
+            sys.stdin.readline()
+        while config.run_name == "endless":
+            time.sleep(0.01)
+
+opening.UNNOTICED_S = 0
+execution.module_of = lambda command: Command
+sys.exit(main())
+"""
+
+
+def started(*words):
+    store()
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [sys.executable, "-c", PROGRAM, "portrait", *words]
+    return psutil.Popen(command, env=environment(), text=True, **pipes)
+
+
+def stored_run():
+    (out,) = Path("outputs").iterdir()
+    run = store().get_run((out / "report.html").read_text())
+    assert json.loads((out / "run.json").read_text())["run_id"] == run.info.run_id
+    assert out.name.endswith(run.info.run_id[:8])
+    assert run.data.tags["perfeval.out"] == str(out.absolute())
+    assert run.info.run_name == "portrait nothing"
+    return run
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a process cannot be sent SIGTERM there")
+def test_an_interrupted_run_is_ended_and_no_process_stays():
+    command = started()
+    assert command.stdout.readline() == "False\n"
+    (second,) = command.children()
+    command.send_signal(signal.SIGTERM)
+    assert command.wait() == 130
+    assert not second.is_running()
+    assert command.communicate()[1] == "interrupted\n"
+    run = stored_run()
+    assert (run.info.status, run.data.params["seed"]) == ("KILLED", "0")
+
+
+def test_the_results_arrive_although_the_second_process_is_killed():
+    command = started()
+    command.stdout.readline()
+    (second,) = command.children()
+    second.kill()
+    said = command.communicate()[1]
+    assert command.returncode == 0, said
+    run = stored_run()
+    assert (run.info.status, run.data.metrics) == ("FINISHED", {"map": 0.5})
+
+
+def test_a_refusal_of_the_store_stops_a_command_that_is_at_work():
+    command = started("run_name=endless", f"parent_run={'ab' * 16}", "out=out")
+    (line,) = command.communicate(timeout=120)[1].splitlines()
+    assert command.returncode == 2
+    assert line.startswith("error: The run cannot be started in sqlite:")
+    assert not Path("out").exists()
