@@ -1,16 +1,20 @@
 """Boxes in nuScenes' world frame, and their way into each camera and back."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
 from perfeval.core.account import Account, Side
-from perfeval.core.geometry import Floats, Ints
+from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.boxes import Boxes3D, corners_of, yaw_of
-from perfeval.core.geometry.cameras import clipped_boxes, corner_boxes
+from perfeval.core.geometry.cameras import Cameras, clipped_boxes, corner_boxes
+from perfeval.core.geometry.pinholes import view_planes
+from perfeval.core.progress import tracked
 from perfeval.core.settings.labels import ProjectionSettings
+from perfeval.core.spooling import Stack, steps
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
@@ -26,6 +30,7 @@ from perfeval.core.tables import (
     positions,
     velocities_mps,
 )
+from perfeval.core.threads import in_threads
 
 ROTATION = ["qw", "qx", "qy", "qz"]
 VELOCITY = ["vx", "vy"]
@@ -35,6 +40,7 @@ WORLD_BOXES: Schema = {
     **dict.fromkeys(["confidence", "num_points", "difficulty"], "float64"),
 }
 BOXES_PER_STEP = 50_000  # bounds the memory of projection
+ROUNDING_M = 0.001
 
 
 def rotations(wxyz: Floats) -> Rotation:
@@ -58,37 +64,61 @@ def into_cameras(
 
     `account` takes in a row for each such view, and one for each box that has none.
     """
-    parts: list[Future[pd.DataFrame]] = []
-    boxes = boxes.reset_index(drop=True)
-    with ThreadPoolExecutor(2) as pool:
-        for _, camera_frames in frames.groupby("camera"):
-            frame_rows = positions(boxes["sample_token"], camera_frames["sample_token"])
-            rows = np.flatnonzero(frame_rows >= 0)
-            parts += (
-                pool.submit(_project, boxes, step, camera_frames, frame_rows[step], config)
-                for step in np.array_split(rows, len(rows) // BOXES_PER_STEP + 1)
-            )
-    views = pd.concat([part.result() for part in parts])
-    pixels = floats(views, BOX_2D)
-    small = (pixels[:, 2:] - pixels[:, :2] < config.min_box_px).any(axis=1)
+    views, is_seen, small_count = Stack(), np.zeros(len(boxes), bool), 0
+    for part in _views(boxes.reset_index(drop=True), frames, config):
+        is_seen[part.index] = True
+        pixels = floats(part, BOX_2D)
+        small = (pixels[:, 2:] - pixels[:, :2] < config.min_box_px).any(axis=1)
+        small_count += int(small.sum())
+        views.add(part[~small] if small.any() else part)
+    rows = views.table()
     if account is not None:
-        unseen = len(boxes) - views.index.nunique()
-        account.take_in(side, "rows", len(views) + unseen)
+        unseen = int((~is_seen).sum())
+        account.take_in(side, "rows", len(rows) + small_count + unseen)
         account.leave_out(side, "rows", "out_of_view", unseen, "no chosen camera shows the box")
         why = f"the box is under min_box_px={config.min_box_px:g}"
-        account.leave_out(side, "rows", "too_small", int(small.sum()), why)
-    return views[~small].reset_index(drop=True)
+        account.leave_out(side, "rows", "too_small", small_count, why)
+    return rows
+
+
+def _views(
+    boxes: pd.DataFrame, frames: pd.DataFrame, config: ProjectionSettings
+) -> Iterator[pd.DataFrame]:
+    """By camera and in the boxes' order, with their index."""
+    slices = list(steps(len(boxes), BOXES_PER_STEP))
+    for name, of_camera in frames.groupby("camera"):
+        frame_rows = positions(boxes["sample_token"], of_camera["sample_token"])
+        project = partial(_project, cameras_of(of_camera), of_camera["frame_name"], config)
+        parts = in_threads(project, ((boxes.iloc[step], frame_rows[step]) for step in slices))
+        yield from tracked(parts, f"projecting into {name}", len(slices))
+
+
+def _may_show(boxes: pd.DataFrame, cameras: Cameras, frame_rows: Ints) -> Mask:
+    """False where a ball around the box is left or right of the image, as most are."""
+    possible: Mask = frame_rows >= 0
+    if cameras.has_lens.any():
+        return possible
+    used, frame_rows = np.unique(frame_rows.clip(0), return_inverse=True)
+    cameras = cameras[used]
+    normals, _ = view_planes(cameras.intrinsics, cameras.image_px, 0)
+    offset_m = floats(boxes, CENTER) - cameras.position_m[frame_rows]
+    radius_m = np.linalg.norm(floats(boxes, SIZE), axis=1) / 2 + ROUNDING_M
+    for side in (normals[:, 0], normals[:, 1]):
+        inward = cameras.turned_into_world(side / np.linalg.norm(side, axis=1, keepdims=True))
+        possible &= ~(np.einsum("ni,ni->n", offset_m, inward[frame_rows]) < -radius_m)
+    return possible
 
 
 def _project(
-    all_boxes: pd.DataFrame,
-    rows: Ints,
-    frames: pd.DataFrame,
-    frame_rows: Ints,
+    cameras: Cameras,
+    frame_names: "pd.Series[str]",
     config: ProjectionSettings,
+    step: tuple[pd.DataFrame, Ints],
 ) -> pd.DataFrame:
-    boxes = all_boxes.iloc[rows]
-    cameras = cameras_of(frames)[frame_rows]
+    boxes, frame_rows = step
+    possible = _may_show(boxes, cameras, frame_rows)
+    boxes, frame_rows = boxes[possible], frame_rows[possible]
+    cameras = cameras[frame_rows]
     center_m = cameras.from_world(floats(boxes, CENTER))
     axes = cameras.axes_from_world(rotations(floats(boxes, ROTATION)).as_matrix())
     size_m = floats(boxes, SIZE)
@@ -99,7 +129,7 @@ def _project(
     kept = np.isfinite(pixels).all(axis=1)
     level_mps = np.pad(floats(boxes, VELOCITY)[kept], ((0, 0), (0, 1)))
     return boxes[kept].assign(
-        frame_name=frames["frame_name"].array[frame_rows[kept]],
+        frame_name=frame_names.array[frame_rows[kept]],
         **columns_of(BOX_2D, pixels[kept]),
         **box_3d_columns(Boxes3D(center_m, size_m, yaw_of(axes[:, :, 0]))[kept]),
         **columns_of(CAMERA_VELOCITY, cameras[kept].turned_from_world(level_mps)),
