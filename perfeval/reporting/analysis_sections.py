@@ -18,13 +18,13 @@ from perfeval.reporting.analysis_tables import (
     ViewTables,
     by_space,
     interval_note,
-    predicted_classes,
     title_of,
     unpredicted_note,
     why_no_3d,
 )
 from perfeval.reporting.benchmark_report import benchmark_section
 from perfeval.reporting.case_galleries import case_galleries
+from perfeval.reporting.class_counts import predicted_classes
 from perfeval.reporting.error_plots import map_caption
 from perfeval.reporting.page import Block, Heading, Picture, Table
 from perfeval.reporting.path_report import path_section

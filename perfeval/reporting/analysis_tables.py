@@ -1,30 +1,33 @@
 """The tables that the report and both summaries show. The registry says which figures they have."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from perfeval.core.geometry import Ints, Mask
 from perfeval.core.messages import ENGLISH, Language
 from perfeval.core.settings.scoring import BootstrapSettings
-from perfeval.core.spooling import steps
-from perfeval.evaluation.analysis import ViewAnalysis, weakest_slices
+from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.error_costs import ALL, cost_column
 from perfeval.evaluation.error_kinds import ERROR_KINDS
 from perfeval.evaluation.metric import NEITHER, Level
 from perfeval.evaluation.registry import shown_at
-from perfeval.evaluation.selections import BREAKDOWNS
 from perfeval.evaluation.slices import NAMED
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.support import MIN_EFFECTIVE_SCENES, MIN_SCENES
+from perfeval.reporting.class_counts import labels_by_class, predicted_classes
 from perfeval.reporting.page import Cell, Table
 from perfeval.reporting.plain_words import ERROR_KINDS as ERROR_WORDS
 from perfeval.reporting.plain_words import kind_title, value_title, view_title
-from perfeval.reporting.remembering import remembered
-from perfeval.reporting.terms import Terms
+from perfeval.reporting.table_rows import (
+    MOST_ROWS,
+    has_objects,
+    largest,
+    most_rows,
+    table_rows,
+    weakest_rows,
+)
+from perfeval.reporting.terms import Row, Terms, is_blank, rows_of
 
 EDGE_KEYS = (
     "yaw_compare_count",
@@ -43,7 +46,7 @@ LATERAL_KEYS = (
     "z_abs_mae_m",
     "edge_based_yaw_mae_deg",
 )
-WEAKEST_SHOWN = 4
+MOST_LISTED = 6  # names in one cell
 
 
 @dataclass(frozen=True)
@@ -89,100 +92,118 @@ class ViewTables:
 
     def breakdown(self, kind: str, title: str = "") -> Table:
         """Buckets with objects, each bucket's views next to each other."""
-        rows = pd.DataFrame(
-            {
-                "order": order,
-                "roi": self._name(view),
-                "bucket": value_title(kind, name, self.terms.language),
-                **figures,
-            }
+        language = self.terms.language
+        rows: list[Row] = [
+            {"order": order, "roi": self._name(view), "bucket": value_title(kind, name, language)}
+            | figures
             for view in self.views
             for order, (name, figures) in enumerate(view.breakdowns[kind].items())
-        )
-        rows = rows[_has_objects(rows)].sort_values("order", kind="stable")
+            if has_objects(figures)
+        ]
+        rows.sort(key=lambda row: row["order"])
         views = ["roi"] if len(self.views) > 1 or not self.spells_out else []
         if not views:
             title = ": ".join(filter(None, [self._name(self.views[0]), title]))
-        table = self.terms.table(rows, ["bucket", *views, *self._shown(Level.BUCKET)], title)
+        table = self.terms.table_of(rows, ["bucket", *views, *self._shown(Level.BUCKET)], title)
         if not table.rows:
             return table
         cells = [
-            [replace(name, order=order), *figures]
-            for (name, *figures), order in zip(table.rows, rows["order"], strict=True)
+            [replace(name, order=row["order"]), *figures]
+            for (name, *figures), row in zip(table.rows, rows, strict=True)
         ]
-        return Table([Cell(kind_title(kind, self.terms.language)), *table.header[1:]], cells, title)
+        return Table([Cell(kind_title(kind, language)), *table.header[1:]], cells, title)
 
     def classes(self) -> list[Table]:
         tables, columns = [], ["cls_name", *self._shown(Level.CLASS)]
         for view in self.views:
-            rows = _with_support(view, view.tables["class_metrics"]).loc[_has_objects]
+            rows, note = self._cut(
+                view, "class_metrics", list(filter(has_objects, table_rows(view, "class_metrics")))
+            )
             least = view.outcomes.settings.indicative.class_objects
             table = self._sized(view, rows, columns, f"Fewer than {least:,} objects")
-            is_predicted = predicted_classes(view)[rows["cls_id"]]
-            for row, predicted in zip(table.rows, is_predicted, strict=True):
-                row[0] = replace(row[0], note="" if predicted else "never predicted")
-            tables.append(table)
+            is_predicted = predicted_classes(view)
+            for cells, row in zip(table.rows, rows, strict=True):
+                if not is_predicted[row["cls_id"]]:
+                    cells[0] = replace(cells[0], note="never predicted")
+            tables.append(replace(table, note=note))
         return tables
 
     def slices(self, only_the_users: bool = False) -> list[Table]:
         tables = []
         for view in self.views:
-            rows = _with_support(view, view.tables["slices"])
-            shown = _has_objects(rows) | (rows["kind"] == NAMED)
-            if only_the_users:
-                shown &= rows["kind"].isin([NAMED, *view.outcomes.settings.slice_by])
-            tables.append(
-                self._of_slices(view, self._titled(rows[shown]), self._shown(Level.SLICE))
-            )
+            users = NAMED, *view.outcomes.settings.slice_by
+            rows = [
+                row
+                for row in table_rows(view, "slices")
+                if (has_objects(row) or row["kind"] == NAMED)
+                and (row["kind"] in users or not only_the_users)
+            ]
+            rows, note = self._cut(view, "slices", rows)
+            table = self._of_slices(view, [[row] for row in rows], self._shown(Level.SLICE))
+            tables.append(replace(table, note=note))
         return tables
 
     def weakest(self) -> list[Table]:
         """By recall and by precision. Slices with the very same figures share a row."""
         tables = []
         for view, figure in product(self.views, ("recall", "precision")):
-            rows = _with_support(view, weakest_slices(view.measures, view.outcomes, figure))
-            rows = self._titled(rows[~_is_no_weakness(view, rows)])
-            numbers = [name for name in rows.columns if name not in ("slice", "kind")]
-            rows = rows.groupby(numbers, sort=False, dropna=False, as_index=False).agg(_listed)
-            if len(rows):
-                keys = ["gt_total", figure, f"{figure}_gap"]
-                table = self._of_slices(view, rows.head(WEAKEST_SHOWN), keys)
+            if groups := weakest_rows(view, figure):
+                table = self._of_slices(view, groups, ["gt_total", figure, f"{figure}_gap"])
                 tables.append(
                     replace(table, title=f"{table.title}: {self.terms.title(figure).text}")
                 )
         return tables
 
-    def _titled(self, rows: pd.DataFrame) -> pd.DataFrame:
-        language, names = self.terms.language, zip(rows["kind"], rows["slice"], strict=True)
-        return rows.assign(
-            slice=[value_title(kind, name, language) for kind, name in names],
-            kind=[kind_title(kind, language) for kind in rows["kind"]],
+    def _cut(self, view: ViewAnalysis, name: str, rows: list[Row]) -> tuple[list[Row], str]:
+        """The rows that there is room for, and a note if those are not all."""
+        shown = largest(rows, most_rows(len(self.views)))
+        return shown, cut_note(
+            len(shown), len(rows), f"{view.name}/{name}.csv", self.terms.language
         )
 
-    def _of_slices(self, view: ViewAnalysis, rows: pd.DataFrame, keys: list[str]) -> Table:
-        least = view.outcomes.settings.indicative
+    def _of_slices(self, view: ViewAnalysis, groups: list[list[Row]], keys: list[str]) -> Table:
+        """A row for each group, which lists its slices."""
+        language, least = self.terms.language, view.outcomes.settings.indicative
+        rows = [
+            {
+                **group[0],
+                "slice": self._listed(value_title(r["kind"], r["slice"], language) for r in group),
+                "kind": self._listed(kind_title(row["kind"], language) for row in group),
+            }
+            for group in groups
+        ]
         small = f"Fewer than {least.slice_objects:,} objects or {least.slice_scenes:,} scenes"
         return self._sized(view, rows, ["slice", "kind", *keys], small)
 
-    def _sized(self, view: ViewAnalysis, rows: pd.DataFrame, keys: list[str], small: str) -> Table:
+    def _listed(self, names: Iterable[str]) -> str:
+        listed = list(dict.fromkeys(names))
+        if (more := len(listed) - MOST_LISTED) > 1:
+            listed[MOST_LISTED:] = [self.terms.language.say("and_more", count=more)]
+        return "; ".join(listed)
+
+    def _sized(self, view: ViewAnalysis, rows: Sequence[Row], keys: list[str], small: str) -> Table:
         """With a last column that marks the small samples, if there are any."""
-        if not rows["indicative"].any():
-            return self.terms.table(rows, keys, self._name(view))
-        table = self.terms.table(rows, [*keys, "indicative"], self._name(view))
+        if not any(row["indicative"] for row in rows):
+            return self.terms.table_of(rows, keys, self._name(view))
+        table = self.terms.table_of(rows, [*keys, "indicative"], self._name(view))
         table.header[-1] = replace(table.header[-1], note=f"{small}, so its figures are a hint.")
         return table
 
     def error_costs(self) -> list[Table]:
         tables = []
         for view in self.views:
-            costs = _costs_by_kind(view).dropna(axis=1, how="all")
+            of_ranges, of_classes = _costs_by_kind(view)
+            of_classes, note = self._cut(view, "error_costs", of_classes)
+            rows = [*of_ranges, *of_classes]
+            keys = [key for key in ("errors_of", *ERROR_KINDS) if any(key in row for row in rows)]
             header = [
                 Cell(ERROR_WORDS[key][0].capitalize(), ERROR_WORDS[key][1])
                 if key in ERROR_WORDS
                 else self.terms.title(key)
-                for key in costs.columns
+                for key in keys
             ]
-            tables.append(Table(header, self.terms.table(costs).rows, self._name(view)))
+            cells = self.terms.table_of(rows, keys).rows
+            tables.append(Table(header, cells, self._name(view), note))
         return tables
 
     @property
@@ -199,22 +220,21 @@ class ViewTables:
             by_class = [(say("all_classes"), large["overall"]), *large["per_class"].items()]
             roi = self._name(view)
             rows += [{"roi": roi, "cls_name": name, **figures} for name, figures in by_class]
-        compared = pd.DataFrame(rows).query("yaw_compare_count > 0")
-        return [
-            self.side_by_side(EDGE_KEYS),
-            self.terms.table(compared, ["cls_name", "roi", *EDGE_KEYS], say("large_vehicles")),
-        ]
+        compared = [row for row in rows if row["yaw_compare_count"]]
+        shown = largest(compared, MOST_ROWS, "yaw_compare_count")
+        table = self.terms.table_of(shown, ["cls_name", "roi", *EDGE_KEYS], say("large_vehicles"))
+        note = cut_note(len(shown), len(compared), "summary.json", self.terms.language)
+        return [self.side_by_side(EDGE_KEYS), replace(table, note=note)]
 
     def by_lateral_offset(self) -> list[Table]:
-        tables = []
+        tables, say = [], self.terms.language.say
         for view in self.views if self.space is Space.IMAGE else []:
-            rows = view.tables["yaw_compare_signed_lateral_5m"].query("matched_3d > 0")
-            names = [
-                self.terms.language.say("lateral_bin", low=low, high=high)
-                for low, high in zip(rows["bin_low_m"], rows["bin_high_m"], strict=True)
+            rows = [
+                {**row, "bucket": say("lateral_bin", low=row["bin_low_m"], high=row["bin_high_m"])}
+                for row in table_rows(view, "yaw_compare_signed_lateral_5m")
+                if row["matched_3d"]
             ]
-            rows = rows.assign(bucket=names)
-            tables.append(self.terms.table(rows, ["bucket", *LATERAL_KEYS], view.name))
+            tables.append(self.terms.table_of(rows, ["bucket", *LATERAL_KEYS], view.name))
         return tables
 
 
@@ -222,22 +242,8 @@ def title_of(view: ViewAnalysis, language: Language = ENGLISH) -> str:
     return view_title(view.name, view.outcomes.settings.roi, language)
 
 
-def predicted_classes(view: ViewAnalysis) -> Mask:
-    """By class: whether the model gives it anywhere in the data, at any confidence."""
-    return _by_class(view.outcomes.inputs.detections.rows, len(view.outcomes.taxonomy.names)) > 0
-
-
-def labels_by_class(view: ViewAnalysis) -> Ints:
-    """How many count."""
-    return _by_class(view.outcomes.labels, len(view.outcomes.taxonomy.names))
-
-
-@remembered
-def _by_class(rows: pd.DataFrame, class_count: int) -> Ints:
-    cls_ids, counts = rows["cls_id"].to_numpy(), np.zeros(class_count, np.int64)
-    for step in steps(len(cls_ids)):
-        counts += np.bincount(cls_ids[step][cls_ids[step] >= 0], minlength=class_count)
-    return counts
+def cut_note(shown: int, total: int, file: str, language: Language = ENGLISH) -> str:
+    return language.say("rows_shown", shown=shown, total=total, file=file) if shown < total else ""
 
 
 def unpredicted_note(view: ViewAnalysis, language: Language = ENGLISH) -> str:
@@ -246,38 +252,6 @@ def unpredicted_note(view: ViewAnalysis, language: Language = ENGLISH) -> str:
     if count in (0, total):
         return ""
     return language.say("unpredicted", count=count, total=total, view=title_of(view, language))
-
-
-def _has_objects(rows: pd.DataFrame) -> "pd.Series[bool]":
-    """Labels, or else false detections, which give a precision of 0."""
-    precisions = rows.filter(["precision", "precision_at_conf", "precision_2d_at_conf"])
-    return (rows["gt_total"] > 0) | precisions.notna().any(axis=1)
-
-
-def _listed(names: pd.Series) -> str:
-    return "; ".join(dict.fromkeys(names))
-
-
-def _is_no_weakness(view: ViewAnalysis, rows: pd.DataFrame) -> "pd.Series[bool]":
-    """Buckets of leftovers, and classes or whole groups that are never predicted or labelled."""
-    taxonomy, is_predicted = view.outcomes.taxonomy, predicted_classes(view)
-    attempted = {
-        "class": np.array(taxonomy.names)[is_predicted],
-        "class_group": np.array([each.group for each in taxonomy.classes.values()])[is_predicted],
-    }
-    is_leftover = rows["kind"].isin(BREAKDOWNS) & rows["slice"].isin(["n/a", "unknown"])
-    is_never = np.any(
-        [(rows["kind"] == kind) & ~rows["slice"].isin(names) for kind, names in attempted.items()],
-        axis=0,
-    )
-    return is_leftover | is_never | (rows["gt_total"] == 0)
-
-
-def _with_support(view: ViewAnalysis, rows: pd.DataFrame) -> pd.DataFrame:
-    """If the whole view has too few scenes, the headline says so, and not every cell."""
-    if view.measures[0].scene_count >= MIN_SCENES:
-        return rows
-    return rows.drop(columns=rows.filter(regex="_scenes$").columns)
 
 
 def interval_note(bootstrap: BootstrapSettings, count: int, unit: str = "scenes") -> str:
@@ -314,14 +288,17 @@ def why_no_3d(views: list[ViewAnalysis]) -> str | None:
     return "no_3d.matches" if any(view.outcomes.has_3d for view in views) else "no_3d.model"
 
 
-def _costs_by_kind(view: ViewAnalysis) -> pd.DataFrame:
-    """A row for all errors, one per range and one per class."""
-    costs = view.tables["error_costs"]
+def _costs_by_kind(view: ViewAnalysis) -> tuple[list[Row], list[Row]]:
+    """A row for all errors and one per range, and then one per class."""
+    costs, column = view.tables["error_costs"], cost_column(view.protocol)
     costs = costs[costs["cls_name"].isna() | (costs["range"] == ALL)]
-    costs = costs.assign(
-        errors_of=costs["cls_name"].fillna(costs["range"]), by_class=costs["cls_name"].notna()
-    )
-    names = ["by_class", "errors_of"]
-    order = pd.MultiIndex.from_frame(costs[names]).unique().sortlevel(0, sort_remaining=False)[0]
-    wide = costs.pivot(index=names, columns="error_kind", values=cost_column(view.protocol))
-    return wide.reindex(order, columns=ERROR_KINDS).reset_index("errors_of")
+    sizes = dict(zip(view.outcomes.taxonomy.names, labels_by_class(view), strict=True))
+    of_ranges, of_classes = dict[str, dict[str, Any]](), dict[str, dict[str, Any]]()
+    for cost in rows_of(costs[["cls_name", "range", "error_kind", column]]):
+        if is_blank(name := cost["cls_name"]):
+            row = of_ranges.setdefault(cost["range"], {"errors_of": cost["range"]})
+        else:
+            row = of_classes.setdefault(name, {"errors_of": name, "gt_total": sizes[name]})
+        if not is_blank(cost[column]):
+            row[cost["error_kind"]] = cost[column]
+    return list(of_ranges.values()), list(of_classes.values())

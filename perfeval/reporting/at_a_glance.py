@@ -1,11 +1,13 @@
 """Plain counts for the first screen, which say where the errors lie even if no finding stands."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from perfeval.core.tables import ints
+from perfeval.core.geometry import Mask
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.selections import named_bins
 from perfeval.pipeline.analysis import Analysis
@@ -28,7 +30,7 @@ def glance(analysis: Analysis, pictures: Sequence[Picture]) -> list[Block]:
     """`pictures` are the galleries', the worst first. They stand in where there is no finding."""
     scope = scopes_of(analysis)[0]
     view = scope.view
-    if scope.labels.empty:
+    if not scope.label_count:
         return []
     charts = {**dict(_found(scope)), **dict(_causes(scope))}
     whose = ", of the classes that the model predicts" if scope.is_partial else ""
@@ -39,42 +41,45 @@ def glance(analysis: Analysis, pictures: Sequence[Picture]) -> list[Block]:
 
 def _found(scope: Scope) -> Iterator[tuple[str, list[Bar]]]:
     outcomes = scope.view.outcomes
-    labels, bins = outcomes.labels.loc[scope.labels.index], outcomes.settings.bins
-    is_found, ranges = (
-        labels["found_at_conf"],
-        range_names(labels[scope.view.protocol.distance], bins),
-    )
+    is_found, bins = scope.of_labels("found_at_conf").to_numpy(), outcomes.settings.bins
+    ranges = range_names(scope.of_labels(scope.view.protocol.distance), bins)
     if (ranges != UNKNOWN).any():
         yield "Found, by distance", _shares(is_found, ranges.rename_categories(bucket_title))
     else:
         sizes = named_bins(bins.bbox_diag_px, "px")
         edges_px = [-float("inf"), *(high for _, high in sizes.values())]
         titles = list(map(bucket_title, sizes))
-        buckets = pd.cut(labels["bbox_diag_px"], edges_px, right=False, labels=titles)
+        buckets = pd.cut(scope.of_labels("bbox_diag_px"), edges_px, right=False, labels=titles)
         yield "Found, by the box's diagonal", _shares(is_found, pd.Categorical(buckets))
-    names = pd.Series(pd.Index(outcomes.taxonomy.names)[ints(labels, "cls_id")])
-    if len(by_size := names.value_counts().index) > 1:
+    if (count := len(scope.cls_ids)) > 1:
         title = "Found, by class"
-        if len(by_size) > MOST_CLASSES:
-            title += f": the {MOST_CLASSES} commonest of {len(by_size):,}"
-        yield title, _shares(is_found, pd.Categorical(names, by_size))[:MOST_CLASSES]
+        if count > MOST_CLASSES:
+            title += f": the {MOST_CLASSES} commonest of {count:,}"
+        cls_ids = scope.of_labels("cls_id")
+        commonest = cls_ids.value_counts().index[:MOST_CLASSES]
+        names = pd.Index(outcomes.taxonomy.names)[commonest]
+        classes = pd.Categorical.from_codes(commonest.get_indexer(pd.Index(cls_ids)), names)
+        yield title, _shares(is_found, classes)
 
 
-def _shares(is_found: pd.Series, groups: "pd.Categorical[Any]") -> list[Bar]:
-    counts = is_found.groupby(pd.CategoricalIndex(groups), observed=True).agg(["sum", "size"])
-    return [_bar(str(name), found, total) for name, found, total in counts.itertuples()]
+def _shares(is_found: Mask, groups: "pd.Categorical[Any]") -> list[Bar]:
+    found, totals = (
+        np.bincount(codes[codes >= 0], minlength=len(groups.categories)).tolist()
+        for codes in (groups.codes[is_found], groups.codes)
+    )
+    counts = zip(groups.categories, found, totals, strict=True)
+    return [_bar(str(name), count, total) for name, count, total in counts if total]
 
 
 def _causes(scope: Scope) -> Iterator[tuple[str, list[Bar]]]:
-    misses = scope.view.misses
-    for title, cases in (
-        ("Misses, by cause", misses[misses["cls_id"].isin(scope.labels["cls_id"].unique())]),
-        ("False detections, by cause", scope.view.false_positives),
+    for title, kinds in (
+        ("Misses, by cause", scope.within(scope.view.misses, "error_kind")),
+        ("False detections, by cause", scope.view.false_positives["error_kind"]),
     ):
-        counts = cases["error_kind"].astype(str).value_counts()
+        counts = {kind: int((kinds == kind).sum()) for kind in kinds.dropna().unique()}
         bars = [
-            _bar(ERROR_KINDS[str(kind)][0], count, len(cases), ERROR_KINDS[str(kind)][1], "errors")
-            for kind, count in counts.items()
+            _bar(ERROR_KINDS[kind][0], count, len(kinds), ERROR_KINDS[kind][1], "errors")
+            for kind, count in Counter(counts).most_common()
         ]
         if bars:
             yield title, bars

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from perfeval.core.spooling import steps
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.bad_cases import bad_case_kinds
 from perfeval.evaluation.conditions import sql_text
@@ -22,7 +23,7 @@ from perfeval.reporting.case_samples import (
     errors_by_frame,
     stored_name,
 )
-from perfeval.reporting.gallery_totals import UNKNOWN, range_names, totals_of
+from perfeval.reporting.gallery_totals import UNKNOWN, range_names
 from perfeval.reporting.page import Block, Code, Fill, Gallery, Picture
 from perfeval.reporting.plain_words import ERROR_KINDS
 from perfeval.reporting.surroundings import instants_of_frames
@@ -43,7 +44,7 @@ def case_galleries(
 
 
 def _cases(views: Sequence[ViewAnalysis], pictures: list[Picture], run: str) -> Iterator[Block]:
-    totals = pd.concat(_totals(view, kind) for view in views for kind in KINDS)
+    totals = pd.DataFrame(row for view in views for kind in KINDS for row in _totals(view, kind))
     if totals.empty:
         return
     order = pd.CategoricalDtype(list(TITLES.values()), ordered=True)
@@ -91,16 +92,24 @@ def _cases(views: Sequence[ViewAnalysis], pictures: list[Picture], run: str) -> 
     )
 
 
-def _totals(view: ViewAnalysis, kind: str) -> pd.DataFrame:
+def _totals(view: ViewAnalysis, kind: str) -> Iterator[dict[str, object]]:
     cases, bins = cases_of(view, kind), view.outcomes.settings.bins
     facets = {
-        "class": cases["cls_name"].array,
+        "class": pd.Categorical(cases["cls_name"]),
         "range": range_names(cases[distance_column(view, cases.columns)], bins),
     }
     if "error_kind" in cases:
-        facets["kind"] = cases["error_kind"].array
-    totals = totals_of(pd.DataFrame(facets)).astype(dict.fromkeys(facets, "str"))
-    return totals.assign(view=view.name, error=TITLES[kind])[["view", "error", *facets, "count"]]
+        facets["kind"] = pd.Categorical(cases["error_kind"])
+    values = [facet.categories.tolist() for facet in facets.values()]
+    shape = tuple(max(len(each), 1) for each in values)
+    counts = np.zeros(np.prod(shape), np.int64)
+    for step in steps(len(cases)):
+        cells = np.ravel_multi_index([facet.codes[step] for facet in facets.values()], shape)
+        counts += np.bincount(cells, minlength=len(counts))
+    filled = np.argwhere(counts.reshape(shape)).tolist()
+    for codes, count in zip(filled, counts[counts > 0].tolist(), strict=True):
+        chosen = {name: each[code] for name, each, code in zip(facets, values, codes, strict=True)}
+        yield {"view": view.name, "error": TITLES[kind], **chosen, "count": count}
 
 
 def _terms(

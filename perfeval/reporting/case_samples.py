@@ -12,10 +12,11 @@ from perfeval.core.settings.outputs import PictureSettings, VisualSettings
 from perfeval.core.tables import floats
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.bad_cases import BadCase, bad_case_kinds
-from perfeval.reporting.analysis_tables import predicted_classes
+from perfeval.reporting.class_counts import predicted_classes
 from perfeval.reporting.picture_names import file_safe
-from perfeval.reporting.shapes import Row, box_columns, rows_at
+from perfeval.reporting.shapes import box_columns, rows_at
 from perfeval.reporting.surroundings import instants_of_frames
+from perfeval.reporting.terms import Row
 
 MISSED, FALSE, FRAMES = "false_negative", "false_positive", "frames"
 KINDS = ("yaw", "horizontal", "vertical", MISSED, FALSE)

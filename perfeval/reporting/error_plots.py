@@ -10,9 +10,10 @@ from perfeval.core.spooling import steps
 from perfeval.core.tables import BOX_3D, CENTER, boxes_3d, floats, ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.spaces import Space
-from perfeval.reporting.analysis_tables import predicted_classes, title_of
+from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.chart_lines import Stroke
 from perfeval.reporting.charts import Axis, Chart, Margins, Series
+from perfeval.reporting.class_counts import predicted_classes
 from perfeval.reporting.palette import BLUE, HEAT, ORANGE
 from perfeval.reporting.plain_words import value_title
 from perfeval.reporting.surroundings import Surroundings

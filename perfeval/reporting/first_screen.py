@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from perfeval.core.tables import ints
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.checks import banner
 from perfeval.evaluation.intervals import figure_interval
@@ -17,7 +16,7 @@ from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.support import MIN_SCENES, SceneSupport
 from perfeval.pipeline.analysis import Analysis
 from perfeval.pipeline.tracking import Tracking
-from perfeval.reporting.analysis_tables import predicted_classes
+from perfeval.reporting.class_counts import labels_by_class, predicted_classes
 from perfeval.reporting.page import Tile
 from perfeval.reporting.plain_words import counted, view_title
 from perfeval.reporting.terms import Terms
@@ -67,7 +66,7 @@ class Scope:
 
     @classmethod
     def of(cls, view: ViewAnalysis) -> "Scope":
-        labelled = np.unique(ints(view.outcomes.labels, "cls_id"))
+        labelled = np.flatnonzero(labels_by_class(view))
         return cls(view, labelled.tolist(), labelled[predicted_classes(view)[labelled]].tolist())
 
     @property
@@ -76,12 +75,26 @@ class Scope:
 
     @property
     def names(self) -> list[str]:
-        return [self.view.outcomes.taxonomy.names[cls_id] for cls_id in self.predicted]
+        names = self.view.outcomes.taxonomy.names
+        return [names[cls_id] for cls_id in self.predicted]
 
     @property
-    def labels(self) -> pd.DataFrame:
-        labels = self.view.outcomes.labels[["scene_id", "cls_id"]]
-        return labels[labels["cls_id"].isin(self.predicted)] if self.is_partial else labels
+    def cls_ids(self) -> list[int]:
+        return self.predicted if self.is_partial else self.labelled
+
+    @property
+    def label_count(self) -> int:
+        return int(labels_by_class(self.view)[self.cls_ids].sum())
+
+    def within(self, rows: pd.DataFrame, column: str) -> pd.Series:
+        """That column of the rows of these classes."""
+        if not self.is_partial:
+            return rows[column]
+        is_within = predicted_classes(self.view)[rows["cls_id"].to_numpy()]
+        return pd.Series(rows[column].array[is_within], copy=False)
+
+    def of_labels(self, column: str) -> pd.Series:
+        return self.within(self.view.outcomes.labels, column)
 
     def key(self, figure: str) -> str:
         return f"{figure}{self.view.protocol.suffix}_at_conf"
@@ -100,7 +113,7 @@ class Scope:
         if not self.is_partial:
             return whole
         found, total = (self._of_classes(key).sum() for key in (self.key("matched"), "gt_total"))
-        support = SceneSupport.of_rows(ints(self.labels, "scene_id"))
+        support = SceneSupport.of_rows(self.of_labels("scene_id").to_numpy(np.int64))
         return _Figure(whole.metric, (found / total).to_numpy(float), support)
 
     def average_precision(self) -> _Figure:
@@ -109,7 +122,7 @@ class Scope:
         if not self.is_partial:
             return whole
         support = SceneSupport.of_class_mean(
-            *(ints(self.labels, name) for name in ("scene_id", "cls_id"))
+            *(self.of_labels(name).to_numpy(np.int64) for name in ("scene_id", "cls_id"))
         )
         return _Figure(whole.metric, self._of_classes(of_class).mean().to_numpy(float), support)
 
@@ -167,11 +180,11 @@ def answer(analysis: Analysis) -> str:
     recall, precision = scope.recall().value, scope.overall(scope.key("precision")).value
     if recall is None:
         return "No labelled object counts, so nothing can be found or missed."
-    objects = counted(len(scope.labels), "labelled object")
+    objects = counted(scope.label_count, "labelled object")
     if scope.is_partial and len(scope.names) == 1:
-        objects = f"{counted(len(scope.labels), 'object')} of its only class, {scope.names[0]}"
+        objects = f"{counted(scope.label_count, 'object')} of its only class, {scope.names[0]}"
     elif scope.is_partial:
-        objects = f"{counted(len(scope.labels), 'object')} of its {len(scope.names)} classes"
+        objects = f"{counted(scope.label_count, 'object')} of its {len(scope.names)} classes"
     if precision is None and not recall:
         return f"The model finds none of the {objects}: no detection counts at this confidence."
     text = f"The model finds {percent(recall)}{PERCENT} of the {objects}"

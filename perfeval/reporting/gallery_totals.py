@@ -12,8 +12,10 @@ UNKNOWN = "unknown"
 def range_names(distances_m: pd.Series, bins: BinSettings) -> "pd.Categorical[str]":
     """Ordered from near to far."""
     ranges = range_slices(bins)
-    inside = [distances_m.between(*limits_m, inclusive="left") for limits_m in ranges.values()]
-    codes = np.select(inside, range(len(ranges)), len(ranges))
+    values_m = distances_m.to_numpy(float, na_value=np.nan)
+    codes = np.full(len(values_m), len(ranges), np.min_scalar_type(-len(ranges) - 1))
+    for code, (low_m, high_m) in enumerate(ranges.values()):
+        codes[(values_m >= low_m) & (values_m < high_m)] = code
     return pd.Categorical.from_codes(codes, pd.Index([*ranges, UNKNOWN]), ordered=True)
 
 

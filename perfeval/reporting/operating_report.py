@@ -1,20 +1,22 @@
 """The section on operating points: the threshold for each target, and the calibration."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from perfeval.core.settings.operating import F1, PRECISION, Target
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.operating_points import Reliability
-from perfeval.reporting.analysis_tables import predicted_classes, title_of
+from perfeval.reporting.analysis_tables import cut_note, title_of
 from perfeval.reporting.chart_lines import DOTTED, Stroke
 from perfeval.reporting.charts import Axis, Chart, Series
+from perfeval.reporting.class_counts import predicted_classes
 from perfeval.reporting.page import Block, Cell, Picture, Table
 from perfeval.reporting.palette import GREY
-from perfeval.reporting.terms import BLANK, Terms
+from perfeval.reporting.table_rows import largest, most_rows
+from perfeval.reporting.terms import BLANK, Row, Terms, is_blank, rows_of
 
 MAX_PLOTTED_CLASSES, MIN_BIN_DETECTIONS, PANELS_PER_ROW = 4, 10, 3
 MEANINGS = {F1: "The harmonic mean of precision and recall, at the confidence where it peaks."}
@@ -26,7 +28,7 @@ def operating_section(views: Sequence[ViewAnalysis], out: Path) -> list[Block]:
         " These are tuned on the very frames that they are scored on, so expect less on others."
         " Adding operating_point=precision:0.9 to the command writes such thresholds to a file,"
         " and thresholds=FILE applies them. A class that is never predicted has no row.",
-        *(_table(view) for view in views),
+        *(_table(view, most_rows(len(views))) for view in views),
     ]
     if not (calibrated := [view for view in views if view.operating_points.reliability]):
         return [*blocks, "There is no calibration error, since that takes scores from 0 to 1."]
@@ -47,15 +49,16 @@ def _title(target: Target) -> str:
     return f"Recall at {target.limit:g} false per frame"
 
 
-def _table(view: ViewAnalysis) -> Table:
+def _table(view: ViewAnalysis, most: int) -> Table:
     terms, protocol = Terms(view.protocol.space), view.protocol
     targets = [*protocol.settings.targets, Target(F1)]
-    points = view.tables["operating_points"].query("gt_total > 0")
-    predicted = np.array(view.outcomes.taxonomy.names)[predicted_classes(view)]
-    points = points[points["cls_name"].isin(predicted)]
-    has_errors = bool(points["calibration_error"].notna().any())
+    predicted = set(compress(view.outcomes.taxonomy.names, predicted_classes(view)))
+    points = rows_of(view.tables["operating_points"])
+    points = [row for row in points if row["gt_total"] and row["cls_name"] in predicted]
+    shown = largest(points, most)
+    has_errors = not all(is_blank(row["calibration_error"]) for row in shown)
 
-    def cells(row: pd.Series) -> Iterator[Cell]:
+    def cells(row: Row) -> Iterator[Cell]:
         yield from (Cell(row["cls_name"]), terms.figure("gt_total", row["gt_total"]))
         if protocol.class_conf:
             conf = protocol.class_conf.get(row["cls_name"], protocol.conf)
@@ -63,7 +66,7 @@ def _table(view: ViewAnalysis) -> Table:
             yield Cell(f"{conf:.4g}", note, conf, "number")
         for target in targets:
             value = row[target.name if target.kind == F1 else f"recall_at_{target.name}"]
-            if np.isnan(value):
+            if is_blank(value):
                 yield Cell(BLANK, "not reached", mark="number")
             else:
                 yield Cell(
@@ -78,7 +81,8 @@ def _table(view: ViewAnalysis) -> Table:
     header += (Cell(_title(target), MEANINGS.get(target.kind, "")) for target in targets)
     if has_errors:
         header.append(Cell("Calibration error", "The mean gap between confidence and precision."))
-    return Table(header, [list(cells(row)) for _, row in points.iterrows()], title_of(view))
+    left_out = cut_note(len(shown), len(points), f"{view.name}/operating_points.csv")
+    return Table(header, [list(cells(row)) for row in shown], title_of(view), left_out)
 
 
 def _draw_reliability(views: Sequence[ViewAnalysis], path: Path) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from perfeval.evaluation.checks import Check
@@ -13,6 +14,8 @@ from perfeval.reporting.page_html import render
 from perfeval.reporting.picture_names import natural_order
 
 VERDICTS = {"better", "worse", "same", "unclear", "verdict"}  # marks
+# An underscore inside a word is no markup, and metric keys are full of them.
+MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Table:
     header: list[Cell]
     rows: list[list[Cell]]
     title: str = ""
+    note: str = ""  # under it: which rows it leaves out, and where they are
 
     @property
     def verdict_column(self) -> int | None:
@@ -162,12 +166,15 @@ class Gallery:
     @property
     def data(self) -> dict[str, Any]:
         """For the script. Without totals it claims none."""
-        totals = [
-            [int(row.pop("count")), {key: str(row[key]) for key in row if pd.notna(row[key])}]
-            for row in self.totals.to_dict("records")
-        ]
+        facets, columns = {}, [self.totals.get("count", [])]
+        for name, values in self.totals.drop(columns="count", errors="ignore").items():
+            codes, distinct = pd.factorize(values)
+            facets[str(name)] = list(map(str, distinct))
+            columns.append(codes)
         return {
-            "totals": totals if "count" in self.totals else None,
+            "facets": list(facets.items()),
+            # A row is a count, and then the place of each facet's value, or -1.
+            "totals": np.array(columns, int).T.tolist() if "count" in self.totals else None,
             "noun": self.noun,
             "fills": [[fill.name, dict(fill.when), fill.text] for fill in self.fills],
         }
@@ -212,8 +219,7 @@ def markdown_text(text: object) -> str:
     plain = (
         " ".join(str(text).split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     )
-    # An underscore inside a word is no markup, and metric keys are full of them.
-    return re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain)
+    return MARKUP.sub(lambda found: f"\\{found[0]}", plain)
 
 
 def markdown_table(table: Table) -> str:
@@ -222,4 +228,5 @@ def markdown_table(table: Table) -> str:
         for row in (table.header, *table.rows)
     ]
     lines.insert(1, ["---"] * len(table.header))
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    text = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return f"{text}\n\n{markdown_text(table.note)}" if table.note else text

@@ -1,7 +1,7 @@
 """A page as one HTML file, with its pictures inside and within a limit of size."""
 
 import base64
-import mimetypes
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -17,6 +17,9 @@ PAGE_BYTES = 19_500_000
 FIRST_TRY_BYTES = 13_000_000  # of pictures, to which base64 adds a third
 MOST_ALIKE = 2  # warnings of one check on the first screen: a's and b's, but not twenty runs'
 FONT = Path(__file__).parent / "templates/inter-latin.woff2"
+MEDIA_TYPES = {".jpg": "image/jpeg", ".svg": "image/svg+xml", ".woff2": "font/woff2"}
+# Where a file goes. No text can pass for one, since a text's < is escaped.
+FILE_MARK = re.compile(rb"<file (\d+)>")
 CHECK_TITLES = {
     "all_input": "Input left out",
     "box_sanity": "Boxes on the image",
@@ -41,6 +44,7 @@ def render(page: Any) -> bytes:
     sizes = {id(block): [path.stat().st_size for path in _files(block)] for block in blocks}
     budget = min(FIRST_TRY_BYTES, sum(map(sum, sizes.values())))
     while True:
+        files = _Files()
         html = _template().render(
             page=page,
             lead=lead,
@@ -49,9 +53,10 @@ def render(page: Any) -> bytes:
             unfolded=list(sections)[:1] if page.unfolded is None else page.unfolded,
             alerts=list(_alerts(page.checks, page.banner)),
             room=_Room.share(sizes, budget),
+            embedded=files.mark,
             font=FONT,
         )
-        excess = len(encoded := html.encode()) - PAGE_BYTES
+        excess = len(encoded := files.put_into(html)) - PAGE_BYTES
         if excess <= 0 or not budget:
             return encoded
         budget = max(budget - excess - PAGE_BYTES // 100, 0)
@@ -129,11 +134,26 @@ def _check_title(name: str) -> str:
     return CHECK_TITLES.get(name, name.replace("_", " ").capitalize())
 
 
-def _embedded(path: Path) -> str:
-    """MLflow shows the page in a sandbox, where relative links do not load."""
-    kind = mimetypes.guess_type(path)[0] or f"image/{path.suffix[1:]}"
-    kind = "font/woff2" if path == FONT else kind
-    return f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+class _Files:
+    """They go in last, or each of the template's macros would copy their megabytes.
+
+    MLflow shows the page in a sandbox, where relative links do not load.
+    """
+
+    def __init__(self) -> None:
+        self._paths: list[Path] = []
+
+    def mark(self, path: Path) -> str:
+        self._paths.append(path)
+        return f"<file {len(self._paths) - 1}>"
+
+    def put_into(self, html: str) -> bytes:
+        return FILE_MARK.sub(lambda mark: _data_url(self._paths[int(mark[1])]), html.encode())
+
+
+def _data_url(path: Path) -> bytes:
+    kind = MEDIA_TYPES.get(path.suffix, f"image/{path.suffix[1:]}")
+    return f"data:{kind};base64,".encode() + base64.b64encode(path.read_bytes())
 
 
 @cache
@@ -145,5 +165,6 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"embedded": _embedded, "kind": _kind, "check_title": _check_title}
+    environment.filters |= {"kind": _kind, "check_title": _check_title}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("report.html")

@@ -1,7 +1,6 @@
 """A critical event at its worst moment: in its camera, and from above with the car's path."""
 
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,8 @@ from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.page import Picture
 from perfeval.reporting.photos import Photos, Shot
 from perfeval.reporting.picture_names import file_safe
-from perfeval.reporting.shapes import Row, Shapes
+from perfeval.reporting.shapes import Shapes
+from perfeval.reporting.terms import Row, rows_of
 
 ABOVE_PX = 280, 300
 KEY = (
@@ -41,15 +41,15 @@ def write_event_pictures(
         return []
     frames, step = ints(events, "sample_index"), view.outcomes.screen.drive.step
     shots, around = photos.shots(frames), _around(view, np.isin(step, step[frames]))
-    pictures, records = [], events.assign(cls_id=-1).to_dict("records")
-    for row, event in zip(events.index, cast(list[Row], records), strict=True):
+    pictures = []
+    for row, event in zip(events.index, rows_of(events), strict=True):
         path = folder / f"{row + 1:03d}_{event['kind']}_{file_safe(event['frame_name'])}.jpg"
         caption, shot = f"{row + 1}. {_caption(event)}", shots[event["sample_index"]]
         layers = [
             (shapes[step[shapes.frames] == step[shot.index]], pen, 1) for shapes, pen in around
         ]
         pen = drawing.MISSED if event["kind"] == MISS else drawing.FALSE
-        layers.append((Shapes.of_rows([event]), pen, 3))
+        layers.append((Shapes.of_rows([{**event, "cls_id": -1}]), pen, 3))
         panels = [_in_camera(layers[1:], shot, photos.image(shot)), _from_above(layers, shot, view)]
         drawing.save_picture(path, panels, [caption, KEY])
         pictures.append(Picture(path, f"{title_of(view)} · {event['frame_name']} · {caption}"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,13 +18,15 @@ from perfeval.reporting.page import Block, Cell, Picture, Table
 from perfeval.reporting.path_pictures import write_event_pictures
 from perfeval.reporting.photos import Photos
 from perfeval.reporting.plain_words import error_title, plain_notes
-from perfeval.reporting.terms import Terms
+from perfeval.reporting.remembering import remembered
+from perfeval.reporting.terms import Terms, is_blank, rows_of
 
 TABLE = "critical_events"
 SHOWN = "kind", "cls_name", "track_id", "frame_name", "ttc_s", "gap_m", "closing_speed_mps"
 SHOWN_OF_WHOLE = "frames", "critical", "confidence", "error_kind"
 
 
+@remembered
 def shown_events(view: ViewAnalysis) -> pd.DataFrame:
     """The first ones. Those without a time to collision come last, yet may be right in front."""
     events, count = view.tables[TABLE], view.outcomes.settings.path.events_shown
@@ -78,12 +81,18 @@ def _figures(views: list[ViewAnalysis], terms: Terms) -> Table:
     return Table([terms.title("metric"), *names], rows)
 
 
+@remembered
+def _misses(view: ViewAnalysis) -> tuple[int, str]:
+    """How many events are misses, and the key of the message that counts them."""
+    count = int((view.tables[TABLE]["kind"] == MISS).sum())
+    if view.outcomes.labels["in_path"].isna().all():
+        return count, "misses_unknown"
+    return count, "misses" if view.outcomes.screen.knows_critical else "near_misses"
+
+
 def _total(view: ViewAnalysis, events: pd.DataFrame, shown: int, language: Language) -> str:
-    misses, outcomes = int((events["kind"] == MISS).sum()), view.outcomes
-    of_misses = "misses" if outcomes.screen.knows_critical else "near_misses"
-    if outcomes.labels["in_path"].isna().all():
-        of_misses = "misses_unknown"
-    of_phantoms = "phantoms" if outcomes.model_has_3d else "phantoms_unknown"
+    misses, of_misses = _misses(view)
+    of_phantoms = "phantoms" if view.outcomes.model_has_3d else "phantoms_unknown"
     total = language.say(
         "path.events",
         view=title_of(view, language),
@@ -97,22 +106,24 @@ def _total(view: ViewAnalysis, events: pd.DataFrame, shown: int, language: Langu
 
 def _event_table(events: pd.DataFrame, language: Language) -> Table:
     terms, words = Terms(language=language), language.words
-    events = events.assign(
-        kind=[words.get(f"event.{kind}", kind) for kind in events["kind"]],
-        error_kind=events["error_kind"].map(
-            lambda kind: error_title(kind, language), na_action="ignore"
-        ),
-    )
-    names = [name for name in (*SHOWN, *SHOWN_OF_WHOLE) if events[name].notna().any()]
+    records = rows_of(events)
+    names = [
+        name for name in (*SHOWN, *SHOWN_OF_WHOLE) if not all(is_blank(r[name]) for r in records)
+    ]
 
-    def cell(name: str, value: object) -> Cell:
+    def cell(name: str, value: Any) -> Cell:
+        if name == "kind":
+            return Cell(words.get(f"event.{value}", value))
+        if name == "error_kind" and not is_blank(value):
+            return Cell(error_title(value, language))
+        if name == "track_id":
+            return Cell("" if is_blank(value) else str(value))
         if name == "critical":
-            return Cell(language.say("unknown" if value is None else "yes" if value else "no"))
+            return Cell(language.say("unknown" if is_blank(value) else "yes" if value else "no"))
         if isinstance(value, float) and np.isfinite(value):
             return Cell(f"{value:z,.2f}", number=value, mark="number")
-        return terms.figure(name, value) if name != "track_id" else Cell(str(value or ""))
+        return terms.figure(name, value)
 
-    records = events[names].fillna({"track_id": ""}).to_dict("records")
     rows = [
         [terms.figure("count", row + 1), *(cell(name, record[name]) for name in names)]
         for row, record in zip(events.index.tolist(), records, strict=True)

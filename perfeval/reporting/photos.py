@@ -11,7 +11,8 @@ from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.tables import IMAGE_SIZE, cameras_of
 from perfeval.io.images import Pixels
 from perfeval.reporting import drawing
-from perfeval.reporting.shapes import Row, rows_at
+from perfeval.reporting.shapes import rows_at
+from perfeval.reporting.terms import Row
 
 HELD_BYTES = 100_000_000
 

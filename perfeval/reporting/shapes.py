@@ -1,9 +1,8 @@
 """The few rows of a long table that pictures show, as arrays. Pandas would take longer to pick
 them out for each picture than it takes to draw it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,7 @@ import pandas as pd
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.boxes import Boxes3D
 from perfeval.core.tables import BOX_2D, BOX_3D, CENTER, SIZE
-
-Row = Mapping[str, Any]
+from perfeval.reporting.terms import Row
 
 
 def box_columns(side: str = "") -> list[str]:

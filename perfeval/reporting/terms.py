@@ -1,11 +1,12 @@
 """How columns are named and numbers are written: as the registry of metrics says."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from perfeval.core.messages import ENGLISH, Language
@@ -20,6 +21,18 @@ BLANK = "\N{EN DASH}"
 WHOLE_NUMBERS = {"count", "frames", "scenes", "objects"}
 DECIMALS_BY_UNIT = {"px": 1, "ms": 1, "deg": 2, "m": 2}
 BESIDE_A_FIGURE = "low", "high", "scenes", "effective_scenes"
+
+Row = Mapping[str, Any]
+
+
+def rows_of(table: pd.DataFrame) -> list[Row]:
+    """As `to_dict("records")`, which takes ten times as long for a few rows of many columns."""
+    names = table.columns.tolist()
+    return [dict(zip(names, values, strict=True)) for values in table.to_numpy(object).tolist()]
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (value != value if isinstance(value, float) else pd.isna(value))
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ class Terms:
         return Cell((with_unit[:1].upper() + with_unit[1:]).replace("_", " "))
 
     def number(self, key: str | Metric, value: Any, signed: bool = False) -> str:
-        if pd.isna(value):
+        if is_blank(value):
             return BLANK
         if metric := self.metric(key):
             decimals = metric.decimals or metric.unit.decimals
@@ -67,17 +80,17 @@ class Terms:
         effective_scenes: Any = None,
     ) -> Cell:
         """With its interval, or else with what its scenes lack for one."""
-        if pd.isna(value):
+        if is_blank(value):
             return Cell(BLANK, mark="number")
-        if isinstance(value, bool):
+        if isinstance(value, bool | np.bool_):
             return Cell(self.language.say("yes") if value else "")
         if not isinstance(value, Real):
             return Cell(str(value))
         bounds = ""
-        if not pd.isna(low):
+        if not is_blank(low):
             low, high = (self.number(key, end, signed) for end in (low, high))
             bounds = self.language.say("interval", low=low, high=high)
-        elif not pd.isna(scenes) and (reason := shortfall(scenes, effective_scenes)):
+        elif not is_blank(scenes) and (reason := shortfall(scenes, effective_scenes)):
             bounds = reason.told_in(self.language)
         return Cell(self.number(key, value, signed), bounds, float(value), "number")
 
@@ -85,12 +98,14 @@ class Terms:
         self, rows: pd.DataFrame, columns: Iterable[str] | None = None, title: str = ""
     ) -> Table:
         """Empty columns are left out. `<column>_low` and `_high` become that column's interval."""
-        wanted = rows.columns if columns is None else columns
-        keys = [key for key in wanted if rows[key].notna().any()]
-        rows = rows.loc[:, [str(name).startswith(tuple(keys)) for name in rows.columns]]
-        cells = [[self._in_row(key, row) for key in keys] for row in rows.to_dict("records")]
+        return self.table_of(rows_of(rows), rows.columns if columns is None else columns, title)
+
+    def table_of(self, rows: Sequence[Row], columns: Iterable[str], title: str = "") -> Table:
+        """As `table`."""
+        keys = [key for key in columns if not all(is_blank(row.get(key)) for row in rows)]
+        cells = [[self._in_row(key, row) for key in keys] for row in rows]
         return Table([self.title(key) for key in keys], cells, title)
 
-    def _in_row(self, key: str, row: Mapping[Any, Any]) -> Cell:
+    def _in_row(self, key: str, row: Row) -> Cell:
         beside: dict[str, Any] = {name: row.get(f"{key}_{name}") for name in BESIDE_A_FIGURE}
-        return self.figure(key, row[key], **beside)
+        return self.figure(key, row.get(key), **beside)

@@ -8,9 +8,10 @@ import pandas as pd
 
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.precision import RECALL_LEVELS
-from perfeval.reporting.analysis_tables import labels_by_class, title_of
+from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.chart_lines import DOTTED, Stroke
 from perfeval.reporting.charts import SMALL_PX, Axis, Chart, Margins, Series, widest_px
+from perfeval.reporting.class_counts import labels_by_class
 from perfeval.reporting.error_plots import write_error_plots
 from perfeval.reporting.palette import BLUES, GREY
 

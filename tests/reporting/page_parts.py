@@ -28,4 +28,8 @@ def totals_of(folder, noun):
     """Of the gallery that counts this noun."""
     found = re.findall(r"data-gallery='(.*?)'", Path(folder, "report.html").read_text())
     (gallery,) = (each for each in map(json.loads, found) if each["noun"] == noun)
-    return pd.DataFrame([{"count": count, **facets} for count, facets in gallery["totals"]])
+    facets = dict(gallery["facets"])
+    totals = pd.DataFrame(gallery["totals"], columns=["count", *facets])
+    return totals.assign(
+        **{name: totals[name].map(dict(enumerate(values))) for name, values in facets.items()}
+    )

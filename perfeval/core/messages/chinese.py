@@ -56,6 +56,8 @@ MESSAGES = {
     "large_vehicles": "同时露出两个面的大型车辆",
     "unpredicted": "以下表格也计入了模型从未预测的类别，这会拉低召回率和 AP。"
     "在视图{view}的 {total:,} 个目标中，这些类别占 {count:,} 个。",
+    "rows_shown": "共 {total:,} 行，这里是目标最多的 {shown:,} 行。全部见 {file}。",
+    "and_more": "另有 {count:,} 个",
     "all_classes": "全部",
     "lateral_bin": "{low:g} 至 {high:g} m",
     "and_then": "；",

@@ -62,6 +62,8 @@ MESSAGES = {
     "unpredicted": "These tables count the classes that the model never predicts too, which lowers"
     " recall and AP. They have {count:,} of the {total:,} objects of the view {view}.",
     "all_classes": "all",
+    "rows_shown": "Of {total:,} rows, these {shown:,} have the most objects. {file} has all.",
+    "and_more": "and {count:,} more",
     "lateral_bin": "{low:g} to {high:g} m",
     "and_then": "; ",
     "benchmark.absent": "There is no score {name}, because it needs {missing}.",

@@ -124,7 +124,9 @@ function setUpEnlarging(dialog) {
 setUpEnlarging(document.querySelector("dialog"));
 
 function setUpGallery(gallery) {
-  const { totals, noun, fills } = JSON.parse(gallery.dataset.gallery);
+  const { noun, fills, ...data } = JSON.parse(gallery.dataset.gallery);
+  const decoded = (codes) => Object.fromEntries(data.facets.map(([name, values], place) => [name, values[codes[place]]]));
+  const totals = data.totals?.map(([count, ...codes]) => [count, decoded(codes)]);
   const figures = all("figure", gallery).map((figure) => [figure, JSON.parse(figure.dataset.facets)]);
   const filters = all("select", gallery);
   const texts = all(".rest p, .rest pre", gallery).map((element) => [element, element.textContent]);
