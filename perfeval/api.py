@@ -72,14 +72,12 @@ class Result:
     def write(self, out: str | os.PathLike[str]) -> Path:
         """The output folder of `analyze`, which `compare` accepts. Returns its report."""
         from perfeval.reporting.analysis_report import write_analysis
-        from perfeval.reporting.plotting import default_style
 
         folder = empty_folder(Path(out))
         if isinstance(self._source, StoredResults):
             self._source.copy_to(folder)
         else:
-            with default_style():
-                write_analysis(self._source, folder, "analyze", None)
+            write_analysis(self._source, folder, "analyze", None)
         return folder / "report.html"
 
     @state_kept()

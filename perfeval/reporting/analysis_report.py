@@ -7,6 +7,7 @@ from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.portrait import make_portrait
 from perfeval.pipeline.analysis import Analysis
 from perfeval.pipeline.exports import write_exports
+from perfeval.pipeline.inputs import Prepared
 from perfeval.reporting import first_screen
 from perfeval.reporting.analysis_sections import Details
 from perfeval.reporting.at_a_glance import glance
@@ -15,9 +16,9 @@ from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.findings_report import analysis_cards, cards_note
 from perfeval.reporting.operating_report import operating_section
 from perfeval.reporting.page import Block, Page
+from perfeval.reporting.page_html import render
 from perfeval.reporting.path_report import write_path_visuals
 from perfeval.reporting.photos import Photos
-from perfeval.reporting.portrait_report import write_portrait
 from perfeval.reporting.summaries import Files, write_summaries
 from perfeval.reporting.timelines import over_time_section
 from perfeval.reporting.view_files import write_view_files
@@ -36,42 +37,50 @@ def write_analysis(
     write_summary(out, command, run_id, analysis.summary)
     for name in views:
         (out / name).mkdir(exist_ok=True)
-    config, photos = inputs.config, Photos(inputs.dataset.frames)
     # Arrow, OpenCV and Pillow release the GIL.
-    with ThreadPoolExecutor(1) as storing, ThreadPoolExecutor(1) as painting:
+    with ThreadPoolExecutor(1) as storing:
         stored = [
             storing.submit(store_inputs, out, inputs),
             storing.submit(write_benchmarks, analysis.benchmarks, out),
             *(storing.submit(write_view_files, view, out / name) for name, view in views.items()),
         ]
-        drawn = {
-            name: painting.submit(write_visuals, view, config, out / name / "visuals", photos)
-            for name, view in views.items()
-        }
-        events = {
-            name: painting.submit(write_path_visuals, view, config, out / name / "visuals", photos)
+        html = render(_page(analysis, out, run_id, more or {}))
+        for job in stored:
+            job.result()
+    (out / "report.html").write_bytes(html)
+    write_exports(analysis.benchmarks.entry, inputs.config, out, tracks=False)
+
+
+def _draw_views(analysis: Analysis, out: Path) -> dict[str, Files]:
+    views, config = analysis.views, analysis.inputs.config
+    photos = Photos(analysis.inputs.dataset.frames)
+    # A second thread for the cases would only contend for the GIL.
+    with ThreadPoolExecutor(1) as beside:
+        cases = {
+            name: beside.submit(write_visuals, view, config, out / name / "visuals", photos)
             for name, view in views.items()
         }
         plots = {name: write_plots(view, out / name) for name, view in views.items()}
-        operating = operating_section(list(views.values()), out)
-        visuals = inputs.config.visuals
-        over_time = over_time_section(
-            list(views.values()), out, visuals.worst if visuals.enabled else 0
-        )
-        for job in stored:
-            job.result()
-        files = {
-            name: Files(plots[name], drawn[name].result(), events[name].result()) for name in views
+        events = {
+            name: write_path_visuals(view, config, out / name / "visuals", photos)
+            for name, view in views.items()
         }
+    return {name: Files(plots[name], cases[name].result(), events[name]) for name in views}
+
+
+def _page(analysis: Analysis, out: Path, run_id: str | None, more: Sections) -> Page:
+    """Writes the summaries too, and all that they and the page show."""
+    inputs, views = analysis.inputs, list(analysis.views.values())
+    files, visuals = _draw_views(analysis, out), inputs.config.visuals
     write_summaries(analysis, files, out)
-    for name in views:
+    for name in files:
         write_summaries(analysis, {name: files[name]}, out / name)
-    details = Details(analysis, files, operating, over_time, run_id or str(out))
-    sections = details.sections() | (more or {})
+    over_time = over_time_section(views, out, visuals.worst if visuals.enabled else 0)
+    details = Details(analysis, files, operating_section(views, out), over_time, run_id or str(out))
+    sections = details.sections() | more
     if inputs.config.portrait:
-        portrait = make_portrait(inputs.dataset, inputs.taxonomy, inputs.config)
-        sections["Data portrait"] = write_portrait(portrait, out)
-    Page(
+        sections["Data portrait"] = _portrait_section(inputs, out)
+    return Page(
         inputs.title,
         facts(inputs, run_id),
         sections,
@@ -86,8 +95,16 @@ def write_analysis(
         glance=glance(analysis, details.pictures),
         gists=details.gists(),
         unfolded=(),
-    ).write(out / "report.html")
-    write_exports(analysis.benchmarks.entry, inputs.config, out, tracks=False)
+    )
+
+
+def _portrait_section(inputs: Prepared, out: Path) -> list[Block]:
+    """Nothing else of an analysis needs Matplotlib, which takes long to import."""
+    from perfeval.reporting.plotting import default_style
+    from perfeval.reporting.portrait_report import write_portrait
+
+    with default_style():
+        return write_portrait(make_portrait(inputs.dataset, inputs.taxonomy, inputs.config), out)
 
 
 def data_fact(inputs: Inputs) -> str:
