@@ -15,7 +15,6 @@ from perfeval.core.cards import Card
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.hashing import text_hash
-from perfeval.core.installing import require_extra
 from perfeval.core.predictions import Origin, Predictions
 from perfeval.core.rois import roi_windows
 from perfeval.core.sanity import refuse_bad_boxes
@@ -24,6 +23,7 @@ from perfeval.core.settings.scoring import Roi
 from perfeval.core.tables import DETECTIONS, IMAGE_SIZE, INTRINSICS, conform, floats, lenses_of
 from perfeval.inference.models import Model
 from perfeval.inference.options import Settings
+from perfeval.inference.remote_shards import run_on_cluster
 from perfeval.inference.shards import Shard, detect_shard
 from perfeval.inference.tallies import account_of, cut_at_floor
 from perfeval.io.console import progress
@@ -185,9 +185,6 @@ def _run(
     model: Model, shards: dict[int, Shard], settings: Settings, config: InferenceSettings
 ) -> Iterator[tuple[int, pd.DataFrame]]:
     if shards and config.engine == "ray":
-        require_extra("ray", "ray", "engine=ray")
-        from perfeval.inference.cluster import run_on_cluster
-
         return run_on_cluster(model, shards, settings, config.batch, config.ray)
     return (
         (n, detect_shard(model.detector, shard, settings, config.batch))

@@ -1,15 +1,15 @@
 """Where matching runs: in this process, or on the workers of a cluster."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
 
 from perfeval.core.settings.models import InferenceSettings
-
-Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # an ordered, lazy `map`
+from perfeval.core.threads import Spread
+from perfeval.inference.cluster import on_cpus
 
 
 @contextmanager
 def spread_for(config: InferenceSettings) -> Iterator[Spread | None]:
     """None where this process does the work itself."""
-    yield None
+    yield partial(on_cpus, config.ray) if config.engine == "ray" else None
