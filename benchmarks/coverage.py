@@ -63,7 +63,10 @@ def matched_drives(inputs: Inputs, detections: pd.DataFrame) -> list[Drive]:
     tables = (
         (outcomes.labels, ["cls_id", "found_at_conf"]),
         (
-            outcomes.detections.assign(verdict=outcomes.ranking.verdicts[0]),
+            outcomes.detections.assign(
+                verdict=outcomes.ranking.verdicts(slice(None)),
+                scene_id=outcomes.scenes[ints(outcomes.detections, "sample_index")],
+            ),
             ["cls_id", "confidence", "verdict"],
         ),
         (outcomes.records[outcomes.records["is_3d"]], ["label_id", "pred_index", "yaw_abs_deg"]),

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from perfeval.core.geometry import Mask
+from perfeval.core.geometry import Ints, Mask
+from perfeval.core.spooling import steps
 from perfeval.core.tables import floats
 
 
@@ -29,3 +30,18 @@ class Columns(dict[str, np.ndarray]):
         if (name, None) not in self._masks:
             self._masks[name, None] = self.table[name].isna().to_numpy()
         return self._masks[name, None]
+
+
+def read_only(values: np.ndarray) -> np.ndarray:
+    """numba compiles a kernel anew for each mix of writable and read-only arrays."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
+def gathered(values: np.ndarray, rows: Ints) -> np.ndarray:
+    """`values[rows]`, without a wider copy of narrow `rows`."""
+    taken = np.empty(len(rows), values.dtype)
+    for step in steps(len(rows)):
+        taken[step] = values.take(rows[step])
+    return taken

@@ -1,12 +1,15 @@
 """Which class is taken for which: on all objects, and on the easy ones."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Mask
+from perfeval.core.spooling import parts_of
 from perfeval.core.tables import floats, ints
+from perfeval.evaluation.columns import gathered
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.pairs import UNMATCHED
 
@@ -34,35 +37,38 @@ def focused_classification_summary(outcomes: Outcomes) -> dict[str, Any]:
     else:
         waived.append("label_position")
     if outcomes.has_3d:
-        active &= in_focus(outcomes.inputs.detections.rows)[
-            ints(outcomes.detections, "detection_id")
-        ]
+        given = outcomes.inputs.detections.rows[["x", "z"]]
+        active &= gathered(_by_steps(in_focus, given), outcomes.ranking.columns["detection_id"])
     else:
         waived.append("prediction_position")
     return {**_summary(outcomes, easy, active), "focus_range_m": focus_range_m, "waived": waived}
 
 
 def _confident(outcomes: Outcomes) -> Mask:
-    return outcomes.protocol.confident(outcomes.detections)
+    return _by_steps(outcomes.protocol.confident, outcomes.detections)
+
+
+def _by_steps(holds: Callable[[pd.DataFrame], Mask], table: pd.DataFrame) -> Mask:
+    return np.concatenate([holds(part) for part in parts_of(table)])
 
 
 def _summary(outcomes: Outcomes, counted: Mask, active: Mask) -> dict[str, Any]:
     """Rows are labelled classes and columns predicted ones; the last of each is "nothing"."""
-    pairs, protocol, names = outcomes.pairs, outcomes.protocol, outcomes.taxonomy.names
-    label_class, predicted = ints(outcomes.labels, "cls_id"), ints(outcomes.detections, "cls_id")
-    close = active[pairs.detection]
-    label_of = protocol.assign(pairs, close & counted[pairs.label])
+    protocol, names, ranking = outcomes.protocol, outcomes.taxonomy.names, outcomes.ranking
+    rows, pairs = outcomes.pairs.among(active)
+    label_class, predicted = ints(outcomes.labels, "cls_id"), ranking.cls_ids[rows]
+    label_of = protocol.assign(pairs, counted[pairs.label])
     hit = label_of != UNMATCHED
     # A detection of an object that is merely not easy is no false positive.
-    others = close & ~counted[pairs.label] & ~hit[pairs.detection]
+    others = ~counted[pairs.label] & ~hit[pairs.detection]
     excused = protocol.assign(pairs, others) != UNMATCHED
-    excused |= outcomes.detections["excused_agnostic"].to_numpy()
+    excused |= ranking.columns["excused_agnostic"][rows]
 
     matrix = np.zeros((len(names) + 1,) * 2, int)
     np.add.at(matrix, (label_class[label_of[hit]], predicted[hit]), 1)
     missed = counted & ~pairs.labels_taken(label_of)
     matrix[:, -1] = np.bincount(label_class[missed], minlength=len(matrix))
-    matrix[-1] = np.bincount(predicted[active & ~hit & ~excused], minlength=len(matrix))
+    matrix[-1] = np.bincount(predicted[~hit & ~excused], minlength=len(matrix))
     paired, correct = matrix[:-1, :-1].sum(axis=1).tolist(), matrix.diagonal()[:-1].tolist()
     return {
         "classes": [*names, "background"],

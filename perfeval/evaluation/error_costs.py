@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.spooling import steps
 from perfeval.core.tables import floats, ints
 from perfeval.evaluation.error_kinds import ERROR_KINDS, MISSED
 from perfeval.evaluation.outcomes import Outcomes
@@ -16,6 +17,7 @@ from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.selections import range_slices
 
 ALL = "all"
+ONE_SCENE = Resamples.of_scenes(1)
 
 
 def cost_column(protocol: Protocol) -> str:
@@ -29,24 +31,15 @@ def mean_costs(costs: pd.DataFrame, protocol: Protocol) -> dict[str, float]:
 
 def error_costs(outcomes: Outcomes) -> pd.DataFrame:
     """A row per kind, range and class. `cls_name` is null in the rows for the mean."""
-    ranking, names = outcomes.ranking, outcomes.taxonomy.names
-    label_classes, classes = ints(outcomes.labels, "cls_id"), ints(outcomes.detections, "cls_id")
-    label_counts = np.bincount(label_classes, minlength=len(names))
-    scored = np.flatnonzero(label_counts)
-    as_given = ranking.verdicts[0], ranking.rows_by_class
-    before = _precisions(outcomes.protocol, *as_given, label_counts)
-
-    rows = []
-    for range_name, kind, detections, labels in _errors(outcomes):
-        if kind == MISSED:
-            counts = np.bincount(label_classes[labels], minlength=len(names))
-            after = _precisions(outcomes.protocol, *as_given, label_counts - counts)
-        else:
-            counts = np.bincount(classes[detections], minlength=len(names))
-            corrected = _corrected(outcomes, classes, detections)
-            after = _precisions(outcomes.protocol, *corrected, label_counts)
+    errors, names = _Errors(outcomes), outcomes.taxonomy.names
+    scored, rows = np.flatnonzero(errors.label_counts), []
+    before = [errors.precision(cls_id) for cls_id in scored]
+    for range_name, kind, codes in errors.groups():
+        counts = errors.counts[:, codes.start : codes.stop].sum(axis=1)
         # A class that is left without labels keeps its AP: leaving the mean would be no gain.
-        costs = np.nan_to_num(after - before)[scored]
+        costs = np.nan_to_num(
+            [errors.gain(cls_id, codes, ap) for cls_id, ap in zip(scored, before, strict=True)]
+        )
         mean = costs.mean() if len(scored) else np.nan
         rows.append((ERROR_KINDS[kind], range_name, None, counts.sum(), mean))
         rows += [
@@ -57,42 +50,88 @@ def error_costs(outcomes: Outcomes) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def _errors(outcomes: Outcomes) -> Iterator[tuple[str, int, Mask, Mask]]:
-    """An error has the range of the label it is about, or else that of its own 3D box."""
-    label_m = floats(outcomes.labels, "distance_m")
-    error_m = floats(outcomes.detections, "distance_m").copy()
-    about_label = outcomes.ap_label != UNMATCHED
-    error_m[about_label] = label_m[outcomes.ap_label[about_label]]
-    for kind in range(len(ERROR_KINDS)):
-        detections, labels = (
-            rows["ap_error_kind"].to_numpy() == kind
-            for rows in (outcomes.detections, outcomes.labels)
-        )
-        yield ALL, kind, detections, labels
-        if np.isfinite(label_m).any() and np.isfinite(error_m[detections]).all():
-            for name, (low_m, high_m) in range_slices(outcomes.settings.bins).items():
-                in_range = detections & (error_m >= low_m) & (error_m < high_m)
-                yield name, kind, in_range, labels & (label_m >= low_m) & (label_m < high_m)
+class _Errors:
+    """An error's *code* tells its kind and its range. Of each kind, the last has no known range.
+
+    It has the range of the label that it is about, or else that of its own 3D box.
+    """
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        ranking, labels = outcomes.ranking, outcomes.labels
+        self.outcomes, self.ranges = outcomes, range_slices(outcomes.settings.bins)
+        self.width = len(self.ranges) + 1
+        label_classes, self.label_m = ints(labels, "cls_id"), floats(labels, "distance_m")
+        self.label_counts = np.bincount(label_classes, minlength=ranking.class_count)
+        self.verdicts = ranking.in_class_order(ranking.verdicts, np.int8)
+        self.codes = ranking.in_class_order(self._detection_codes, np.int32)
+
+        # (classes, codes): false detections, and missed labels.
+        self.counts = np.zeros((ranking.class_count, len(ERROR_KINDS) * self.width), np.int64)
+        for counts, span in zip(self.counts, ranking.spans, strict=True):
+            for step in steps(span.stop - span.start):
+                codes = self.codes[span][step]
+                counts += np.bincount(codes[codes >= 0], minlength=len(counts))
+        missed = np.flatnonzero(labels["ap_error_kind"].to_numpy() == MISSED)
+        codes = self._codes(np.full(len(missed), MISSED), self.label_m[missed])
+        np.add.at(self.counts, (label_classes[missed], codes), 1)
+
+        # Once corrected, these find a missed label, in that label's class.
+        rows = np.flatnonzero(ranking.columns["ap_repairs"])
+        cls_ids = label_classes[outcomes.label_rows[ranking.columns["ap_label_id"][rows]]]
+        places, codes = ranking.counted_above(rows, cls_ids), self._detection_codes(rows)
+        groups = split_by_class(cls_ids, ranking.class_count)
+        self.repairs = [(places[group], codes[group]) for group in groups]
+
+    def groups(self) -> Iterator[tuple[str, int, range]]:
+        """A kind is told by range only if each of its detections has one."""
+        has_ranges = np.isfinite(self.label_m).any()
+        for kind in range(len(ERROR_KINDS)):
+            codes = range(kind * self.width, (kind + 1) * self.width)
+            yield ALL, kind, codes
+            if has_ranges and (kind == MISSED or not self.counts[:, codes[-1]].any()):
+                for place, name in enumerate(self.ranges):
+                    yield name, kind, codes[place : place + 1]
+
+    def gain(self, cls_id: int, codes: range, before: float) -> float:
+        """In a class's AP, if the errors of those codes are corrected."""
+        count = self.counts[cls_id, codes.start : codes.stop].sum()
+        if codes.start // self.width == MISSED:
+            return self.precision(cls_id, forgiven=count) - before if count else 0.0
+        places, repair_codes = self.repairs[cls_id]
+        places = places[_among(repair_codes, codes)]
+        if not count and not len(places):
+            return 0.0
+        span = self.outcomes.ranking.spans[cls_id]
+        verdicts = _among(self.codes[span], codes) * np.int8(EXCUSED)
+        np.maximum(verdicts, self.verdicts[span], out=verdicts)
+        verdicts = np.insert(verdicts, places, TRUE) if len(places) else verdicts
+        return self.precision(cls_id, verdicts) - before
+
+    def precision(self, cls_id: int, verdicts: Verdicts | None = None, forgiven: int = 0) -> float:
+        if verdicts is None:
+            verdicts = self.verdicts[self.outcomes.ranking.spans[cls_id]]
+        # Zeros take no memory as long as they are only read.
+        scenes: np.ndarray = np.zeros(len(verdicts), np.int32)
+        label_scenes = np.zeros(self.label_counts[cls_id] - forgiven, np.int64)
+        protocol = self.outcomes.protocol
+        return float(protocol.average_precision(verdicts, scenes, label_scenes, ONE_SCENE)[0])
+
+    def _detection_codes(self, rows: slice | Ints) -> Ints:
+        columns = self.outcomes.ranking.columns
+        labels = self.outcomes.label_rows.take(columns["ap_label_id"][rows])
+        distance_m, about = columns["distance_m"][rows].copy(), np.flatnonzero(labels != UNMATCHED)
+        distance_m[about] = self.label_m.take(labels.take(about))
+        return self._codes(columns["ap_error_kind"][rows], distance_m)
+
+    def _codes(self, kinds: Ints, distance_m: Floats) -> Ints:
+        """Negative for what is no error."""
+        codes: np.ndarray = kinds.astype(np.int32) * self.width
+        for _, high_m in self.ranges.values():
+            codes += ~(distance_m < high_m)
+        return codes
 
 
-def _corrected(outcomes: Outcomes, classes: Ints, errors: Mask) -> tuple[Verdicts, list[Ints]]:
-    """The errors vanish, but for those that now find a missed label, in that label's class."""
-    verdicts = np.where(errors, np.int8(EXCUSED), outcomes.ranking.verdicts[0])
-    repairs = np.flatnonzero(errors & outcomes.detections["ap_repairs"].to_numpy())
-    verdicts[repairs] = TRUE
-    right_classes = ints(outcomes.labels, "cls_id")[outcomes.ap_label[repairs]]
-    if (classes[repairs] == right_classes).all():
-        return verdicts, outcomes.ranking.rows_by_class
-    classes = classes.copy()
-    classes[repairs] = right_classes
-    return verdicts, split_by_class(classes, len(outcomes.taxonomy.classes))
-
-
-def _precisions(
-    protocol: Protocol, verdicts: Verdicts, rows_by_class: list[Ints], label_counts: Ints
-) -> Floats:
-    one_scene, precisions = Resamples.of_scenes(1), []
-    for rows, count in zip(rows_by_class, label_counts, strict=True):
-        scenes = np.zeros_like(rows), np.zeros(count, int)
-        precisions.append(protocol.average_precision(verdicts[rows], *scenes, one_scene)[0])
-    return np.array(precisions)
+def _among(codes: Ints, wanted: range) -> Mask:
+    among = codes >= wanted.start
+    among &= codes < wanted.stop
+    return among

@@ -1,7 +1,9 @@
 """`reduce`: every figure of one view with its resamples: overall, per class, bucket and slice."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from perfeval.core.settings.scoring import SliceSettings
 from perfeval.evaluation.intervals import Bounds, figure_interval
@@ -9,7 +11,7 @@ from perfeval.evaluation.metric import Level, Metric, Unit
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.registry import metric_of, metrics_at
 from perfeval.evaluation.resampling import Draws, Resamples, observed
-from perfeval.evaluation.selections import Filter, breakdowns, class_mask, slice_groups
+from perfeval.evaluation.selections import Filter, breakdowns, slice_groups
 from perfeval.evaluation.slices import users_slices
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.subsets import Resampled, Selection, Subset, sister_subsets
@@ -73,18 +75,37 @@ def measure(
     return Measure(space, level, kind, name, subset.labels.scene_count, draws, support, has_false)
 
 
-def reduce(outcomes: Outcomes, resamples: Resamples, slicing: SliceSettings) -> Iterator[Measure]:
-    """The overall measure comes first."""
-    view, taxonomy, bins = Resampled(outcomes, resamples), outcomes.taxonomy, outcomes.settings.bins
-    yield measure(Subset(view, Filter()), Level.OVERALL, OVERALL, "")
-    for name in taxonomy.classes:
-        selection = Filter(classes=class_mask(taxonomy, [name]))
-        yield measure(Subset(view, selection), Level.CLASS, "class", name)
-    for kind, name, selection in breakdowns(outcomes, bins):
-        yield measure(Subset(view, selection), Level.BUCKET, kind, name)
-    for kind, group in (*slice_groups(outcomes.frames, bins), *users_slices(outcomes, slicing)):
-        for name, subset in zip(group, sister_subsets(view, list(group.values())), strict=True):
-            yield measure(subset, Level.SLICE, kind, name)
+def reduce(
+    outcomes: Outcomes,
+    resamples: Resamples,
+    slicing: SliceSettings,
+    wanted: Callable[[Metric], bool] | None = None,
+) -> Iterator[Measure]:
+    """The overall measure comes first. A level without a wanted metric is left out."""
+    view = Resampled(outcomes, resamples)
+    for level in Level:
+        if metrics := list(filter(wanted, metrics_at(outcomes.protocol.space, level))):
+            for kind, name, subset in _subsets(view, level, slicing):
+                yield measure(subset, level, kind, name, metrics)
+
+
+def _subsets(
+    view: Resampled, level: Level, slicing: SliceSettings
+) -> Iterator[tuple[str, str, Subset]]:
+    outcomes, bins = view.outcomes, view.outcomes.settings.bins
+    if level is Level.OVERALL:
+        yield OVERALL, "", Subset(view, Filter())
+    elif level is Level.CLASS:
+        cls_ids = np.arange(len(outcomes.taxonomy.classes))
+        for cls_id, name in enumerate(outcomes.taxonomy.classes):
+            yield "class", name, Subset(view, Filter(classes=cls_ids == cls_id))
+    elif level is Level.BUCKET:
+        for kind, name, selection in breakdowns(outcomes, bins):
+            yield kind, name, Subset(view, selection)
+    else:
+        for kind, group in (*slice_groups(outcomes.frames, bins), *users_slices(outcomes, slicing)):
+            for name, subset in zip(group, sister_subsets(view, group), strict=True):
+                yield kind, name, subset
 
 
 def bucket_figures(view: Resampled, selection: Selection) -> Figures:

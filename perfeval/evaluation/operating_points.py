@@ -11,18 +11,22 @@ import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.settings.operating import F1, PRECISION, Target
-from perfeval.core.tables import floats, ints
+from perfeval.core.spooling import stacked, steps
+from perfeval.core.tables import ints
 from perfeval.evaluation.outcomes import Outcomes
-from perfeval.evaluation.pairs import UNMATCHED
+from perfeval.evaluation.precision import split_by_class
+from perfeval.evaluation.ranking import Ranking
 
 CALIBRATION_BINS = 10
+CURVE_COLUMNS = ("conf", "found", "false", "recall", "precision", "f1", "fp_per_frame")
 SLACK = 1e-12  # so that 9 of 10 reach a precision of 0.9, however that is rounded
 
 
 def ranked_hits(outcomes: Outcomes) -> tuple[Mask, Mask]:
     """By detection: whether it counts as right or wrong, and whether it is right."""
-    hits = outcomes.pairs.by_confidence(outcomes.pairs.same_class) != UNMATCHED
-    return hits | ~outcomes.detections["excused"].to_numpy(), hits
+    hits = np.zeros(outcomes.ranking.count, bool)
+    hits[outcomes.pairs.hit_rows()] = True
+    return hits | ~outcomes.ranking.columns["excused"], hits
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,12 @@ class Curve:
 
     @classmethod
     def of(
-        cls, cls_name: str, label_count: int, frame_count: int, confidence: Floats, hits: Mask
+        cls, cls_name: str, label_count: int, frame_count: int, conf: Floats, kept: Ints
     ) -> "Curve":
-        conf = np.unique(confidence[hits])[::-1]
+        """From each hit's confidence, and the number of detections that count and reach it."""
         # A threshold takes all of equal scores, or none.
-        kept = np.searchsorted(-confidence, -conf, side="right")
-        found = np.searchsorted(-confidence[hits], -conf, side="right")
-        return cls(cls_name, label_count, frame_count, conf, found, kept - found)
+        last = np.flatnonzero(np.diff(conf, append=-np.inf))
+        return cls(cls_name, label_count, frame_count, conf[last], last + 1, kept[last] - last - 1)
 
     @property
     def recall(self) -> Floats:
@@ -82,10 +85,18 @@ class Reliability:
     confidence_sum: Floats
 
     @classmethod
-    def of(cls, confidence: Floats, hits: Mask) -> "Reliability":
-        bins = np.minimum((confidence * CALIBRATION_BINS).astype(np.int64), CALIBRATION_BINS - 1)
-        weights = np.ones(len(bins)), hits, confidence
-        return cls(*(np.bincount(bins, each, CALIBRATION_BINS).astype(float) for each in weights))
+    def of_classes(cls, ranking: Ranking, counts: Mask, hits: Mask) -> list["Reliability"]:
+        def bins(step: slice) -> Ints:
+            places = (ranking.confidence[step] * CALIBRATION_BINS).astype(np.int64)
+            firsts = ranking.cls_ids[step] * CALIBRATION_BINS
+            return firsts + np.minimum(places, CALIBRATION_BINS - 1)
+
+        sums = np.zeros((3, ranking.class_count * CALIBRATION_BINS))
+        for step in steps(ranking.count):
+            places, counted = bins(step), counts[step]
+            weights = counted, hits[step], ranking.confidence[step] * counted
+            sums += [np.bincount(places, each, sums.shape[1]) for each in weights]
+        return [cls(*each) for each in np.split(sums, ranking.class_count, axis=1)]
 
     @property
     def error(self) -> float:
@@ -102,18 +113,26 @@ class OperatingPoints:
     @classmethod
     def of(cls, outcomes: Outcomes) -> "OperatingPoints":
         counts, hits = ranked_hits(outcomes)
-        confidence, names = floats(outcomes.detections, "confidence"), outcomes.taxonomy.names
-        label_counts = np.bincount(ints(outcomes.labels, "cls_id"), minlength=len(names))
+        ranking, names = outcomes.ranking, outcomes.taxonomy.names
+        label_counts = np.bincount(ints(outcomes.labels, "cls_id"), minlength=len(names)).tolist()
         frame_count = outcomes.protocol.frame_count(outcomes.frames)
-        are_shares = bool(((confidence >= 0) & (confidence <= 1)).all())
-        curves, reliability = [], {}
-        for cls_id, name in enumerate(names):
-            rows = outcomes.ranking.rows_by_class[cls_id]
-            rows = rows[counts[rows]]
-            of_class = confidence[rows], hits[rows]
-            curves.append(Curve.of(name, int(label_counts[cls_id]), frame_count, *of_class))
-            if are_shares and len(rows) and label_counts[cls_id]:
-                reliability[name] = Reliability.of(*of_class)
+        rows = np.flatnonzero(hits)
+        conf, cls_ids = ranking.confidence[rows], ranking.cls_ids[rows]
+        kept = ranking.counted_above(ranking.reaching(conf), cls_ids, counts)
+        classes = zip(names, label_counts, split_by_class(cls_ids, len(names)), strict=True)
+        curves = [
+            Curve.of(name, label_count, frame_count, conf[group], kept[group])
+            for name, label_count, group in classes
+        ]
+        if not ranking.count or ranking.confidence[0] > 1 or ranking.confidence[-1] < 0:
+            return cls(curves, {})
+        reliability = {
+            curve.cls_name: bins
+            for curve, bins in zip(
+                curves, Reliability.of_classes(ranking, counts, hits), strict=True
+            )
+            if curve.label_count and bins.detections.any()
+        }
         return cls(curves, reliability)
 
     def thresholds_for(self, target: Target) -> dict[str, float]:
@@ -136,12 +155,14 @@ class OperatingPoints:
         yield "calibration_error", reliability.error if reliability else np.nan
 
     def curves_table(self) -> pd.DataFrame:
-        names = [curve.cls_name for curve in self.curves]
-        codes = np.repeat(np.arange(len(names)), [len(curve.conf) for curve in self.curves])
-        columns = {
-            name: np.concatenate([getattr(curve, name) for curve in self.curves])
-            for name in ("conf", "found", "false", "recall", "precision", "f1", "fp_per_frame")
-        }
-        return pd.DataFrame(
-            {"cls_name": pd.Categorical.from_codes(codes, pd.Index(names)), **columns}
-        )
+        names = pd.CategoricalDtype(pd.Index([curve.cls_name for curve in self.curves]))
+
+        def part(cls_id: int) -> pd.DataFrame:
+            curve = self.curves[cls_id]
+            codes = np.full(len(curve.conf), cls_id)
+            columns = {name: getattr(curve, name) for name in CURVE_COLUMNS}
+            cls_names = pd.Categorical.from_codes(codes, dtype=names)
+            return pd.DataFrame({"cls_name": cls_names, **columns}, copy=False)
+
+        with_points = [cls_id for cls_id, curve in enumerate(self.curves) if len(curve.conf)]
+        return stacked(map(part, with_points or [0]))

@@ -1,5 +1,6 @@
 """The match tables of one view, joined by their ids into what figures are counted from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,29 +8,22 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.core.rois import clipped
 from perfeval.core.settings.scoring import ScoringSettings
-from perfeval.core.tables import BOX_2D, BOX_3D, CENTER, floats, ints
+from perfeval.core.spooling import in_steps, stacked, taken
+from perfeval.core.tables import CENTER, ints
 from perfeval.core.taxonomy import Taxonomy
-from perfeval.evaluation.attributes import with_attributes
+from perfeval.evaluation.close_pairs import ClosePairs
 from perfeval.evaluation.columns import Columns
+from perfeval.evaluation.curves import Curves, confidence_curves
+from perfeval.evaluation.describing import described
 from perfeval.evaluation.events import NO_EVENT, phantom_events
 from perfeval.evaluation.inputs import Inputs
-from perfeval.evaluation.instants import Ground
 from perfeval.evaluation.match_tables import Matches
-from perfeval.evaluation.pairs import UNMATCHED, Pairs, picked
+from perfeval.evaluation.pairs import UNMATCHED
 from perfeval.evaluation.path import PathScreen
-from perfeval.evaluation.precision import (
-    Curves,
-    Ranking,
-    confidence_curves,
-    split_by_class,
-    unpacked_verdicts,
-)
 from perfeval.evaluation.protocol import Protocol
+from perfeval.evaluation.ranking import Ranking
 from perfeval.evaluation.scenes import scene_ids
-
-ROWS_PER_STEP = 200_000  # bounds the memory of describing detections
 
 
 @dataclass(frozen=True)
@@ -49,8 +43,9 @@ class Outcomes:
     records: pd.DataFrame  # indexed by the row in `labels`
     detections: pd.DataFrame  # by rank, without their boxes
     unmatched: pd.DataFrame  # with their boxes, indexed by the row in `detections`
-    ap_label: Ints  # by detection: the row in `labels` that it found or is about, for AP
-    pairs: Pairs  # those that are close enough
+    label_rows: Ints  # by label id: its row in `labels`
+    scenes: Ints  # by frame
+    pairs: ClosePairs
     ranking: Ranking
     curves: Curves
     screen: PathScreen
@@ -62,6 +57,10 @@ class Outcomes:
     @cached_property
     def unmatched_arrays(self) -> Columns:
         return Columns(self.unmatched)
+
+    def described(self, chosen: Mask) -> Iterator[pd.DataFrame]:
+        """Those detections with their boxes, a few at a time, indexed by their row."""
+        return described(self.detections, chosen, self.protocol, self.windows, self.screen)
 
     @property
     def frames(self) -> pd.DataFrame:
@@ -90,39 +89,50 @@ def outcomes_of(
 ) -> Outcomes:
     """Several views of the same inputs can share their `screen`."""
     screen = screen or PathScreen.of(inputs)
-    frames, scenes = inputs.dataset.frames, scene_ids(inputs.dataset.frames)
-    labels, records, detections = (
-        rows.assign(scene_id=scenes[ints(rows, "sample_index")])
-        for rows in (matches.labels, matches.records, matches.detections)
-    )
-    labels = labels[~labels["ignored"]].reset_index(drop=True)
-    label_row = _rows_by_id(ints(labels, "label_id"))
-    pairs = _close_pairs(matches, labels, label_row)
+    frames = inputs.dataset.frames
+    scenes, windows = scene_ids(frames), protocol.windows(frames)
 
-    confidence = floats(detections, "confidence")
-    ranking = Ranking(
-        unpacked_verdicts(detections["ap_verdicts"].to_numpy(), protocol.criteria),
-        split_by_class(ints(detections, "cls_id"), len(protocol.taxonomy.classes)),
-    )
-    curves = confidence_curves(ranking, confidence, ints(labels, "cls_id"))
-    recommended = curves.recommended_confidence
-    active = confidence >= (protocol.conf if recommended is None else recommended)
-    label_of = protocol.assign(pairs, pairs.same_class & active[pairs.detection])
-    false: Mask = active & (label_of == UNMATCHED) & ~detections["excused"].to_numpy()
-    wrong = false | detections["false_at_conf"] | detections["false_agnostic"]
-    unmatched = described(detections.assign(false_recommended=false)[wrong], protocol, inputs)
+    def with_scenes(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(scene_id=scenes[ints(rows, "sample_index")])
+
+    def counted(labels: pd.DataFrame) -> pd.DataFrame:
+        labels = labels[~labels["ignored"]] if labels["ignored"].any() else labels
+        labels = screen.with_label_columns(with_scenes(labels))
+        return labels.assign(distance_m=labels[protocol.distance])
+
+    labels = in_steps(matches.labels, counted)
+    label_rows, label_classes = _rows_by_id(ints(labels, "label_id")), ints(labels, "cls_id")
+    ranking = Ranking(matches.detections, len(protocol.taxonomy.classes))
+    pairs = ClosePairs.of(matches.pairs, ranking, label_rows, label_classes)
+    curves = confidence_curves(ranking, label_classes)
+    found, false = _at(curves.recommended_confidence, protocol, ranking, pairs)
+    wrong = false | ranking.columns["false_at_conf"]
+    wrong |= ranking.columns["false_agnostic"]
+
+    def in_full(rows: pd.DataFrame) -> pd.DataFrame:
+        rows = rows.assign(false_recommended=false[rows.index], row=rows.index)
+        return screen.with_detection_columns(with_scenes(rows))
+
+    parts = described(matches.detections, wrong, protocol, windows, screen)
+    unmatched = _by_row(stacked(map(in_full, parts)))
     return Outcomes(
         protocol=protocol,
         inputs=inputs,
         matches=matches,
-        windows=protocol.windows(frames),
-        labels=screen.with_label_columns(labels).assign(
-            distance_m=labels[protocol.distance], found_recommended=pairs.labels_taken(label_of)
+        windows=windows,
+        labels=labels.assign(found_recommended=found),
+        records=with_scenes(matches.records).set_axis(
+            label_rows[ints(matches.records, "label_id")]
         ),
-        records=records.set_axis(label_row[ints(records, "label_id")]),
-        detections=detections,
-        unmatched=_with_phantoms(screen.with_detection_columns(unmatched), screen),
-        ap_label=picked(label_row, ints(detections, "ap_label_id"), UNMATCHED),
+        detections=matches.detections.assign(
+            scene_id=in_steps(
+                matches.detections[["sample_index"]],
+                lambda rows: with_scenes(rows)[["scene_id"]].astype("int32"),
+            )["scene_id"]
+        ),
+        unmatched=_with_phantoms(unmatched, screen),
+        label_rows=label_rows,
+        scenes=scenes,
         pairs=pairs,
         ranking=ranking,
         curves=curves,
@@ -130,42 +140,32 @@ def outcomes_of(
     )
 
 
-def described(detections: pd.DataFrame, protocol: Protocol, inputs: Inputs) -> pd.DataFrame:
-    """Rows of the match table, with the boxes and attributes that labels have there."""
-    frames, given = inputs.dataset.frames, inputs.detections.rows
-    windows, ground = protocol.windows(frames), Ground.under(frames)
-    parts = []
-    for start in range(0, len(detections) or 1, ROWS_PER_STEP):
-        rows = detections.iloc[start : start + ROWS_PER_STEP]
-        boxes = given[["pred_index", "track_id", *BOX_2D, *BOX_3D]].take(ints(rows, "detection_id"))
-        rows, _ = clipped(pd.concat([rows, boxes.set_axis(rows.index)], axis=1), windows)
-        rows = with_attributes(rows, frames, windows, protocol.taxonomy, protocol.settings)
-        parts.append(rows.assign(range_m=ground.range_m(rows)))
-    return pd.concat(parts)
+def _at(
+    conf: float | None, protocol: Protocol, ranking: Ranking, close: ClosePairs
+) -> tuple[Mask, Mask]:
+    """The labels that are found at that confidence, and the detections that are false."""
+    active = ranking.confidence >= (protocol.conf if conf is None else conf)
+    rows, pairs = close.among(active)
+    label_of = protocol.assign(pairs, pairs.same_class)
+    active[rows] = (label_of == UNMATCHED) & ~ranking.columns["excused"][rows]
+    return pairs.labels_taken(label_of), active
+
+
+def _by_row(table: pd.DataFrame) -> pd.DataFrame:
+    rows = ints(table, "row")
+    order = np.argsort(rows)
+    return taken(table.drop(columns="row"), order).set_axis(rows[order])
 
 
 def _with_phantoms(unmatched: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
     false, events = unmatched["false_at_conf"].to_numpy(), np.full(len(unmatched), NO_EVENT)
     columns = ["detection_id", "sample_index", "cls_id", "in_path", *CENTER]
-    events[false] = phantom_events(unmatched.loc[false, columns], screen)
+    events[false] = phantom_events(taken(unmatched[columns], false), screen)
     return unmatched.assign(phantom=events)
 
 
 def _rows_by_id(ids: Ints) -> Ints:
-    rows = np.full(ids.max(initial=0) + 1, UNMATCHED)
+    """The last is for UNMATCHED."""
+    rows = np.full(ids.max(initial=0) + 2, UNMATCHED)
     rows[ids] = np.arange(len(ids))
     return rows
-
-
-def _close_pairs(matches: Matches, labels: pd.DataFrame, label_row: Ints) -> Pairs:
-    detection = _rows_by_id(ints(matches.detections, "detection_id"))[
-        ints(matches.pairs, "detection_id")
-    ]
-    label, closeness = (
-        label_row[ints(matches.pairs, "label_id")],
-        floats(matches.pairs, "closeness"),
-    )
-    order = np.lexsort((-label, -closeness, detection))
-    return Pairs.between(
-        matches.detections, labels, (detection[order], label[order]), closeness[order]
-    )

@@ -6,6 +6,7 @@ then one per resample. The figure and its interval therefore come from the same 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -15,7 +16,7 @@ from perfeval.core.geometry import Floats, Ints
 
 Draws = Floats
 Weights = NDArray[np.uint8]
-ROWS_PER_BLOCK = 64
+MAX_BLOCKS = 2048  # of rows, for each of which a quantile keeps a count in every draw
 SCENES_ALONE = 50  # a sample of them if there are more, and empty draws if there are fewer
 ALONE, RESAMPLED = slice(1, 1 + SCENES_ALONE), slice(1 + SCENES_ALONE, None)
 
@@ -42,6 +43,11 @@ class Resamples:
     def observed(self) -> "Resamples":
         return Resamples(np.ascontiguousarray(self.weights[:, :1]))
 
+    @cached_property
+    def rows_per_byte(self) -> int:
+        """So many rows' weights can be added up in bytes, which is fastest."""
+        return 255 // max(int(self.weights.max(initial=0)), 1)
+
     @property
     def unknown(self) -> Draws:
         return np.full(self.weights.shape[1], np.nan)
@@ -59,8 +65,11 @@ class Resamples:
 
     def quantile(self, scenes: Ints, values: Floats, share: float) -> Draws:
         """As `numpy.quantile` gives it when each row is repeated as often as its scene."""
+        if not len(scenes):
+            return self.unknown
         order = np.argsort(values)
-        draws: Draws = _weighted_quantile(scenes[order], values[order], share, self.weights)
+        rows = scenes[order].astype(np.int32), values[order].astype(np.float64, copy=False)
+        draws: Draws = _weighted_quantile(*rows, float(share), self.weights, self.rows_per_byte)
         return draws
 
 
@@ -97,26 +106,48 @@ def weighted_sums(per_scene: Floats, weights: Weights) -> Draws:
 
 
 @njit(cache=True, nogil=True)
-def _weighted_quantile(scenes: Ints, rising: Floats, share: float, weights: Weights) -> Draws:
-    # Running counts are kept for blocks of rows only, so that this loop is plain vector adds.
-    block_count = -(-len(rising) // ROWS_PER_BLOCK)
-    before = np.zeros((block_count + 1, weights.shape[1]), np.int32)
-    running = np.zeros(weights.shape[1], np.int32)
-    for row in range(len(rising)):
+def sum_weights(scenes: Ints, weights: Weights, sums: Weights) -> None:
+    """Of at most `rows_per_byte` rows. Four at a time save most of the writing."""
+    sums[:] = 0
+    rest = len(scenes) % 4
+    for row in range(rest):
         repeats = weights[scenes[row]]
-        for draw in range(len(running)):
-            running[draw] += repeats[draw]
-        if (row + 1) % ROWS_PER_BLOCK == 0 or row + 1 == len(rising):
-            for draw in range(len(running)):
-                before[row // ROWS_PER_BLOCK + 1, draw] = running[draw]
+        for draw in range(len(sums)):
+            sums[draw] += repeats[draw]
+    for row in range(rest, len(scenes), 4):
+        a, b = weights[scenes[row]], weights[scenes[row + 1]]
+        c, d = weights[scenes[row + 2]], weights[scenes[row + 3]]
+        for draw in range(len(sums)):
+            sums[draw] += a[draw] + b[draw] + c[draw] + d[draw]
 
-    quantiles = np.full(len(running), np.nan)
-    for draw in np.flatnonzero(running):
+
+@njit(cache=True, nogil=True)
+def _weighted_quantile(
+    scenes: Ints, rising: Floats, share: float, weights: Weights, room: int
+) -> Draws:
+    # Running counts are kept for blocks of rows only, so that this loop is plain vector adds.
+    block_rows = room * (len(rising) // (room * MAX_BLOCKS) + 1)
+    block_count, count = -(-len(rising) // block_rows), weights.shape[1]
+    before = np.empty((block_count, count), np.int32)
+    running, sums = np.zeros(count, np.int32), np.empty(count, np.uint8)
+    for start in range(0, len(rising), room):
+        if start % block_rows == 0:
+            for draw in range(count):
+                before[start // block_rows, draw] = running[draw]
+        sum_weights(scenes[start : start + room], weights, sums)
+        for draw in range(count):
+            running[draw] += sums[draw]
+
+    quantiles = np.full(count, np.nan)
+    for draw in range(count):
+        if not running[draw]:
+            continue
         place = share * (running[draw] - 1)
-        block = 0
-        while before[block + 1, draw] <= int(place):
-            block += 1
-        row, passed = block * ROWS_PER_BLOCK - 1, before[block, draw]
+        block, beyond = 0, block_count
+        while beyond - block > 1:
+            middle = (block + beyond) // 2
+            block, beyond = (middle, beyond) if before[middle, draw] <= place else (block, middle)
+        row, passed = block * block_rows - 1, before[block, draw]
         while passed <= int(place):
             row += 1
             passed += weights[scenes[row], draw]

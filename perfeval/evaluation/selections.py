@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,12 @@ import pandas as pd
 from perfeval.core.dataset import condition_masks
 from perfeval.core.geometry import Mask
 from perfeval.core.settings.labels import BinSettings
+from perfeval.core.spooling import steps
 from perfeval.core.tables import TAG_SEPARATOR
 from perfeval.core.taxonomy import CLASS_GROUPS, Taxonomy
 from perfeval.evaluation.attributes import FACE_VISIBILITIES
 from perfeval.evaluation.columns import Columns
-from perfeval.evaluation.outcomes import Outcomes, described
+from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.subsets import Selection
 
 BREAKDOWNS = ("cut_status", "face_visibility", "distance_bin", "bbox_diag_bin", "class_group")
@@ -40,10 +42,22 @@ class Filter(Selection):
         return self._placed(outcomes.unmatched_arrays, outcomes)
 
     def of_detections(self, outcomes: Outcomes) -> Mask | None:
-        detections = outcomes.detections
-        if not self._columns <= set(detections):
-            detections = described(detections, outcomes.protocol, outcomes.inputs)
-        return self._placed(Columns(detections), outcomes)
+        ranking = outcomes.ranking
+        belongs = np.ones(ranking.count, bool)
+        parts: Iterator[tuple[Any, pd.DataFrame]]
+        if self._columns <= set(outcomes.detections):
+            table = outcomes.detections[["sample_index", "cls_id", *self._columns]]
+            parts = ((step, table.iloc[step]) for step in steps(ranking.count))
+        else:
+            parts = ((part.index, part) for part in outcomes.described(belongs.copy()))
+        for rows, part in parts:
+            if (placed := self._placed(Columns(part), outcomes)) is None:
+                return None
+            belongs[rows] = placed
+        return belongs
+
+    def has_ap(self, outcomes: Outcomes) -> bool:
+        return not self._columns or super().has_ap(outcomes)
 
     def of_frames(self, outcomes: Outcomes) -> Mask | None:
         return self.frames
@@ -79,9 +93,9 @@ class Filter(Selection):
     def _by_frame_and_class(self, rows: Columns) -> Mask:
         chosen = np.ones(len(rows.table), bool)
         if self.frames is not None:
-            chosen &= self.frames[rows["sample_index"]]
+            chosen &= self.frames.take(rows["sample_index"])
         if self.classes is not None:
-            chosen &= self.classes[rows["cls_id"]]
+            chosen &= self.classes.take(rows["cls_id"])
         return chosen
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from perfeval.core.errors import InputError
-from perfeval.core.geometry import Mask
+from perfeval.core.geometry import Ints, Mask
 from perfeval.core.settings.scoring import SliceSettings
+from perfeval.core.spooling import Stack, parts_of, steps
 from perfeval.evaluation.conditions import Condition, refuse_column
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.objects import (
@@ -20,8 +21,8 @@ from perfeval.evaluation.objects import (
     labels_as_objects,
     path_names,
 )
-from perfeval.evaluation.outcomes import Outcomes, described
-from perfeval.evaluation.precision import FALSE, TRUE
+from perfeval.evaluation.outcomes import Outcomes
+from perfeval.evaluation.precision import FALSE
 from perfeval.evaluation.selections import SliceGroup, named_bins
 from perfeval.evaluation.subsets import Selection
 
@@ -45,19 +46,23 @@ class ObjectColumns:
         self.labels = labels_as_objects(outcomes, outcomes.labels, names)
         self.unmatched = detections_as_objects(outcomes, outcomes.unmatched, names)
         self.of_frames = list(frame_columns(outcomes.inputs))
-        self._wrong: pd.DataFrame | None = None
 
-    def wrong(self) -> tuple[Mask, pd.DataFrame]:
+    @cached_property
+    def wrong(self) -> tuple[Ints, pd.DataFrame]:
         """The detections that lower AP: those that are false, and outrank a hit of their class."""
-        outcomes = self.outcomes
-        verdicts, wrong = outcomes.ranking.verdicts[0], np.zeros(len(outcomes.detections), bool)
-        for rows in outcomes.ranking.rows_by_class:
-            above = rows[: np.flatnonzero(verdicts[rows] == TRUE).max(initial=0)]
-            wrong[above] = verdicts[above] == FALSE
-        if self._wrong is None:
-            boxes = described(outcomes.detections[wrong], outcomes.protocol, outcomes.inputs)
-            self._wrong = detections_as_objects(outcomes, boxes, self.names)
-        return wrong, self._wrong
+        ranking = self.outcomes.ranking
+        last_hits = np.zeros(ranking.class_count, np.int64)
+        np.maximum.at(last_hits, ranking.cls_ids[ranking.hits.rows], ranking.hits.rows)
+
+        def lowers_ap(step: slice) -> Mask:
+            is_above = np.arange(step.start, step.stop) < last_hits[ranking.cls_ids[step]]
+            return is_above & (ranking.verdicts(step) == FALSE)
+
+        rows, objects = Stack(), Stack()
+        for part in self.outcomes.described(ranking.mask(lowers_ap)):
+            rows.add(pd.DataFrame({"row": part.index.to_numpy(np.int32)}))
+            objects.add(detections_as_objects(self.outcomes, part, self.names))
+        return rows.table()["row"].to_numpy(), objects.table()
 
 
 @dataclass(frozen=True)
@@ -75,11 +80,13 @@ class ObjectSelection(Selection):
     def of_detections(self, outcomes: Outcomes) -> Mask | None:
         if self.of_unmatched(outcomes) is None:
             return None
-        wrong, objects = self.columns.wrong()
+        rows, objects = self.columns.wrong
         if (placed := self._placed(objects)) is None:
             return None
-        wrong[wrong] = placed
-        return wrong
+        belongs = np.zeros(outcomes.ranking.count, bool)
+        for step in steps(len(rows)):
+            belongs[rows[step]] = placed[step]
+        return belongs
 
     def of_frames(self, outcomes: Outcomes) -> Mask | None:
         of_frames = [name for name in self.reads if name in self.columns.of_frames]
@@ -91,16 +98,19 @@ class ObjectSelection(Selection):
         return self.test.only_on(of_frames)(frames).to_numpy(bool, na_value=False)
 
     def _placed(self, objects: pd.DataFrame) -> Mask | None:
-        holds = self.test(objects[self.reads])
         # What is not known of a frame is not known of its labels either, so both stay out alike.
         of_object = [name for name in self.reads if name not in self.columns.of_frames]
         of_object = [told for name in of_object for told in self.columns.told_by.get(name, [name])]
-        unknown = objects[of_object].isna().any(axis=1).to_numpy()
         # `IS TRUE` and `coalesce` would place a detection by what it cannot have.
-        is_lacked = len(objects) > 0 and objects[of_object].isna().all().any()
-        if is_lacked or (unknown & holds.isna().to_numpy()).any():
+        if len(objects) and any(objects[name].isna().all() for name in of_object):
             return None
-        return holds.to_numpy(bool, na_value=False)
+        placed = []
+        for part in parts_of(objects):
+            holds = self.test(part[self.reads])
+            if (part[of_object].isna().any(axis=1).to_numpy() & holds.isna().to_numpy()).any():
+                return None
+            placed.append(holds.to_numpy(bool, na_value=False))
+        return np.concatenate(placed)
 
 
 class UnknownSelection(ObjectSelection):

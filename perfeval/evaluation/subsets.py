@@ -1,19 +1,18 @@
 """Any set of a view's objects, as the rows that metrics are computed from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.core.tables import ints
-from perfeval.evaluation.columns import Columns
+from perfeval.evaluation.columns import Columns, gathered
 from perfeval.evaluation.drive_time import minutes_by_scene
 from perfeval.evaluation.outcomes import Outcomes
-from perfeval.evaluation.precision import EXCUSED, TRUE
+from perfeval.evaluation.precision import EXCUSED, Verdicts
 from perfeval.evaluation.resampling import Draws, Resamples, ratio
 
 # The kinds of row that can support a figure. Each is an attribute of `Subset`.
@@ -33,6 +32,9 @@ class Selection(ABC):
     @abstractmethod
     def of_detections(self, outcomes: Outcomes) -> Mask | None: ...
 
+    def has_ap(self, outcomes: Outcomes) -> bool:
+        return self.of_detections(outcomes) is not None
+
     def of_frames(self, outcomes: Outcomes) -> Mask | None:
         """Those that could hold one of its objects. None is all."""
         return None
@@ -44,7 +46,7 @@ class Selection(ABC):
 
 @dataclass(frozen=True)
 class Rows:
-    """Some rows of a table, and statistics of them."""
+    """Some rows of a table, in its order, and statistics of them."""
 
     table: Columns
     rows: Ints
@@ -59,19 +61,24 @@ class Rows:
         return int(np.count_nonzero(np.bincount(self.scenes)))
 
     @cached_property
+    def cls_ids(self) -> Ints:
+        """The classes among them, rising."""
+        return np.flatnonzero(np.bincount(self.values("cls_id")))
+
+    @cached_property
     def count(self) -> Draws:
         return self.resamples.total(self.scenes)
 
     def values(self, column: str) -> np.ndarray:
-        return self.table[column][self.rows]
+        values = self.table[column]
+        return values if len(self.rows) == len(values) else values.take(self.rows)
 
     def where(self, holds: str | Mask) -> "Rows":
         mask = self.values(holds) if isinstance(holds, str) else holds
-        return Rows(self.table, self.rows[mask], self.resamples)
+        return self if mask.all() else Rows(self.table, self.rows[mask], self.resamples)
 
     def having(self, column: str) -> "Rows":
-        known = np.isfinite(self.values(column))
-        return self if known.all() else self.where(known)
+        return self.where(np.isfinite(self.values(column)))
 
     def count_among(self, holds: Mask) -> Draws:
         """No bad cases among no records is not "no bad cases"."""
@@ -91,33 +98,65 @@ class Resampled:
         self.outcomes, self.resamples = outcomes, resamples
         self.labels, self.records = outcomes.label_arrays, Columns(outcomes.records)
         self.unmatched = outcomes.unmatched_arrays
+        self.record_labels = outcomes.records.index.to_numpy(np.int64)
 
     @cached_property
     def class_precisions(self) -> Floats:
-        """(criteria, classes, draws). NaN for a class without labels."""
-        every_label = np.ones(len(self.outcomes.labels), bool)
-        return self.precisions(self.outcomes.ranking.verdicts, every_label, None)
+        """(classes, draws) under the first criterion. NaN for a class without labels."""
+        return self._of_whole_classes(0)
 
-    def precisions(self, verdicts: np.ndarray, labels: Mask, detections: Mask | None) -> Floats:
+    @cached_property
+    def mean_class_precisions(self) -> Floats:
+        """The same, averaged over the criteria."""
+        criteria = self.outcomes.protocol.criteria
+        others = map(self._of_whole_classes, range(1, criteria))
+        return sum(others, self.class_precisions) / criteria
+
+    def precisions(self, verdicts: Callable[[slice], Verdicts], labels: Rows) -> Floats:
+        """A row of draws for each class of these labels."""
         ranking, protocol = self.outcomes.ranking, self.outcomes.protocol
-        classes, label_scenes = self.labels["cls_id"][labels], self.labels["scene_id"][labels]
-        scenes = ints(self.outcomes.detections, "scene_id")
-        precisions = np.tile(self.resamples.unknown, (len(verdicts), len(ranking.rows_by_class), 1))
-        for cls_id in np.unique(classes):
-            rows = ranking.rows_by_class[cls_id]
-            rows = rows if detections is None else rows[detections[rows]]
-            of_class = scenes[rows], label_scenes[classes == cls_id], self.resamples
-            for step, column in enumerate(verdicts):
-                precisions[step, cls_id] = protocol.average_precision(column[rows], *of_class)
+        ordered, cls_ids = ranking.in_class_order(verdicts, np.int8), labels.values("cls_id")
+        order = np.argsort(cls_ids.astype(np.int16), kind="stable")
+        sizes = np.bincount(cls_ids)
+        ends, precisions = np.cumsum(sizes), []
+        for cls_id in np.flatnonzero(sizes):
+            span, of_class = ranking.spans[cls_id], order[: ends[cls_id]][-sizes[cls_id] :]
+            scenes = self._detection_scenes[span], labels.scenes[of_class]
+            precisions.append(protocol.average_precision(ordered[span], *scenes, self.resamples))
+        return np.reshape(precisions, (len(precisions), self.resamples.weights.shape[1]))
+
+    def _of_whole_classes(self, criterion: int) -> Floats:
+        ranking = self.outcomes.ranking
+        labels = Rows(self.labels, np.arange(len(self.outcomes.labels)), self.resamples)
+        precisions = np.tile(self.resamples.unknown, (ranking.class_count, 1))
+        verdicts = partial(ranking.verdicts, criterion=criterion)
+        precisions[labels.cls_ids] = self.precisions(verdicts, labels)
         return precisions
+
+    @cached_property
+    def _detection_scenes(self) -> Ints:
+        """In class order."""
+        ranking, scenes = self.outcomes.ranking, self.outcomes.scenes.astype(np.int32)
+        frames = ranking.columns["sample_index"]
+        return ranking.in_class_order(lambda step: scenes.take(frames[step]), np.int32)
+
+    @cached_property
+    def hit_labels(self) -> Ints:
+        """For each of the ranking's hits, the row of its label."""
+        ranking = self.outcomes.ranking
+        return gathered(self.outcomes.label_rows, ranking.columns["ap_label_id"][ranking.hits.rows])
 
 
 class Subset:
-    def __init__(self, view: Resampled, selection: Selection) -> None:
+    def __init__(
+        self, view: Resampled, selection: Selection, common_classes: Mask | None = None
+    ) -> None:
         self.view, self.selection = view, selection
         self.outcomes, self.resamples = view.outcomes, view.resamples
         self._chosen = selection.of_labels(view.outcomes)
-        self._classes_of_sisters: Mask | None = None
+        # Those that each of its sister slices has an AP for.
+        all_classes = np.ones(view.outcomes.ranking.class_count, bool)
+        self.common_classes = all_classes if common_classes is None else common_classes
         self._counts: dict[str, tuple[Draws, Draws]] = {}
 
     @cached_property
@@ -155,7 +194,7 @@ class Subset:
     @cached_property
     def records(self) -> Rows:
         """Of the labels that are found at the operating confidence."""
-        chosen = self._chosen[self.outcomes.records.index]
+        chosen = self._chosen.take(self.view.record_labels)
         return Rows(self.view.records, np.flatnonzero(chosen), self.resamples)
 
     @cached_property
@@ -192,32 +231,28 @@ class Subset:
 
     @cached_property
     def precisions(self) -> Floats:
-        """(classes, draws) AP under the protocol's first criterion."""
-        outcomes, verdicts = self.outcomes, self.outcomes.ranking.verdicts[:1]
+        """AP under the protocol's first criterion: a row of draws for each of `labels.cls_ids`."""
+        ranking, cls_ids = self.outcomes.ranking, self.labels.cls_ids
         if self.whole_classes is not None:
-            return np.where(self.whole_classes[:, None], self.view.class_precisions[0], np.nan)
-        belongs = self.selection.of_detections(outcomes)
+            return self.view.class_precisions[cls_ids]
+        belongs = self.selection.of_detections(self.outcomes) if len(cls_ids) else None
         if belongs is None:
-            return np.tile(self.resamples.unknown, (len(outcomes.taxonomy.classes), 1))
-        hits = np.flatnonzero(verdicts[0] == TRUE)
-        belongs = belongs & (verdicts[0] != EXCUSED)
-        belongs[hits] = self._chosen[outcomes.ap_label[hits]]
-        return self.view.precisions(verdicts, self._chosen, belongs)[0]
+            return np.tile(self.resamples.unknown, (len(cls_ids), 1))
+        belongs[ranking.hits.rows] = self._chosen[self.view.hit_labels]
 
-    @property
-    def common_classes(self) -> Mask:
-        """Those that each of its sister slices has an AP for."""
-        if self._classes_of_sisters is None:
-            return np.ones(len(self.precisions), bool)
-        return self._classes_of_sisters
+        def verdicts(step: slice) -> Verdicts:
+            return np.maximum(ranking.verdicts(step), ~belongs[step] * np.int8(EXCUSED))
+
+        return self.view.precisions(verdicts, self.labels)
 
 
-def sister_subsets(view: Resampled, selections: Sequence[Selection]) -> list[Subset]:
-    """Slices that are compared with one another, such as day and night."""
-    sisters = [Subset(view, selection) for selection in selections]
-    common = np.ones(len(view.outcomes.taxonomy.classes), bool)
-    for subset in sisters:
-        if (present := np.isfinite(subset.precisions[:, 0])).any():
+def sister_subsets(view: Resampled, selections: Mapping[str, Selection]) -> Iterator[Subset]:
+    """Slices that are compared with one another, such as day and night. One is held at a time."""
+    outcomes = view.outcomes
+    common = np.ones(outcomes.ranking.class_count, bool)
+    for selection in selections.values():
+        cls_ids = view.labels["cls_id"][selection.of_labels(outcomes)]
+        present = np.bincount(cls_ids, minlength=len(common)) > 0
+        if len(cls_ids) and (common & ~present).any() and selection.has_ap(outcomes):
             common &= present
-        subset._classes_of_sisters = common
-    return sisters
+    return (Subset(view, selection, common) for selection in selections.values())

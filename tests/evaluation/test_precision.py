@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from perfeval import analyze
-from perfeval.evaluation.precision import _peak, _smoothed
+from perfeval.evaluation.curves import _peak, _smoothed
+from perfeval.evaluation.precision import TRUE, unpacked_verdicts
 from tests.support import BOX, TINY_DEMO, flat, overall, score
 
 CLASSES = ["bus", "car", "person"]
@@ -91,7 +92,8 @@ def test_the_ultralytics_integral_and_smoothing_equal_its_own():
     result = score(*random_case(1, ties=False, ignored=False), "roi=whole")
     outcomes = result._analysis.views["roi0"].outcomes
     detections = outcomes.detections
-    hits, classes = outcomes.ranking.verdicts.T == 1, outcomes.labels["cls_id"].to_numpy()
+    verdicts = unpacked_verdicts(detections["ap_verdicts"].to_numpy(), outcomes.protocol.criteria)
+    hits, classes = verdicts.T == TRUE, outcomes.labels["cls_id"].to_numpy()
     ap = ap_per_class(
         hits, detections["confidence"].to_numpy(), detections["cls_id"].to_numpy(), classes
     )[5]

@@ -17,7 +17,7 @@ from perfeval.evaluation.metric import (
     Statistic,
     Unit,
 )
-from perfeval.evaluation.precision import ultralytics_precision, voc_precision
+from perfeval.evaluation.precision import ClassHits, ultralytics_precision, voc_precision
 from perfeval.evaluation.resampling import Draws, mean_of_classes
 from perfeval.evaluation.selections import class_mask
 from perfeval.evaluation.subsets import Subset
@@ -31,8 +31,7 @@ def _all_criteria(subset: Subset) -> Floats:
     """Only whole classes are ranked under more than the first."""
     if subset.whole_classes is None:
         return np.full_like(subset.precisions, np.nan)
-    per_class = subset.view.class_precisions.mean(axis=0)
-    return np.where(subset.whole_classes[:, None], per_class, np.nan)
+    return subset.view.mean_class_precisions[subset.labels.cls_ids]
 
 
 def _shared(subset: Subset) -> Mask:
@@ -41,14 +40,19 @@ def _shared(subset: Subset) -> Mask:
 
 
 def _part(subset: Subset, *, shared: bool) -> Draws:
-    return mean_of_classes(np.where((_shared(subset) == shared)[:, None], 1, 0) * subset.precisions)
+    is_part = _shared(subset)[subset.labels.cls_ids] == shared
+    return mean_of_classes(is_part[:, None] * subset.precisions)
+
+
+def _mean_among(classes: Mask, subset: Subset) -> Draws:
+    return mean_of_classes(subset.precisions[classes[subset.labels.cls_ids]])
 
 
 def _support(subset: Subset, classes: Mask | None = None) -> SceneSupport:
     """A class that the model never gives has AP 0 in any scenes, so it weakens no mean."""
     labels = subset.labels
     cls_ids = labels.values("cls_id")
-    is_given = np.array([len(rows) > 0 for rows in subset.outcomes.ranking.rows_by_class])
+    is_given = subset.outcomes.ranking.sizes > 0
     averaged = np.ones_like(is_given) if classes is None else classes
     if (uncertain := (averaged & is_given)[cls_ids]).any():
         return SceneSupport.of_class_mean(labels.scenes[uncertain], cls_ids[uncertain])
@@ -59,13 +63,13 @@ def _part_support(subset: Subset, *, shared: bool) -> SceneSupport:
     return _support(subset, _shared(subset) == shared)
 
 
-def _integrated(area: Callable[[Mask, int], float], subset: Subset) -> Draws:
+def _integrated(area: Callable[[ClassHits, int], float], subset: Subset) -> Draws:
     """As another tool integrates it. It has no interval."""
     draws, ranking = subset.resamples.unknown, subset.outcomes.ranking
-    cls_ids, counts = np.unique(subset.labels.values("cls_id"), return_counts=True)
+    cls_ids = subset.labels.cls_ids
     if len(cls_ids) and subset.whole_classes is not None:
-        hits = (ranking.class_hits(cls_id)[1] for cls_id in cls_ids)
-        draws[0] = np.mean(list(map(area, hits, counts)))
+        counts = np.bincount(subset.labels.values("cls_id"))
+        draws[0] = np.mean([area(ranking.hits.by_class[each], counts[each]) for each in cls_ids])
     return draws
 
 
@@ -96,7 +100,7 @@ SHARED = _score(
     "map50_shared",
     "mAP50, shared classes",
     "Over the classes that a COCO model knows too.",
-    lambda subset: mean_of_classes(subset.precisions[_shared(subset)]),
+    lambda subset: _mean_among(_shared(subset), subset),
     OVERALL,
     partial(_part_support, shared=True),
 )
@@ -119,7 +123,7 @@ COMMON = replace(
         "ap50_common",
         "AP50, common classes",
         "Over the classes that its sister slices have too, so that they can be compared.",
-        lambda subset: mean_of_classes(subset.precisions[subset.common_classes]),
+        lambda subset: _mean_among(subset.common_classes, subset),
         SLICE,
         lambda subset: _support(subset, subset.common_classes),
     ),
