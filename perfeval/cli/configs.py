@@ -52,13 +52,21 @@ def _writable(kind: Any) -> Any:
     return writable
 
 
-SCHEMAS = {name: _writable(command.schema) for name, command in COMMANDS.items()}
+def __getattr__(name: str) -> type:
+    """A twin that a launcher's worker looks for, which has composed nothing itself."""
+    if not name.startswith("_"):
+        for command in COMMANDS.values():
+            _writable(command.schema)
+    if name not in globals():
+        raise AttributeError(name)
+    twin: type = globals()[name]
+    return twin
 
 
 @cache
 def schema(command: str) -> DictConfig:
     """The command's keys with their types and defaults. It is shared, so merge into a copy."""
-    config: DictConfig = OmegaConf.structured(SCHEMAS[command])
+    config: DictConfig = OmegaConf.structured(_writable(COMMANDS[command].schema))
     return config
 
 
