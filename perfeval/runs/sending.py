@@ -6,10 +6,14 @@ import json
 import logging
 import math
 from collections.abc import Mapping
+from concurrent.futures import wait
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfeval.core.errors import listing
+from perfeval.core.progress import working
+from perfeval.io.copying import copy_into
+from perfeval.runs.futures import in_background
 from perfeval.runs.journal import ERROR_TAG, TABLES_FOLDER, DataInput, Journal, epochs_in
 from perfeval.runs.registry import register
 from perfeval.runs.store import Store
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_PARAMETER_CHARS, MAX_KEY_CHARS = 6000, 250
+FIGURES_WAIT_S = 2.0
 
 
 def send_header(client: MlflowClient, journal: Journal, stored_id: str) -> None:
@@ -69,7 +74,8 @@ def send(store: Store, journal: Journal, out: Path, stored_id: str) -> None:
             out,
             listing(too_long, 1),
         )
-    store.transfer(lambda client: _send_content(client, journal, out, stored_id))
+    with working("sending to MLflow"):
+        store.transfer(lambda client: _send_content(client, journal, out, stored_id))
     ending = _ending(journal, out)
     if journal.registration and ending == "FINISHED":
         log.info("Registered as %s", register(store, stored_id, journal.registration))
@@ -84,6 +90,34 @@ def _ending(journal: Journal, out: Path) -> str:
 
 
 def _send_content(client: MlflowClient, journal: Journal, out: Path, stored_id: str) -> None:
+    figures = in_background(lambda: _send_figures(client, journal, out, stored_id))
+    entries = {path for path in out.iterdir() if path.name not in journal.local_only}
+    summary = entries & {out / "summary.json"}
+    try:
+        _send_files(client, sorted(entries - summary), stored_id)
+    finally:
+        wait([figures], FIGURES_WAIT_S)  # or they might undo what is then told of the failure
+    figures.result()
+    for path in summary:  # last, and at one stroke: `compare` takes it as the sign of a whole run
+        client.log_artifact(stored_id, str(path))
+
+
+def _send_files(client: MlflowClient, entries: list[Path], stored_id: str) -> None:
+    from mlflow.utils.file_utils import local_file_uri_to_path
+    from mlflow.utils.uri import is_local_uri
+
+    uri = client.get_run(stored_id).info.artifact_uri
+    if is_local_uri(uri, is_tracking_or_registry_uri=False):
+        copy_into(entries, Path(local_file_uri_to_path(uri)))
+        return
+    for path in entries:
+        if path.is_dir():
+            client.log_artifacts(stored_id, str(path), path.name)
+        else:
+            client.log_artifact(stored_id, str(path))
+
+
+def _send_figures(client: MlflowClient, journal: Journal, out: Path, stored_id: str) -> None:
     from mlflow.entities import RunTag
     from mlflow.utils.mlflow_tags import MLFLOW_LOGGED_ARTIFACTS
 
@@ -97,14 +131,6 @@ def _send_content(client: MlflowClient, journal: Journal, out: Path, stored_id: 
     client.log_batch(stored_id, metrics, tags=[listing_tag])
     for data in journal.inputs:
         _send_input(client, data, stored_id)
-    # summary.json goes last: `compare` takes it as the sign that a run is whole.
-    for path in sorted(out.iterdir(), key=lambda path: (path.name == "summary.json", path)):
-        if path.name in journal.local_only:
-            continue
-        if path.is_dir():
-            client.log_artifacts(stored_id, str(path), path.name)
-        else:
-            client.log_artifact(stored_id, str(path))
 
 
 def _send_input(client: MlflowClient, data: DataInput, stored_id: str) -> None:
