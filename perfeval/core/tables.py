@@ -35,6 +35,7 @@ EGO_POSITION = ["ego_x", "ego_y", "ego_z"]  # the car in the world
 CAMERA_VELOCITY = ["vx", "vy", "vz"]  # an object's speed over the ground, along the camera's axes
 CONDITION_FLAGS = ["night", "rain"]
 TAG_SEPARATOR = ";"
+NO_IDENTITY = "-1"  # the track id by which MOT's and KITTI's files say that a box has none
 
 FRAMES: Schema = {
     "frame_name": "str",
@@ -136,8 +137,8 @@ def ints(table: pd.DataFrame, column: str) -> Ints:
 
 
 def identities(table: pd.DataFrame) -> "pd.Series[str]":
-    """The track ids. -1 is how MOT's and KITTI's files say that a box has none."""
-    return table["track_id"].mask(table["track_id"] == "-1")
+    """The track ids, null where a box has none."""
+    return table["track_id"].mask(table["track_id"] == NO_IDENTITY)
 
 
 def take_rows(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:

@@ -112,7 +112,9 @@ def test_duckdb_counts_every_possible_term_as_the_search_does(perfect, bins):
     counts = ", ".join(f"count(*) FILTER ({term.sql})" for term in terms)
     query = f"SELECT {counts} FROM 'objects.parquet' WHERE outcome <> 'ignored'"
     wanted = duckdb.sql(query).fetchall()[0]
-    counted = zip(terms, bins.counts(np.arange(len(objects))), wanted, strict=True)
+    rows = np.arange(len(objects), dtype=np.int32)
+    histograms = bins.histograms(rows, np.zeros(len(rows), np.int8), 1)
+    counted = zip(terms, bins.counts(histograms)[0], wanted, strict=True)
     for term, binned, count in counted:
         assert binned == term.holds(objects).sum() == count, term.sql
 

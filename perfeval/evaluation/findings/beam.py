@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.geometry import Floats, Mask
 from perfeval.evaluation.findings.questions import STATES, TALLIES, Question
+from perfeval.evaluation.findings.searched import Rows
 from perfeval.evaluation.findings.terms import CLASS, GROUP
 
 MOST_TERMS = 3
@@ -24,7 +25,7 @@ class Candidate:
 
 class Beam:
     def __init__(
-        self, question: Question, pool: Ints, allowed: Mask, least: int, needs_class: bool
+        self, question: Question, pool: Rows, allowed: Mask, least: int, needs_class: bool
     ) -> None:
         """With `needs_class`, one of the terms is kept free for the class."""
         self.question, self.bins, self.allowed = question, question.population.bins, allowed
@@ -32,7 +33,7 @@ class Beam:
         self.total = question.tally(pool)
         is_class = np.array([quantity.key in (CLASS, GROUP) for quantity in self.bins.quantities])
         self.is_class = is_class[self.bins.quantity]
-        self._rows: dict[Numbers, Ints] = {(): pool}
+        self.pool = pool
         self._extensions: dict[Numbers, list[Candidate]] = {}
 
     def candidates(self) -> list[Candidate]:
@@ -47,11 +48,11 @@ class Beam:
             parents = list(dict.fromkeys(each.numbers for each in best))
         return sorted({each.numbers: each for each in found}.values(), reverse=True)
 
-    def rows(self, numbers: Numbers) -> Ints:
-        if numbers not in self._rows:
-            wider = self.rows(numbers[:-1])
-            self._rows[numbers] = wider[self.bins.holds(numbers[-1], wider)]
-        return self._rows[numbers]
+    def rows(self, numbers: Numbers) -> Rows:
+        rows = self.pool
+        for number in numbers:
+            rows = self.bins.meeting(number, rows)
+        return rows
 
     def _polished(self, best: Candidate) -> Candidate:
         """The first terms were chosen without the later ones, so choose each again."""
@@ -74,9 +75,9 @@ class Beam:
     def _scores(self, parent: Numbers) -> Floats:
         """By term: the squared error that a rate inside and a rate outside take away."""
         question, rows = self.question, self.rows(parent)
-        states = question.states[rows]
-        present = np.flatnonzero(np.bincount(states, minlength=STATES))
-        counts = np.array([self.bins.counts(rows[states == state]) for state in present])
+        histograms = self.bins.histograms(rows, question.states, STATES)
+        present = np.flatnonzero(self.bins.sizes(histograms))
+        counts = self.bins.counts(histograms[present])
         inside = counts.T @ TALLIES[present]
         outside = self.total - inside
         size, size_outside = question.size(inside), question.size(outside)

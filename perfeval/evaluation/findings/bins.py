@@ -5,11 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numba import njit
 from numpy.typing import NDArray
 
-from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.geometry import Floats, Ints
+from perfeval.core.scratch import mapped, naming_the_folder, scratch_file
+from perfeval.core.spooling import held_bytes, stacked, steps
 from perfeval.core.tables import BOX_2D
+from perfeval.evaluation.findings.searched import Objects, Rows
 from perfeval.evaluation.findings.terms import MOST_VALUES, Quantity, Term, Value
+from perfeval.evaluation.findings.values import UNTOLD, Coded, Values
 
 TAILS = np.array([0, 0.002, 0.005, 0.01])
 QUANTILES = np.unique([*TAILS, *(np.arange(64) / 64), *(1 - TAILS)])
@@ -19,7 +24,9 @@ WEIGHT_PER_STEP = 0.985  # so 30 is preferred to 32 where it does almost as well
 EDGE_STEP_PX = 10
 FEW_NUMBERS = 12  # whole ones, which may be codes: each is then a term of its own too
 
+Codes = NDArray[np.int8]  # no quantity has more bins than MOST_VALUES and one
 Span = tuple[str, Value, int, int, float]  # relation, value, first bin, end bin, weight
+NO_BINS: tuple[Codes, list[Span]] = np.zeros(0, np.int8), []
 
 
 @dataclass(frozen=True)
@@ -27,8 +34,8 @@ class Bins:
     """A term is a number here: its place in the arrays. It holds in a run of bins."""
 
     quantities: list[Quantity]
-    codes: NDArray[np.int32]  # (objects, quantities). A quantity's last bin is for the unknown
-    ends: Ints  # by quantity: where its bins end
+    codes: Codes  # (objects, quantities). Each counts from its quantity's first bin
+    starts: Ints  # by quantity, and where the last ends. Its last bin is for the unknown
     comparisons: list[tuple[str, Value]]
     quantity: Ints
     first: Ints
@@ -36,69 +43,128 @@ class Bins:
     weight: Floats
 
     @classmethod
-    def of(cls, objects: pd.DataFrame, quantities: Iterable[Quantity]) -> "Bins":
+    def of(cls, objects: Objects, quantities: Iterable[Quantity]) -> "Bins":
         kept: list[Quantity] = []
-        codes, ends, comparisons, numbers = [], [0], [], []
+        codes, starts, comparisons, numbers = [], [0], [], []
         for quantity in quantities:
             bins, spans = _binned(quantity.of(objects), quantity.key in BOX_2D)
             if not spans:
                 continue
-            start, count = ends[-1], max(span[3] for span in spans)
+            start, count = starts[-1], max(span[3] for span in spans)
             for relation, value, first, end, weight in spans:
                 comparisons.append((relation, value))
                 numbers.append((len(kept), start + first, start + end, weight * quantity.weight))
-            codes.append(start + np.where(bins < 0, count, bins).astype(np.int32))
-            ends.append(start + count + 1)
+            codes.append(_set_aside(np.where(bins < 0, np.int8(count), bins)))
+            starts.append(start + count + 1)
             kept.append(quantity)
         table = np.reshape(numbers, (-1, 4)).T
-        by_object = np.array(codes, np.int32).reshape(len(kept), len(objects)).T.copy()
+        by_object = _by_object(codes, len(objects))
         owner, firsts, lasts = table[:3].astype(np.int64)
-        return cls(kept, by_object, np.array(ends[1:]), comparisons, owner, firsts, lasts, table[3])
+        return cls(kept, by_object, np.array(starts), comparisons, owner, firsts, lasts, table[3])
 
     def term(self, number: int) -> Term:
         relation, value = self.comparisons[number]
         return Term(self.quantities[self.quantity[number]], relation, value)  # type: ignore[arg-type]
 
-    def holds(self, number: int, rows: Ints) -> Mask:
-        codes = self.codes[rows, self.quantity[number]]
-        return (codes >= self.first[number]) & (codes < self.end[number])
+    def meeting(self, number: int, rows: Rows) -> Rows:
+        """Those of the rows for which the term holds."""
+        quantity = self.quantity[number]
+        first, end = (ends[number] - self.starts[quantity] for ends in (self.first, self.end))
+        met: Rows = _within(self.codes, rows, quantity, first, end)
+        return met
 
-    def counts(self, rows: Ints) -> Ints:
-        """By term: for how many of the rows it holds."""
-        histogram = np.bincount(self.codes.take(rows, axis=0).ravel() + 1, None, self.ends[-1] + 1)
-        before = histogram.cumsum()
-        return before[self.end] - before[self.first]
+    def histograms(self, rows: Rows, groups: Codes, group_count: int) -> Ints:
+        """(groups, bins) of the rows. `groups` is by object."""
+        histograms: Ints = _histograms(self.codes, self.starts, rows, groups, group_count)
+        return histograms
 
-    def unknown_shares(self, rows: Ints) -> Floats:
-        """By quantity."""
-        return np.mean(self.codes.take(rows, axis=0) == self.ends - 1, axis=0)
+    def counts(self, histograms: Ints) -> Ints:
+        """(groups, terms): for how many rows each term holds."""
+        before = np.zeros((len(histograms), self.starts[-1] + 1), np.int64)
+        histograms.cumsum(axis=1, out=before[:, 1:])
+        return before[:, self.end] - before[:, self.first]
+
+    def sizes(self, histograms: Ints) -> Ints:
+        """By group: its rows."""
+        sizes: Ints = histograms[:, : self.starts[1]].sum(axis=1)
+        return sizes
+
+    def unknown_shares(self, histograms: Ints) -> Floats:
+        """By quantity, of all groups together."""
+        unknown = histograms[:, self.starts[1:] - 1].sum(axis=0)
+        shares: Floats = unknown / self.sizes(histograms).sum()
+        return shares
 
 
-def _binned(values: pd.Series, is_edge: bool) -> tuple[Ints, list[Span]]:
+def _set_aside(codes: Codes) -> Codes:
+    """With a quantity for each tag, the codes of many objects are too much to hold."""
+    if len(codes) * MOST_VALUES <= held_bytes():
+        return codes
+    with naming_the_folder():
+        file = scratch_file()
+        file.write(codes.data)
+        return np.frombuffer(mapped(file), np.int8)
+
+
+def _by_object(by_quantity: list[Codes], count: int) -> Codes:
+    """So that an object's codes lie together."""
+    parts = (np.array([codes[step] for codes in by_quantity], np.int8).T for step in steps(count))
+    table = stacked(pd.DataFrame({"code": part.ravel()}, copy=False) for part in parts)
+    return table["code"].to_numpy().reshape(count, len(by_quantity))
+
+
+@njit(cache=True, nogil=True)
+def _histograms(codes: Codes, starts: Ints, rows: Rows, groups: Codes, group_count: int) -> Ints:
+    histograms = np.zeros((group_count, starts[-1]), np.int64)
+    for row in rows:
+        histogram, of_row = histograms[groups[row]], codes[row]
+        for quantity in range(len(of_row)):
+            # Unsigned, or each place would be tested for counting from the end.
+            histogram[np.uint64(starts[quantity] + of_row[quantity])] += 1
+    return histograms
+
+
+@njit(cache=True, nogil=True)
+def _within(codes: Codes, rows: Rows, quantity: int, first: int, end: int) -> Rows:
+    met, count = np.empty_like(rows), 0
+    for row in rows:
+        met[count] = row
+        count += (codes[row, quantity] >= first) & (codes[row, quantity] < end)
+    return met[:count].copy()
+
+
+@njit(cache=True, nogil=True)
+def _cuts_reached(values: Floats, cuts: Floats) -> Codes:
+    """-1 for NaN. Among so few cuts, counting them is several times as fast as bisection."""
+    bins = np.empty(len(values), np.int8)
+    for row, value in enumerate(values):
+        reached = 0
+        for cut in range(len(cuts)):
+            reached += cuts[cut] <= value
+        bins[row] = -1 if np.isnan(value) else reached
+    return bins
+
+
+def _binned(values: Values, is_edge: bool) -> tuple[Codes, list[Span]]:
     """Each value's bin, or -1, and the terms. A quantity that tells no objects apart has none."""
-    types = pd.api.types
-    if types.is_numeric_dtype(values) and not types.is_bool_dtype(values):
-        # DuckDB compares a float32 with a threshold that it rounds likewise.
-        kind = np.float32 if str(values.dtype).lower() == "float32" else np.float64
-        return _binned_numbers(values.to_numpy(kind, na_value=np.nan), is_edge)
-    if types.infer_dtype(values) not in ("string", "boolean", "categorical"):
-        return np.zeros(0, np.int64), []
-    codes, distinct = pd.factorize(values, sort=True)
-    counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
-    common = np.sort(np.argsort(-counts, kind="stable")[:MOST_VALUES])
-    names = distinct.take(common).tolist()
-    if counts.max(initial=0) == len(codes) or not all(type(name) in (str, bool) for name in names):
-        return codes, []
-    bins = np.full(len(distinct) + 1, -1)
+    if not isinstance(values, Coded):
+        return _binned_numbers(values, is_edge)
+    counts = values.counts()
+    if values.distinct is UNTOLD or counts.max(initial=0) == len(values):
+        return NO_BINS
+    common = np.argsort(-counts, kind="stable")[:MOST_VALUES]
+    common = np.sort(common[counts[common] > 0])
+    bins = np.full(len(counts) + 1, -1, np.int8)
     bins[common] = np.arange(len(common))
-    return bins[codes], [("=", name, place, place + 1, 1) for place, name in enumerate(names)]
+    names = enumerate(values.distinct.take(common).to_pylist())
+    return bins[values.codes], [("=", name, place, place + 1, 1) for place, name in names]
 
 
-def _binned_numbers(values: Floats, is_edge: bool) -> tuple[Ints, list[Span]]:
+def _binned_numbers(values: Floats, is_edge: bool) -> tuple[Codes, list[Span]]:
     finite = values[np.isfinite(values)]
     sample = np.sort(finite[:: len(finite) // QUANTILE_SAMPLE + 1])
     if not len(sample) or sample[0] == sample[-1]:
-        return np.zeros(0, np.int64), []
+        return NO_BINS
     marks = np.unique(sample[np.round(QUANTILES * (len(sample) - 1)).astype(int)])
     # Through text, or a float32 of 0.3 would lie above 0.3.
     marks = marks.astype(str).astype(np.float64)
@@ -115,8 +181,15 @@ def _binned_numbers(values: Floats, is_edge: bool) -> tuple[Ints, list[Span]]:
         spans += [
             ("=", cut, place, place + 1, 1) for place, cut in enumerate(cuts[:-1].tolist(), 1)
         ]
-    bins = np.searchsorted(cuts.astype(values.dtype), values, "right")
-    return np.where(np.isnan(values), -1, bins), spans
+    rounded_cuts = cuts.astype(values.dtype).astype(np.float64)
+    return _cuts_reached(_read_only(values.astype(np.float64, copy=False)), rounded_cuts), spans
+
+
+def _read_only(values: Floats) -> Floats:
+    """As most columns are. A kernel is compiled again for each kind of array."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
 
 
 def round_cuts(marks: Floats) -> tuple[Floats, Floats]:

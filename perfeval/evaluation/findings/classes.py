@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
+from perfeval.core.geometry import Mask
 from perfeval.core.messages import Message
-from perfeval.core.tables import ints
 from perfeval.evaluation.findings.terms import CLASS, MOST_NAMED, Term, column, of_classes
 from perfeval.evaluation.outcomes import Outcomes
 
@@ -21,11 +22,8 @@ class PredictedClasses:
     def of(cls, outcomes: Outcomes) -> "PredictedClasses":
         names = np.array(outcomes.taxonomy.names)
         is_predicted, is_labelled = (
-            np.bincount(cls_ids[cls_ids >= 0], minlength=len(names)) > 0
-            for cls_ids in (
-                ints(outcomes.inputs.detections.rows, "cls_id"),
-                ints(outcomes.labels, "cls_id"),
-            )
+            _occurring(rows, len(names))
+            for rows in (outcomes.inputs.detections.rows, outcomes.labels)
         )
         return cls(names[is_predicted].tolist(), names[is_labelled & ~is_predicted].tolist())
 
@@ -46,3 +44,9 @@ class PredictedClasses:
         if 0 < len(self.predicted) < len(self.lacking):
             return replace(of_classes(self.predicted), means_predicted=True)
         return Term(column(CLASS), "NOT IN", tuple(self.lacking), means_predicted=True)
+
+
+def _occurring(rows: pd.DataFrame, class_count: int) -> Mask:
+    occurs = np.zeros(class_count + 1, bool)  # the last is for -1, no class
+    occurs[rows["cls_id"].to_numpy()] = True
+    return occurs[:-1]

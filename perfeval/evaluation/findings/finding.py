@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.messages import ENGLISH, Language, Message
 from perfeval.core.settings.scoring import Roi
-from perfeval.evaluation.findings.questions import WRONG, Question
+from perfeval.evaluation.findings.questions import TALLIES, WRONG, Question
+from perfeval.evaluation.findings.searched import rows_where
 from perfeval.evaluation.findings.sentences import Rates, sentence
 from perfeval.evaluation.findings.terms import Term, all_hold, where
 from perfeval.evaluation.intervals import change_interval, figure_interval
@@ -109,10 +111,6 @@ class Weakness:
     terms: tuple[Term, ...]
     classes: Term | None  # those that were searched, if not all
 
-    @cached_property
-    def inside(self) -> Mask:
-        return self.meeting(self.terms)
-
     @property
     def among(self) -> tuple[Term, ...]:
         """Far cars are held against the other cars, and cars against the other classes."""
@@ -122,26 +120,28 @@ class Weakness:
         return (self.classes,) if self.classes else ()
 
     @cached_property
-    def beside(self) -> Mask:
-        return self.meeting(self.among) & ~self.inside
+    def _tallies(self) -> tuple[Floats, Floats]:
+        """Inside it, and beside it. Masks are not kept, as a run may have many weaknesses."""
+        inside = self.meeting(self.terms)
+        return self.question.tally(inside), self.question.tally(self.meeting(self.among) & ~inside)
 
     @property
     def is_throughout(self) -> bool:
         """Whether it is all that was searched."""
-        return not self.beside.any()
+        return not self._tallies[1].any()
 
-    @cached_property
+    @property
     def explained(self) -> float:
-        question, tally = self.question, self.question.tally(self.inside)
-        gap = question.loss(tally) - np.maximum(question.loss(question.tally(self.beside)), 0)
-        return float(gap * tally[2])  # between two runs, of b's objects
+        question, (inside, beside) = self.question, self._tallies
+        gap = question.loss(inside) - np.maximum(question.loss(beside), 0)
+        return float(gap * inside[2])  # between two runs, of b's objects
 
     def meeting(self, terms: tuple[Term, ...]) -> Mask:
-        return all_hold(terms, self.question.population.objects) & (self.question.states > 0)
+        return all_hold(terms, self.question.objects) & (self.question.states > 0)
 
     def finding(self, resamples: Resamples, level: float, also_in: tuple[str, ...]) -> Finding:
-        question = self.question
-        by_scene = question.tally_by_scene(self.inside)
+        question, is_inside = self.question, self.meeting(self.terms)
+        by_scene = question.counts_by_scene(rows_where(is_inside)) @ TALLIES
         scenes = np.arange(len(by_scene))
         draws = self._figure(np.array([resamples.total(scenes, part) for part in by_scene.T]))
         support = SceneSupport.of_sizes(by_scene[:, 2])
@@ -149,10 +149,8 @@ class Weakness:
         low, high = interval(draws, question.metric, support, level)
         # Classes that are never predicted would drag the rest down, even below the subset.
         searched = (self.classes,) if self.classes else ()
-        inside, beside, outside = (
-            question.tally(rows)[:, None]
-            for rows in (self.inside, self.beside, self.meeting(searched) & ~self.inside)
-        )
+        rest = question.tally(self.meeting(searched) & ~is_inside)
+        inside, beside, outside = (tally[:, None] for tally in (*self._tallies, rest))
         return Finding(
             view=question.population.view,
             metric=question.metric.key,
@@ -174,7 +172,7 @@ class Weakness:
             inside=tuple(map(observed, self._rates(inside))),
             beside=tuple(map(observed, self._rates(beside))),
             limit=question.limit,
-            typical=self._typical(),
+            typical=self._typical(is_inside),
             rois=question.population.last.settings.roi,
             also_in=also_in,
         )
@@ -189,18 +187,26 @@ class Weakness:
         *before, last = self._rates(tallies)
         return last - before[0] if before else last
 
-    def _typical(self) -> Typical:
+    def _typical(self, inside: Mask) -> Typical:
         """The error of the commonest class whose size and place are nearest to the middle."""
-        population, states = self.question.population, self.question.states
-        frames = population.objects["sample_index"]
-        errors = self.inside & self.question.errors
+        question, population = self.question, self.question.population
+        frames = question.objects.frames()
+        errors = inside & question.errors
         # Where a errs too, b's error may well be the same one.
-        shared = frames.isin(frames[self.inside & (states // 3 == WRONG)]).to_numpy()
-        rows = population.objects[errors & ~shared if (errors & ~shared).any() else errors]
-        rows = rows[rows["cls_name"] == rows["cls_name"].mode()[0]]
-        ranks = rows[["bbox_diag_px", "range_m", "x"]].rank(pct=True).fillna(0.5)
-        row = int((ranks - 0.5).abs().sum(axis=1).idxmin())
+        is_shared = np.zeros(len(population.last.frames), bool)
+        is_shared[frames[inside & (question.states // 3 == WRONG)]] = True
+        alone = errors & ~is_shared[frames]
+        rows = rows_where(alone if alone.any() else errors)
+        classes = question.objects.coded("cls_name")[rows]
+        rows = rows[classes.codes == classes.counts().argmax()]
+        objects, off_middle = question.objects.take(rows), np.zeros(len(rows))
+        for name in ("bbox_diag_px", "range_m", "x"):
+            ranks = pd.Series(objects.floats(name), copy=False).rank(pct=True)
+            off_middle += np.abs(ranks.fillna(0.5).to_numpy() - 0.5)
+        row = int(rows[off_middle.argmin()])
         if row < population.starts[0]:
-            return Typical(int(frames[row]), False, int(rows["gt_index"][row]))
-        number = population.false[-1]["pred_index"].iloc[row - population.starts[-2]]
-        return Typical(int(frames[row]), True, int(number))
+            number = population.last.labels["gt_index"].iloc[row]
+        else:
+            unmatched_row = population.false[-1][row - population.starts[-2]]
+            number = population.last.unmatched["pred_index"].iloc[unmatched_row]
+        return Typical(int(frames[row]), bool(row >= population.starts[0]), int(number))

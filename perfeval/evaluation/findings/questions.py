@@ -6,20 +6,17 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from perfeval.core.geometry import Floats, Ints, Mask
-from perfeval.core.tables import identities, ints
+from perfeval.core.tables import NO_IDENTITY
 from perfeval.evaluation.bad_cases import bad_case_kinds
-from perfeval.evaluation.findings.bins import Bins
+from perfeval.evaluation.findings.bins import Bins, Codes
+from perfeval.evaluation.findings.searched import Objects, Rows, Source, rows_where
 from perfeval.evaluation.findings.terms import quantities
+from perfeval.evaluation.findings.values import is_unknown
 from perfeval.evaluation.metric import Metric
-from perfeval.evaluation.objects import (
-    RESULTS,
-    column_names,
-    detections_as_objects,
-    labels_as_objects,
-    path_names,
-)
+from perfeval.evaluation.objects import path_names
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.registry import metric_of
 from perfeval.evaluation.scenes import scene_ids
@@ -38,50 +35,56 @@ COUNTED = {
     "yaw": "yaw_abs_deg IS NOT NULL",
     FLIPS: "heading_flipped IS NOT NULL",
 }
-ABSENT, RIGHT, WRONG = range(3)  # what an object is in one run
+ABSENT, RIGHT, WRONG = np.arange(3, dtype=np.int8)  # what an object is in one run
 # An object's state is 3 times what it is in a, plus what it is in b. A run by itself is b.
 STATES = 9
-_IN_A, _IN_B = np.divmod(np.arange(STATES), 3)
+IN_A, IN_B = np.divmod(np.arange(STATES), 3)
 # What each state adds to a tally: the objects and the errors of a, then of b.
-TALLIES = np.column_stack([_IN_A > 0, _IN_A == WRONG, _IN_B > 0, _IN_B == WRONG]).astype(float)
+TALLIES = np.column_stack([IN_A > 0, IN_A == WRONG, IN_B > 0, IN_B == WRONG]).astype(float)
+_IS_ERROR: Mask = (IN_B == WRONG) & (IN_A != WRONG)
 
 
 class Population:
     """One view's labels, then each run's false detections."""
 
-    def __init__(self, runs: Sequence[Outcomes]) -> None:
+    def __init__(self, runs: Sequence[Outcomes], sources: Sequence[Source] = ()) -> None:
+        self._sources = sources or [Source(run.inputs) for run in runs]
         self.runs, self.last = runs, runs[-1]
         self.view = self.last.protocol.name
-        self.false = [run.unmatched[run.unmatched["false_at_conf"]] for run in runs]
+        self.false = [rows_where(run.unmatched["false_at_conf"].to_numpy()) for run in runs]
         self.starts = np.cumsum([len(self.last.labels), *map(len, self.false)])
 
     @cached_property
-    def objects(self) -> pd.DataFrame:
-        """Without the columns that say how a model did."""
-        by_run = [column_names(run.inputs) for run in self.runs]
-        names = [name for name in by_run[-1] if name in by_run[0] and name not in RESULTS]
-        labels = labels_as_objects(self.last, self.last.labels, names)
-        false = (
-            detections_as_objects(run, rows, names)
-            for run, rows in zip(self.runs, self.false, strict=True)
-        )
-        return pd.concat([labels, *false], ignore_index=True)
+    def objects(self) -> Objects:
+        return Objects.of(self.runs, self._sources, self.false)
 
     @cached_property
     def bins(self) -> Bins:
         return Bins.of(self.objects, quantities(self.objects, path_names(self.last.inputs)))
 
     @cached_property
-    def scenes(self) -> Ints:
-        return scene_ids(self.last.frames)[ints(self.objects, "sample_index")]
+    def scenes(self) -> NDArray[np.int32]:
+        return scene_ids(self.last.frames).astype(np.int32)[self.objects.frames()]
 
     @cached_property
-    def tracks(self) -> Ints:
+    def scene_count(self) -> int:
+        """Up to the last that has an object."""
+        return int(self.scenes.max()) + 1
+
+    @cached_property
+    def tracks(self) -> NDArray[np.int32]:
         """A number for each track of each scene. A frame's objects without one share one."""
-        names = pd.factorize(identities(self.objects))[0]
-        of_frames = -1 - ints(self.objects, "sample_index")
-        of_tracks = names * (self.scenes.max() + 1) + self.scenes
-        return pd.factorize(np.where(names < 0, of_frames, of_tracks))[0]
+        tracks, ids = self.objects.frames(), self.objects.coded("track_id")
+        is_named = ~is_unknown(ids) & ~ids.is_in([NO_IDENTITY])
+        names = ids.codes[is_named].astype(np.int64)
+        of_tracks = pd.factorize(names * self.scene_count + self.scenes[is_named])[0]
+        tracks[is_named] = len(self.last.frames) + of_tracks
+        return tracks
+
+    def forget_the_search(self) -> None:
+        """What only the search needs is let go, so that one view at a time takes memory."""
+        for name in ("bins", "scenes", "tracks"):
+            vars(self).pop(name, None)
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class Question:
     population: Population
     kind: str  # MISSES, FALSE, FLIPS or a key of BAD_RATES
     metric: Metric
-    states: Ints  # by object
+    states: Codes  # by object; only as far as the labels, if no detection counts
     counted: str  # the condition that an object of the metric meets in the table of objects
     error: str  # and the one that a wrong object meets
     limit: float | None = None  # of a 3D error
@@ -99,18 +102,27 @@ class Question:
         return len(self.population.runs) > 1
 
     @property
+    def objects(self) -> Objects:
+        """Those that have a state."""
+        return self.population.objects if self.kind == FALSE else self.population.objects.labels
+
+    @property
     def errors(self) -> Mask:
         """Between two runs, those that only b makes."""
-        return (self.states % 3 == WRONG) & (self.states // 3 != WRONG)
+        return _IS_ERROR[self.states]
 
-    def tally(self, rows: Ints | Mask) -> Floats:
-        return np.bincount(self.states[rows], minlength=STATES) @ TALLIES
+    def counts(self, rows: Rows | Mask) -> Ints:
+        """By state."""
+        return np.bincount(self.states[rows], minlength=STATES)
 
-    def tally_by_scene(self, rows: Ints | Mask) -> Floats:
-        scenes = self.population.scenes
-        cells = scenes[rows] * STATES + self.states[rows]
-        counts = np.bincount(cells, minlength=(scenes.max() + 1) * STATES)
-        return counts.reshape(-1, STATES) @ TALLIES
+    def counts_by_scene(self, rows: Rows) -> Ints:
+        """(scenes, states)."""
+        cells = self.population.scenes[rows] * STATES + self.states[rows]
+        counts = np.bincount(cells, minlength=self.population.scene_count * STATES)
+        return counts.reshape(-1, STATES)
+
+    def tally(self, rows: Rows | Mask) -> Floats:
+        return self.counts(rows) @ TALLIES
 
     def loss(self, tally: Floats) -> Floats:
         """The rate of errors, or how much it rose from a to b. 0 where there are no objects."""
@@ -123,11 +135,13 @@ class Question:
             return tally[..., 2]
         return 2 * tally[..., 0] * tally[..., 2] / np.maximum(tally[..., 0] + tally[..., 2], 1)
 
-    def losses(self, rows: Ints) -> Floats:
-        """By row: what it adds to the loss of these rows, but for a constant."""
-        total = self.tally(rows)
-        rate = (total[1] + total[3]) / max(total[0] + total[2], 1)
-        return (TALLIES @ [rate, -1, -rate, 1])[self.states[rows]]
+
+def losses_by_state(counts: Ints) -> Floats:
+    """What an object adds to the loss of as many as these in each state, but for a constant."""
+    total = counts @ TALLIES
+    rate = (total[1] + total[3]) / max(total[0] + total[2], 1)
+    losses: Floats = TALLIES @ [rate, -1, -rate, 1]
+    return losses
 
 
 def family_of(kind: str) -> str:
@@ -139,9 +153,9 @@ def questions_of(population: Population) -> Iterator[Question]:
     runs, protocol = population.runs, population.last.protocol
 
     def question(
-        kind: str, key: str, by_run: list[Ints], error: str, limit: float | None = None
+        kind: str, key: str, by_run: list[Codes], error: str, limit: float | None = None
     ) -> Question:
-        states = np.zeros(population.starts[-1], np.int64)
+        states = np.zeros(len(by_run[-1]), np.int8)
         for verdicts in by_run:
             states = 3 * states + np.pad(verdicts, (0, len(states) - len(verdicts)))
         metric = metric_of(key, protocol.space)
@@ -170,7 +184,7 @@ def questions_of(population: Population) -> Iterator[Question]:
     yield question(FLIPS, "heading_flip_rate", _of_common_records(runs, judged), "heading_flipped")
 
 
-def _of_common_records(runs: Sequence[Outcomes], judged: list[tuple[Mask, Mask]]) -> list[Ints]:
+def _of_common_records(runs: Sequence[Outcomes], judged: list[tuple[Mask, Mask]]) -> list[Codes]:
     """By label, from which of each run's records count and which are wrong."""
     verdicts = np.full((len(runs), len(runs[0].labels)), ABSENT)
     for of_run, run, (counts, is_wrong) in zip(verdicts, runs, judged, strict=True):

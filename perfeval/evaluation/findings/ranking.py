@@ -1,10 +1,12 @@
 """The findings of a run, or of two: every question is searched, and each weakness told once."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 
 from perfeval.core.messages import Message
+from perfeval.core.progress import tracked
 from perfeval.core.settings.findings import FindingSettings
 from perfeval.core.tables import ints
 from perfeval.evaluation.findings.classes import PredictedClasses
@@ -17,7 +19,8 @@ from perfeval.evaluation.findings.questions import (
     questions_of,
 )
 from perfeval.evaluation.findings.search import FEWEST_ERRORS, Search
-from perfeval.evaluation.findings.terms import of_classes
+from perfeval.evaluation.findings.searched import Source, rows_where
+from perfeval.evaluation.findings.terms import all_hold, of_classes
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.support import SceneSupport
@@ -38,20 +41,24 @@ def find(
     support = SceneSupport.of_rows(ints(last.labels, "scene_id"))
     if shortfall := support.shortfall:
         return Findings([], [Message("finding.few_scenes", {"reason": [shortfall]})])
+    sources = [Source(run.inputs) for run in views[0]]
     questions = [
         question
         for runs in views
-        for question in questions_of(Population(runs))
+        for question in questions_of(Population(runs, sources))
         if Search.is_worthwhile(question, settings)
     ]
     classes = PredictedClasses.of(last)
     weaknesses: list[Weakness] = []
-    for question in questions:
-        # Only misses can be of a class that is never predicted.
-        searched = classes.term if question.kind == MISSES else None
-        weaknesses += _weaknesses(Search(question, settings, len(questions), searched))
-        if searched and is_paired:
-            weaknesses += _lost_classes(question, classes.lacking)
+    by_view = groupby(tracked(questions, "searching for findings"), lambda each: each.population)
+    for population, of_view in by_view:
+        for question in of_view:
+            # Only misses can be of a class that is never predicted.
+            searched = classes.term if question.kind == MISSES else None
+            weaknesses += _weaknesses(Search(question, settings, len(questions), searched))
+            if searched and is_paired:
+                weaknesses += _lost_classes(question, classes.lacking)
+        population.forget_the_search()
     distinct = _distinct(weaknesses)
     found = [
         weakness.finding(resamples, level, also_in)
@@ -89,8 +96,8 @@ def _weaknesses(search: Search) -> Iterator[Weakness]:
 
 def _lost_classes(question: Question, lacking: list[str]) -> Iterator[Weakness]:
     """Those that a finds and b never predicts. That is no matter of chance."""
-    names = question.population.objects["cls_name"][question.errors]
-    lost = names[names.isin(lacking)]
+    classes = question.objects.coded("cls_name")[question.errors]
+    lost = classes.distinct.take(classes.codes[classes.is_in(lacking)]).to_pandas()
     if len(lost) >= FEWEST_ERRORS:
         weakness = Weakness(question, (of_classes(lost.value_counts().index.tolist()),), None)
         if weakness.explained > 0:
@@ -113,13 +120,22 @@ def _distinct(weaknesses: list[Weakness]) -> list[tuple[Weakness, tuple[str, ...
 
 def _repeated(weakness: Weakness, better: list[Weakness]) -> int | None:
     """If the better ones' conditions hold most of its errors: the place of the foremost."""
-    errors = weakness.inside & weakness.question.errors
-    covers = np.zeros((len(better), len(errors)), bool)
-    for cover, other in zip(covers, better, strict=True):
-        # That b is worse throughout says nothing of where it is worst.
-        is_alike = other.is_throughout == weakness.is_throughout
-        if is_alike and family_of(other.question.kind) == family_of(weakness.question.kind):
-            cover[:] = errors & weakness.meeting(other.terms)
-    if np.count_nonzero(covers.any(axis=0)) <= REPEATED_SHARE * np.count_nonzero(errors):
+    question = weakness.question
+    # That b is worse throughout says nothing of where it is worst.
+    alike = {
+        place: other
+        for place, other in enumerate(better)
+        if other.is_throughout == weakness.is_throughout
+        and family_of(other.question.kind) == family_of(question.kind)
+    }
+    if not alike:
         return None
-    return int(covers.sum(axis=1).argmax())
+    errors = question.objects.take(rows_where(weakness.meeting(weakness.terms) & question.errors))
+    is_covered, counts = np.zeros(len(errors), bool), {}
+    for place, other in alike.items():
+        holds = all_hold(other.terms, errors)
+        is_covered |= holds
+        counts[place] = np.count_nonzero(holds)
+    if np.count_nonzero(is_covered) <= REPEATED_SHARE * len(errors):
+        return None
+    return max(counts, key=counts.__getitem__)

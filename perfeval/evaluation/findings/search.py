@@ -6,11 +6,12 @@ from math import factorial, log
 
 import numpy as np
 
-from perfeval.core.geometry import Ints, Mask
+from perfeval.core.geometry import Mask
 from perfeval.core.settings.findings import FindingSettings
 from perfeval.evaluation.findings.beam import MOST_TERMS, Beam, Numbers
 from perfeval.evaluation.findings.evidence import across_scenes, within_scenes
-from perfeval.evaluation.findings.questions import FALSE, RIGHT, WRONG, Question
+from perfeval.evaluation.findings.questions import FALSE, IN_A, IN_B, RIGHT, STATES, WRONG, Question
+from perfeval.evaluation.findings.searched import Rows, rows_where
 from perfeval.evaluation.findings.terms import BLANK, GROUP, MOST_NAMED, USERS, Term, of_classes
 
 FEWEST_OBJECTS, FEWEST_ERRORS = 100, 10  # of a question. Fewer can hardly be told from chance
@@ -67,33 +68,34 @@ class Search:
         population, classes, others = self.question.population, self.classes, []
         for number in numbers:
             if (term := population.bins.term(number)).is_class:
-                members = population.objects["cls_name"].take(beam.rows((number,)))
-                classes = of_classes(sorted(members.unique()))
+                members = self.question.objects.coded("cls_name")[beam.rows((number,))]
+                classes = of_classes(members.distinct.filter(members.counts() > 0).to_pylist())
             else:
                 others.append(term)
         return (classes, *others) if classes else tuple(others)
 
     @property
-    def _searched(self) -> Ints:
+    def _searched(self) -> Rows:
         counts = self.question.states > 0
         if self.classes:
-            counts &= self.classes.holds(self.question.population.objects)
-        return np.flatnonzero(counts)
+            counts &= self.classes.holds(self.question.objects)
+        return rows_where(counts)
 
     @property
     def _needed_evidence(self) -> float:
         shares = self.question_count * (2 if self.question.is_paired else 1)
         return log(shares / self.settings.finding_chance)
 
-    def _allowed(self, pool: Ints) -> Mask:
+    def _allowed(self, pool: Rows) -> Mask:
         """By term."""
         question, bins = self.question, self.question.population.bins
         if question.kind != FALSE:
             return np.ones(len(bins.quantity), bool)
         usable = np.array([quantity.key not in NOT_FOR_PRECISION for quantity in bins.quantities])
-        for verdicts in np.divmod(question.states[pool], 3):
-            hits, false = pool[verdicts == RIGHT], pool[verdicts == WRONG]
-            if len(hits) and len(false):
+        by_state = bins.histograms(pool, question.states, STATES)
+        for verdicts in (IN_A, IN_B):
+            hits, false = by_state[verdicts == RIGHT], by_state[verdicts == WRONG]
+            if hits.any() and false.any():
                 of_hits, of_false = bins.unknown_shares(hits), bins.unknown_shares(false)
                 usable &= (abs(of_hits - of_false) <= KNOWN_ALIKE) & (of_hits < 1) & (of_false < 1)
         # Whether a value is lacking is of use only where the value itself is.
@@ -102,10 +104,14 @@ class Search:
         usable &= np.array([each.key != BLANK or each.name in columns for each in bins.quantities])
         return usable[bins.quantity]
 
-    def _nameable(self, pool: Ints) -> Mask:
+    def _nameable(self, pool: Rows) -> Mask:
         """By term. A group is told by its classes, so one of dozens says nothing."""
-        objects, bins = self.question.population.objects, self.question.population.bins
-        sizes = objects[[GROUP, "cls_name"]].take(pool).groupby(GROUP)["cls_name"].nunique()
+        objects, bins = self.question.objects, self.question.population.bins
+        groups, classes = objects.coded(GROUP)[pool], objects.coded("cls_name")[pool]
+        # The last group is for -1, none.
+        occurs = np.zeros((len(groups.distinct) + 1, len(classes.distinct)), bool)
+        occurs[groups.codes, classes.codes] = True
+        sizes = dict(zip(groups.distinct.to_pylist(), occurs.sum(axis=1), strict=False))
         is_group = np.array([quantity.key == GROUP for quantity in bins.quantities])
         nameable = ~is_group[bins.quantity]
         for number in np.flatnonzero(~nameable).tolist():
@@ -121,9 +127,12 @@ class Search:
             return False
         if gap * question.size(tally) < FEWEST_ERRORS:
             return False
-        outside = _without(beam.rows(()), inside)
+        outside = _without(beam.pool, inside)
         needed = self._needed_evidence + log(TESTS * _alternatives(beam, numbers))
-        if all(test(question, inside, outside) < needed for test in (within_scenes, across_scenes)):
+        if (
+            across_scenes(question, inside, outside) < needed
+            and within_scenes(question, inside, outside, needed) < needed
+        ):
             return False
         if question.is_paired and across_scenes(question, inside) < RISE_EVIDENCE:
             return False
@@ -144,6 +153,8 @@ def _alternatives(beam: Beam, numbers: Numbers) -> float:
     return float(MOST_TERMS * choices.prod() / factorial(len(numbers)))
 
 
-def _without(rows: Ints, some: Ints) -> Ints:
-    """Both are rising, and `some` are among the rows."""
-    return np.delete(rows, np.searchsorted(rows, some))
+def _without(rows: Rows, some: Rows) -> Rows:
+    """`some` are among the rows."""
+    is_kept = np.ones(rows[-1] + 1, bool)
+    is_kept[some] = False
+    return rows[is_kept[rows]]

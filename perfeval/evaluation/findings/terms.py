@@ -1,20 +1,24 @@
 """What a finding may say of an object: one quantity, compared with one value."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
-from perfeval.core.geometry import Mask
+from perfeval.core.geometry import Floats, Mask
 from perfeval.core.tables import BOX_2D, TAG_SEPARATOR
 from perfeval.evaluation.conditions import sql_name, sql_text
+from perfeval.evaluation.findings.searched import Objects
+from perfeval.evaluation.findings.values import Coded, Values, is_unknown
 from perfeval.evaluation.objects import COLUMNS
 
 Value = bool | float | str
 CLASS, GROUP, TAG, USERS, BLANK = "cls_name", "class_group", "tag", "users", "blank"
+COMPARISONS = {"<": np.less, ">=": np.greater_equal, "=": np.equal}
 MOST_NAMED = 5  # classes in a sentence
 MOST_VALUES = 100  # of a text or of the tags: the commonest ones
 # How readily a reader can act on a quantity. One that weighs less has to explain more.
@@ -39,7 +43,7 @@ class Quantity:
     key: str  # how sentences call it: one of ours, TAG, USERS or BLANK
     name: str  # of the column or the tag
     weight: float
-    of: Callable[[pd.DataFrame], pd.Series] = field(compare=False, repr=False)
+    of: Callable[[Objects], Values] = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -61,14 +65,14 @@ class Term:
             return self.quantity.sql if self.value else f"NOT {self.quantity.sql}"
         return f"{self.quantity.sql} {self.relation} {literal(self.value)}"
 
-    def holds(self, objects: pd.DataFrame) -> Mask:
+    def holds(self, objects: Objects) -> Mask:
         """As DuckDB has it: not where the value is unknown."""
         values = self.quantity.of(objects)
-        if isinstance(self.value, tuple):
-            holds = values.isin(self.value) == (self.relation == "IN")
-        else:
-            holds = {"<": values.lt, ">=": values.ge, "=": values.eq}[self.relation](self.value)
-        return holds.to_numpy(bool, na_value=False)
+        if not isinstance(values, Coded):
+            holds: Mask = COMPARISONS[self.relation](values, self.value)
+            return holds
+        holds = values.is_in(self.value if isinstance(self.value, tuple) else [self.value])
+        return ~holds if self.relation == "NOT IN" else holds
 
 
 def of_classes(names: Sequence[str]) -> Term:
@@ -81,7 +85,7 @@ def where(terms: tuple[Term, ...]) -> str:
     return " AND ".join(term.sql for term in terms) or "true"
 
 
-def all_hold(terms: tuple[Term, ...], objects: pd.DataFrame) -> Mask:
+def all_hold(terms: tuple[Term, ...], objects: Objects) -> Mask:
     holds = np.ones(len(objects), bool)
     for term in terms:
         holds &= term.holds(objects)
@@ -102,20 +106,17 @@ def column(name: str, key: str | None = None, weight: float = PLAIN) -> Quantity
     return Quantity(sql, key or name, name, weight, lambda objects: objects[name])
 
 
-def quantities(objects: pd.DataFrame, path_names: dict[str, str]) -> Iterator[Quantity]:
+def quantities(objects: Objects, path_names: dict[str, str]) -> Iterator[Quantity]:
     """All that says what an object is. Nothing says which one it is, or how the model did."""
     for key, weight in WEIGHTS.items():
         quantity = column(path_names.get(key, key), key, weight)
         if key == "cut_status":  # "n/a" would be a clumsy name for some classes
-            quantity = replace(quantity, of=lambda rows: rows["cut_status"].replace("n/a", None))
+            quantity = replace(quantity, of=_cut_status)
         yield quantity
-    yield Quantity("abs(x)", "side_m", "x", PLAIN, lambda rows: rows["x"].abs())
-    yield Quantity("y2 - y1", "height_px", "y2", PLAIN, lambda rows: rows["y2"] - rows["y1"])
-    yield Quantity("x2 - x1", "width_px", "x2", TECHNICAL, lambda rows: rows["x2"] - rows["x1"])
-    lists = objects["tags"].value_counts().rename_axis("tag").reset_index()
-    tags = lists.assign(tag=lists["tag"].astype("str").str.split(TAG_SEPARATOR))
-    counts = tags.explode("tag").groupby("tag")["count"].sum().drop("", errors="ignore")
-    yield from map(_tag, counts.nlargest(MOST_VALUES).index)
+    yield Quantity("abs(x)", "side_m", "x", PLAIN, lambda rows: np.abs(rows.floats("x")))
+    yield Quantity("y2 - y1", "height_px", "y2", PLAIN, partial(_span, "y1", "y2"))
+    yield Quantity("x2 - x1", "width_px", "x2", TECHNICAL, partial(_span, "x1", "x2"))
+    yield from map(_tag, _commonest_tags(objects.coded("tags")))
     # SQL's names have no letter case, so of two that differ only in it a condition reads the first.
     taken = {name.lower() for name in (*COLUMNS, *path_names.values())}
     for name in objects:
@@ -123,18 +124,40 @@ def quantities(objects: pd.DataFrame, path_names: dict[str, str]) -> Iterator[Qu
             taken.add(name.lower())
             yield column(name, USERS)
             # False detections lack whatever only labels have, which says nothing of them.
-            if objects[name][objects["gt_index"].notna()].isna().nunique() > 1:
+            if 0 < np.count_nonzero(is_unknown(objects.labels[name])) < len(objects.labels):
                 yield _blank(name)
 
 
+def _cut_status(objects: Objects) -> Coded:
+    status = objects.coded("cut_status")
+    return replace(status, codes=np.where(status.is_in(["n/a"]), np.int8(-1), status.codes))
+
+
+def _span(low: str, high: str, objects: Objects) -> Floats:
+    return objects.floats(high) - objects.floats(low)
+
+
 def _blank(name: str) -> Quantity:
-    return Quantity(sql_name(name), BLANK, name, TECHNICAL, lambda objects: objects[name].isna())
+    def of(objects: Objects) -> Coded:
+        return Coded.of_flags(is_unknown(objects[name]))
+
+    return Quantity(sql_name(name), BLANK, name, TECHNICAL, of)
+
+
+def _commonest_tags(lists: Coded) -> list[str]:
+    counts: Counter[str] = Counter()
+    for text, count in zip(lists.distinct.to_pylist(), lists.counts().tolist(), strict=True):
+        for tag in text.split(TAG_SEPARATOR):
+            counts[tag] += count
+    tags = [tag for tag, count in counts.items() if tag and count]
+    return sorted(tags, key=lambda tag: (-counts[tag], tag))[:MOST_VALUES]
 
 
 def _tag(tag: str) -> Quantity:
-    def of(objects: pd.DataFrame) -> pd.Series:
-        lists = objects["tags"]
-        return lists.isin([text for text in lists.unique() if tag in text.split(TAG_SEPARATOR)])
+    def of(objects: Objects) -> Coded:
+        lists = objects.coded("tags")
+        texts = [text for text in lists.distinct.to_pylist() if tag in text.split(TAG_SEPARATOR)]
+        return Coded.of_flags(lists.is_in(texts))
 
     sql = f"list_contains(string_split(tags, '{TAG_SEPARATOR}'), {literal(tag)})"
     return Quantity(sql, TAG, tag, PLAIN, of)
