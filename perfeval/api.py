@@ -61,12 +61,12 @@ class Result:
             _require_view(roi, self._source.summary)
         view = self._source.views[roi]
         if name == "objects":
-            return view.objects()
+            return view.objects().copy()  # a long table is mapped, and read-only
         tables = {**view.tables, "records": view.records}
         if name not in tables:
             names = listing(["objects", *tables], 30)
             raise InputError(f"There is no table {name}. Choose from {names}.")
-        return tables[name].reset_index(drop=True)
+        return tables[name].reset_index(drop=True).copy()
 
     @state_kept()
     def write(self, out: str | os.PathLike[str]) -> Path:
