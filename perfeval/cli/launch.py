@@ -7,7 +7,7 @@ import hydra
 from omegaconf import DictConfig
 
 from perfeval.cli.catalogue import COMMANDS, ONLY_SHOWN
-from perfeval.cli.configs import explained, register_schema
+from perfeval.cli.configs import compose, explained, register_schema
 from perfeval.cli.execution import GATE_FAILED, execute, say_where
 from perfeval.cli.overrides import quoted, split_arguments
 from perfeval.cli.search import naming_the_extra, quieten_optuna
@@ -31,11 +31,17 @@ def launch(command: str, words: list[str]) -> int:
             return _sweep(command, options, overrides)
         if preset_sweeps(command, options, overrides):
             return _sweep(command, *split_arguments(["-m", *words], schema))
-    # Hydra only composes here, because it would add a line of its own to any error.
+    config = _composed(command, [word for word in options if word not in MULTIRUN], overrides)
+    return GATE_FAILED if config is not None and execute(command, config).gate_failed else 0
+
+
+def _composed(command: str, options: list[str], overrides: list[str]) -> DictConfig | None:
+    """None if Hydra was only to show something. It must not run the command: it rewords errors."""
+    if not options and not any("hydra" in word or "experiment=" in word for word in overrides):
+        return compose(command, overrides)  # `hydra.main` would compose twice
     configs: list[DictConfig] = []
-    options = [option for option in options if option not in MULTIRUN]
     _hydra_main(command, [*options, *overrides], lambda config: configs.append(config))
-    return GATE_FAILED if configs and execute(command, configs[0]).gate_failed else 0
+    return configs[0] if configs else None
 
 
 def _sweep(command: str, options: list[str], overrides: list[str]) -> int:
