@@ -130,6 +130,18 @@ def _single_ap(verdicts: Verdicts, scenes: Ints, label_count: float, repeats: We
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
+def _pass_hit(
+    right: Ints, counted: Ints, label_counts: Draws, levels: Draws, best: Draws, area: Draws
+) -> None:
+    for draw in range(len(right)):
+        hits = np.float64(right[draw])
+        reached, precision = _levels_reached(hits, label_counts[draw]), hits / counted[draw]
+        area[draw] += best[draw] * (levels[draw] - reached)
+        levels[draw] = reached
+        best[draw] = precision if precision > best[draw] else best[draw]  # never NaN
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
 def _ap(
     verdicts: Verdicts, scenes: Ints, label_counts: Draws, weights: Weights, room: int
 ) -> Draws:
@@ -141,9 +153,10 @@ def _ap(
     by_scene = np.zeros((3, len(weights)))
     for row in range(end):
         by_scene[np.uint64(verdicts[row]), np.uint64(scenes[row])] += 1
-    right = weighted_sums(by_scene[TRUE], weights)
-    counted = weighted_sums(by_scene[TRUE] + by_scene[FALSE], weights)
-    best, area, levels = np.zeros(count), np.zeros(count), np.zeros(count)
+    # Narrow types keep all that a hit touches in the fastest cache.
+    right = weighted_sums(by_scene[TRUE], weights).astype(np.int32)
+    counted = weighted_sums(by_scene[TRUE] + by_scene[FALSE], weights).astype(np.int32)
+    best, area, levels = np.zeros(count), np.zeros(count), np.zeros(count, np.float32)
     waiting, waiting_count = np.empty(room + 1, np.int32), 0  # the scenes of false rows
     passed, follows_a_hit = np.empty(count, np.uint8), False
     for row in range(end - 1, -1, -1):
@@ -156,12 +169,8 @@ def _ap(
                 counted[draw] -= passed[draw]
             waiting_count, follows_a_hit = 0, False
         if is_hit:
-            # Within a run of hits, the last has the highest recall and precision.
-            for draw in range(0 if follows_a_hit else count):
-                reached = _levels_reached(right[draw], label_counts[draw])
-                area[draw] += best[draw] * (levels[draw] - reached)
-                levels[draw] = reached
-                best[draw] = max(best[draw], right[draw] / max(counted[draw], 1.0))
+            if not follows_a_hit:  # the last of a run of hits has its highest recall and precision
+                _pass_hit(right, counted, label_counts, levels, best, area)
             repeats = weights[scenes[row]]
             for draw in range(count):
                 right[draw] -= repeats[draw]
