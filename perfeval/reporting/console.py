@@ -21,3 +21,5 @@ def print_table(table: Table, title: str) -> None:
     if title:  # as the table's own, it would be wrapped to the table's width
         console.print(Text(title, "italic"), soft_wrap=True)
     console.print(shown)
+    if table.note:
+        console.print(Text(table.note, "dim"), soft_wrap=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,11 +16,13 @@ from perfeval.evaluation.resampling import Draws, observed
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.support import MIN_SCENES, SceneSupport
 from perfeval.pipeline.analysis import Analysis
-from perfeval.pipeline.tracking import Tracking
 from perfeval.reporting.class_counts import labels_by_class, predicted_classes
 from perfeval.reporting.page import Tile
 from perfeval.reporting.plain_words import counted, view_title
 from perfeval.reporting.terms import Terms
+
+if TYPE_CHECKING:
+    from perfeval.pipeline.tracking import Tracking
 
 MOST_TILES = 6
 AP_KEYS = {Space.GROUND: ("map", "ap"), Space.IMAGE: ("map50_2d", "map50")}  # of all, of a class
@@ -154,7 +157,7 @@ def _has_intervals(analysis: Analysis) -> bool:
     return bool(resamples) and _scene_count(analysis)[0] >= MIN_SCENES
 
 
-def plain_banner(analysis: Analysis | Tracking) -> str:
+def plain_banner(analysis: "Analysis | Tracking") -> str:
     """The figures that a corrected convention would give go by their keys, and stay in Checks."""
     text = banner(analysis.checks)
     for fault in analysis.conventions:

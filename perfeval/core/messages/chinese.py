@@ -57,6 +57,8 @@ MESSAGES = {
     "unpredicted": "以下表格也计入了模型从未预测的类别，这会拉低召回率和 AP。"
     "在视图{view}的 {total:,} 个目标中，这些类别占 {count:,} 个。",
     "rows_shown": "共 {total:,} 行，这里是目标最多的 {shown:,} 行。全部见 {file}。",
+    "benchmark.rows_shown": "共 {total:,} 行，这里是涉及场景最多的 {shown:,} 行。"
+    "全部见 benchmarks.md 和 benchmarks.csv。",
     "and_more": "另有 {count:,} 个",
     "all_classes": "全部",
     "lateral_bin": "{low:g} 至 {high:g} m",

@@ -63,6 +63,8 @@ MESSAGES = {
     " recall and AP. They have {count:,} of the {total:,} objects of the view {view}.",
     "all_classes": "all",
     "rows_shown": "Of {total:,} rows, these {shown:,} have the most objects. {file} has all.",
+    "benchmark.rows_shown": "Of {total:,} rows, these {shown:,} have objects in the most scenes."
+    " benchmarks.md and benchmarks.csv have all.",
     "and_more": "and {count:,} more",
     "lateral_bin": "{low:g} to {high:g} m",
     "and_then": "; ",
