@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from perfeval.core.geometry import Floats
+from perfeval.core.geometry import Floats, Ints, pinholes
 from perfeval.core.geometry.boxes import BOX_EDGES, Boxes3D
 from perfeval.core.geometry.cameras import Cameras
 from perfeval.io.images import Pixels, read_rgb
@@ -22,6 +22,8 @@ NEAR_M = 0.1
 MIN_ZOOM = 0.5  # image pixels per pixel of a close-up
 FRONT_CROSS = np.array([(0, 3), (1, 2)])
 BOX_SIDES = np.array([(0, 1, 0, 3), (2, 1, 0, 1), (2, 3, 2, 1), (0, 3, 2, 3)])
+WIRES = np.vstack([BOX_EDGES, FRONT_CROSS])
+CENTRE_AND_FRONT = np.array([[1, 1, 1, 1], [2, 2, 0, 0]]) / 4  # of a footprint's corners
 MOST_DASHES = 500  # of one line, which may reach far out of the picture
 NO_IMAGE = "#39414d"
 
@@ -58,14 +60,17 @@ class Canvas:
 
     def lines(self, ends: Floats, pen: Pen, width: int = 2) -> None:
         """(N, 2, 2), or (N, 4): from a point to a point."""
-        pixels = (ends.reshape(-1, 2, 2) - self.view[:2]) * self.scale
-        is_outside = (pixels < -width).all(axis=1) | (pixels - width > self.image.size).all(axis=1)
-        for x1, y1, x2, y2 in pixels[~is_outside.any(axis=1)].reshape(-1, 4).tolist():
-            pieces = _pieces(math.hypot(x2 - x1, y2 - y1), pen)
-            dx, dy = (x2 - x1) / pieces, (y2 - y1) / pieces
-            for piece in range(0, pieces, 2):
-                x, y = x1 + piece * dx, y1 + piece * dy
-                self._draw.line((x, y, x + dx, y + dy), pen.colour, width)
+        (left, top), (x_scale, y_scale) = self.view[:2].tolist(), self.scale.tolist()
+        right, bottom = self.image.width + width, self.image.height + width
+        for x1, y1, x2, y2 in ends.reshape(-1, 4).tolist():  # mostly too few for NumPy to pay
+            x, y = (x1 - left) * x_scale, (y1 - top) * y_scale
+            dx, dy = (x2 - x1) * x_scale, (y2 - y1) * y_scale
+            if _reaches(x, x + dx, -width, right) and _reaches(y, y + dy, -width, bottom):
+                pieces = _pieces(math.hypot(dx, dy), pen)
+                dx, dy = dx / pieces, dy / pieces
+                for _ in range(0, pieces, 2):
+                    self._draw.line((x, y, x + dx, y + dy), pen.colour, width)
+                    x, y = x + 2 * dx, y + 2 * dy
 
     def curve(self, points: Floats, pen: Pen, width: int = 2) -> None:
         """Its dashes run on from one point to the next."""
@@ -82,7 +87,8 @@ class Canvas:
 
     def polygon(self, corners: Floats, pen: Pen, width: int = 2) -> None:
         """Of (corners, 2), or several of (N, corners, 2)."""
-        self.lines(np.stack([corners, np.roll(corners, 1, axis=-2)], axis=-2), pen, width)
+        before = np.arange(corners.shape[-2]) - 1
+        self.lines(np.concatenate([corners, corners[..., before, :]], axis=-1), pen, width)
 
     def boxes(self, boxes: Floats, pen: Pen, width: int = 2) -> None:
         self.lines(boxes[:, BOX_SIDES], pen, width)
@@ -103,8 +109,7 @@ class Canvas:
         """(N, 4, 2), the front corners first. A line from the centre shows the heading."""
         if len(corners):
             self.polygon(corners, pen, width)
-            headings = np.stack([corners.mean(axis=1), corners[:, :2].mean(axis=1)], axis=1)
-            self.lines(headings, Pen(pen.colour), width)
+            self.lines(CENTRE_AND_FRONT @ corners, Pen(pen.colour), width)
 
     def grid(self) -> None:
         """Of a plane in metres, with the distances ahead."""
@@ -127,23 +132,42 @@ class Canvas:
         self.polygon(np.array([(0, -7), (5, 5), (-5, 5)]) / self.scale, Pen("#ffffff"))
 
     def text(self, at: Floats, text: str, colour: str) -> None:
-        x, y = np.maximum((at - self.view[:2]) * self.scale - [0, 15], 1).tolist()
-        lettering.write(self.image, (x, y), text, colour, 12, outline_px=2)
+        x, y = ((at - self.view[:2]) * self.scale).tolist()
+        lettering.write(self.image, (max(x, 1), max(y - 15, 1)), text, colour, 12, outline_px=2)
 
     def solids(self, boxes: Boxes3D, camera: Cameras, pen: Pen, width: int = 2) -> None:
         """Wire frames, with a cross on the front face."""
         if not len(boxes.yaw_rad):
             return
         corners_m = camera.corners_of(boxes)
-        for edges, line_width in ((BOX_EDGES, width), (FRONT_CROSS, 1)):
-            starts, ends = (corners_m[:, edges[:, end]].reshape(1, -1, 3) for end in (0, 1))
-            lines = camera.visible_lines(starts, ends, NEAR_M)
-            if camera.has_lens[0] and len(lines):
-                gaps = np.linalg.norm(lines[1:, 0] - lines[:-1, 1], axis=1) > 1e-6
-                for joined in np.split(lines, np.flatnonzero(gaps) + 1):
-                    self.curve(np.vstack([joined[:, 0], joined[-1, 1]]), pen, line_width)
-            else:
-                self.lines(lines, pen, line_width)
+        if camera.has_lens[0]:
+            for edges, line_width in ((BOX_EDGES, width), (FRONT_CROSS, 1)):
+                self._curves(
+                    camera.visible_lines(*_ends(corners_m, edges), NEAR_M), pen, line_width
+                )
+            return
+        planes = pinholes.view_planes(camera.intrinsics, camera.image_px, NEAR_M)
+        *ends_m, is_seen = pinholes.clip_segments(*_ends(corners_m, WIRES), *planes)
+        lines = pinholes.project(np.stack(ends_m, axis=2), camera.intrinsics[0])[0]
+        is_edge = np.arange(len(lines)) % len(WIRES) < len(BOX_EDGES)
+        self.lines(lines[is_seen[0] & is_edge], pen, width)
+        self.lines(lines[is_seen[0] & ~is_edge], pen, 1)
+
+    def _curves(self, lines: Floats, pen: Pen, width: int) -> None:
+        """Of short lines, most of which begin where the last one ends."""
+        if len(lines):
+            gaps = np.linalg.norm(lines[1:, 0] - lines[:-1, 1], axis=1) > 1e-6
+            for joined in np.split(lines, np.flatnonzero(gaps) + 1):
+                self.curve(np.vstack([joined[:, 0], joined[-1, 1]]), pen, width)
+
+
+def _ends(corners_m: Floats, edges: Ints) -> tuple[Floats, Floats]:
+    """(1, segments, 3) each, as one camera takes them."""
+    return corners_m[:, edges[:, 0]].reshape(1, -1, 3), corners_m[:, edges[:, 1]].reshape(1, -1, 3)
+
+
+def _reaches(start: float, end: float, low: float, high: float) -> bool:
+    return (start >= low or end >= low) and (start <= high or end <= high)
 
 
 def _pieces(length_px: float, pen: Pen) -> int:
@@ -246,7 +270,10 @@ def captioned(panels: Sequence[Image.Image], lines: Sequence[str]) -> Image.Imag
         x += panel.width + 2
     for number, line in enumerate(lines):
         at = 6, height + 3 + CAPTION_LINE_PX * number
-        lettering.write(sheet, at, line, *(("#aeb8c6", 11) if number else ("white", 13)))
+        if number:
+            lettering.write(sheet, at, line, "#aeb8c6", 11)
+        else:
+            lettering.write_words(sheet, at, line, "white", 13)
     return sheet
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 CJK_FONTS = {"Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei"}
+SPACE_EM = 0.32
 
 
 def write(
@@ -28,6 +29,21 @@ def write(
         image.paste(ink, (round(at_px[0] + left), round(at_px[1] + top)), mask)
 
 
+def write_words(
+    image: Image.Image, at_px: tuple[float, float], text: str, colour: str, size_px: float
+) -> None:
+    """For a text that comes once, in words that come often."""
+    x_px, y_px = at_px
+    for word in text.split() if not _is_right_to_left(text) else [text]:
+        write(image, (x_px, y_px), word, colour, size_px)
+        x_px += width_px(word, size_px) + SPACE_EM * size_px
+
+
+def _is_right_to_left(text: str) -> bool:
+    return any(unicodedata.bidirectional(letter) in ("R", "AL") for letter in text)
+
+
+@lru_cache(1024)
 def width_px(text: str, size_px: float) -> float:
     return _font_for(text, size_px).getlength(_one_line(text))
 
