@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.transform import Rotation
 
 from perfeval.core.account import Account, Side
 from perfeval.core.geometry import Floats, Ints, Mask
@@ -32,6 +32,9 @@ from perfeval.core.tables import (
 )
 from perfeval.core.threads import in_threads
 
+if TYPE_CHECKING:
+    from scipy.spatial.transform import Rotation
+
 ROTATION = ["qw", "qx", "qy", "qz"]
 VELOCITY = ["vx", "vy"]
 WORLD_BOXES: Schema = {
@@ -43,7 +46,9 @@ BOXES_PER_STEP = 50_000  # bounds the memory of projection
 ROUNDING_M = 0.001
 
 
-def rotations(wxyz: Floats) -> Rotation:
+def rotations(wxyz: Floats) -> "Rotation":
+    from scipy.spatial.transform import Rotation  # slow to import, and most runs do without
+
     return Rotation.from_quat(np.array(wxyz, float), scalar_first=True)
 
 
@@ -138,6 +143,8 @@ def _project(
 
 def into_world(detections: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
     """The inverse, for rows that have a 3D box. Rows keep their `frame_name`."""
+    from scipy.spatial.transform import Rotation
+
     detections = detections.dropna(subset=BOX_3D)
     frame_rows = positions(detections["frame_name"], frames["frame_name"])
     cameras = cameras_of(frames)[frame_rows]
