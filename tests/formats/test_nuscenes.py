@@ -2,6 +2,7 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from perfeval import InputError
@@ -146,43 +147,57 @@ def test_the_devkit_opens_the_generated_scenes():
     assert not {*dataset.scene_names} & {*load(*TINY_DEMO, "split=train").scene_names}
 
 
-def test_reading_in_blocks_changes_nothing(root, monkeypatch):
-    monkeypatch.setattr(nuscenes_tables, "BLOCK_BYTES", 2000)
-    assert load_copy(root).digest == load(*TINY_DEMO).digest
+@pytest.fixture
+def all_large(monkeypatch):
+    monkeypatch.setattr(nuscenes_tables, "LARGE_BYTES", 0)
 
 
-def test_a_second_process_changes_nothing(root, monkeypatch):
-    monkeypatch.setattr(nuscenes_index, "SECOND_PROCESS_BYTES", 0)
-    assert load_copy(root).digest == load(*TINY_DEMO).digest
-
-
-@pytest.mark.parametrize("table", ["ego_pose", "sample_annotation"])
-def test_a_bad_row_gets_one_message_from_either_process(root, monkeypatch, recwarn, table):
-    monkeypatch.setattr(nuscenes_index, "SECOND_PROCESS_BYTES", 0)
-    edit(root, table, translation=[1, 2])
-    with pytest.raises(InputError, match=rf"{table}\.json has the wrong layout.*translation"):
-        load_copy(root)
-    assert not recwarn.list
+def test_the_reader_of_large_tables_changes_nothing(root, monkeypatch):
+    edit(root, "sample_annotation", attribute_tokens=[])
+    folder = (root / "v1.0-demo").rename(root / "split=v1 [it's]")
+    small = nuscenes_index.build_index(folder)
+    monkeypatch.setattr(nuscenes_tables, "LARGE_BYTES", 0)
+    monkeypatch.delattr(nuscenes_tables, "_decoded")
+    for name, table in nuscenes_index.build_index(folder).items():
+        pd.testing.assert_frame_equal(table, small[name], check_exact=True)
 
 
 @pytest.mark.parametrize("table", ["ego_pose", "sample_annotation"])
-def test_a_bad_row_is_numbered_from_the_start_of_its_file(root, monkeypatch, table):
-    monkeypatch.setattr(nuscenes_tables, "BLOCK_BYTES", 300 if table == "ego_pose" else 2000)
+@pytest.mark.parametrize("translation", [[1, 2], [1, None, 2], None, "here"])
+def test_a_bad_row_of_a_large_table_is_named(root, all_large, table, translation):
     path = root / f"v1.0-demo/{table}.json"
     *good, last = json.loads(path.read_text())
-    path.write_text(json.dumps([*good, last | {"translation": [1, 2]}]))
-    with pytest.raises(InputError, match=rf"\$\[{len(good)}\]\.translation"):
-        load_copy(root)
+    path.write_text(json.dumps([*good, last | {"translation": translation}]))
+    with pytest.raises(InputError, match=rf"{table}\.json has .*\$\[{len(good)}\]\.translation"):
+        nuscenes_index.build_index(path.parent)
 
 
-def test_a_cut_inside_a_row_loses_and_repeats_nothing(root, monkeypatch):
-    monkeypatch.setattr(nuscenes_tables, "BLOCK_BYTES", 2000)
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:-1],
+        lambda text: text[:-1] + ",",
+        lambda text: text[:-40],
+        lambda text: text + text,
+        lambda text: "",
+        lambda text: text.replace('"width": ', '"width": NaN, "was": '),
+    ],
+)
+def test_a_large_table_that_is_not_json_is_refused(root, all_large, damage):
     path = root / "v1.0-demo/sample_data.json"
-    rows = json.loads(path.read_text())
-    rows[-2]["remark"] = "}," * 3000
-    path.write_text(json.dumps(rows))
-    read = nuscenes_tables.read_keyframes(path)
-    assert read["filename"].tolist() == [row["filename"] for row in rows if row["is_key_frame"]]
+    path.write_text(damage(json.dumps(json.loads(path.read_text()))))
+    with pytest.raises(InputError, match="is cut short or is not JSON"):
+        nuscenes_tables.read_keyframes(path)
+
+
+def test_a_large_table_may_have_a_byte_order_mark_and_a_field_in_some_rows(root, all_large):
+    path = root / "v1.0-demo/sample_data.json"
+    rows = [row for row in json.loads(path.read_text()) if row["is_key_frame"]]
+    rows[1]["is_valid"] = False
+    for encoding in ("utf-8", "utf-8-sig"):
+        path.write_text(json.dumps(rows), encoding)
+        read = nuscenes_tables.read_keyframes(path)
+        assert read["is_valid"].tolist() == [row.get("is_valid", True) for row in rows]
 
 
 def test_keyframes_that_share_an_image_name_are_refused(root):

@@ -1,13 +1,15 @@
 """nuScenes' JSON tables, joined once into two columnar ones: keyframes and world boxes."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+import pyarrow as pa
 
 from perfeval.core.errors import InputError
 from perfeval.core.geometry import Floats
+from perfeval.core.progress import working
 from perfeval.core.tables import (
     INTRINSICS,
     POSE_POSITION,
@@ -42,35 +44,32 @@ DIFFICULTY_OF_LEVEL = {"v80-100": 0, "v60-80": 1, "v40-60": 2, "v0-40": 3} | {
     "none": 3,
 }
 MAX_VELOCITY_GAP_S = 1.5  # the devkit's, for each neighbouring annotation
-SECOND_PROCESS_BYTES = 100_000_000
 
 
-def _join(tokens: "pd.Series[str]", table: pd.DataFrame) -> pd.DataFrame:
-    """The row of `table` for each token."""
+def _join(tokens: "pd.Series[str]", table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """The row of `table` for each token, or only these columns of it."""
     rows = positions(tokens, table["token"])
     if (rows < 0).any():
         raise InputError(
             f"{table.attrs['path']} has no row for the {tokens.name} {tokens[rows < 0].iloc[0]}."
             " The tables do not belong together: extract them again."
         )
-    return table.iloc[rows].reset_index(drop=True)
+    return table[list(columns or table)].iloc[rows].reset_index(drop=True)
 
 
-def _lookup(tokens: "pd.Series[str]", table: pd.DataFrame, column: str) -> "pd.Series[str]":
+def _lookup(tokens: "pd.Series[str]", table: pd.DataFrame, column: str) -> pd.Series:
     """Null where there is no such token."""
-    return tokens.map(table.set_index("token")[column])
+    values = table[column].array.take(positions(tokens, table["token"]), allow_fill=True)
+    return pd.Series(values, tokens.index)
 
 
 def build_index(folder: Path) -> dict[str, pd.DataFrame]:
     samples = read_rows(folder, "sample", Sample)
-    # Parsing holds the GIL, so the boxes take a second process where that repays its start.
-    large = (folder / "sample_annotation.json").stat().st_size > SECOND_PROCESS_BYTES
-    with Parallel(2 if large else 1, return_as="generator", idle_worker_timeout=1) as beside:
-        coming = beside([delayed(_boxes)(folder, samples)])
-        try:
-            keyframes = _keyframes(folder, samples)
-        finally:
-            ((boxes, annotations),) = coming  # joblib warns of a result that nobody takes
+    with working("indexing nuScenes' tables"), ThreadPoolExecutor(1) as beside:
+        coming = beside.submit(_boxes, folder, samples)
+        keyframes = _keyframes(folder, samples)
+        boxes, annotations = coming.result()
+    pa.default_memory_pool().release_unused()
     counts = pd.DataFrame({"annotations": [annotations]})
     return {"keyframes": keyframes, "boxes": boxes, "counts": counts}
 
@@ -80,7 +79,7 @@ def _keyframes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
     data = read_keyframes(folder / "sample_data.json")
     if data.empty:
         raise InputError(f"{data.attrs['path']} has no keyframes. Extract the tables again.")
-    poses = read_poses(folder / "ego_pose.json", set(data["ego_pose_token"].tolist()))
+    poses = read_poses(folder / "ego_pose.json", data["ego_pose_token"])
     ego = _join(data["ego_pose_token"], poses)
 
     mounts = read_rows(folder, "calibrated_sensor", CalibratedSensor)
@@ -118,19 +117,19 @@ def _keyframes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
 def _boxes(folder: Path, samples: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """Also how many rows the table has, with those that repeat a token."""
     labels = read_rows(folder, "sample_annotation", Annotation)
-    instance = _join(labels["instance_token"], read_rows(folder, "instance", Instance))
-    level = _lookup(
-        labels["visibility_token"], read_rows(folder, "visibility", Visibility), "level"
-    )
-    time_s = floats(_join(labels["sample_token"], samples), "timestamp") * 1e-6
+    instances = read_rows(folder, "instance", Instance)
+    category = _join(labels["instance_token"], instances, "category_token")["category_token"]
+    levels = read_rows(folder, "visibility", Visibility)
+    levels["difficulty"] = levels["level"].map(DIFFICULTY_OF_LEVEL).astype(float)
+    time_s = floats(_join(labels["sample_token"], samples, "timestamp"), "timestamp") * 1e-6
     geometry = (vectors_of(labels, field) for field in ("translation", "size", "rotation"))
     boxes = labels[["sample_token"]].assign(
-        cls_name=_join(instance["category_token"], read_rows(folder, "category", Named))["name"],
+        cls_name=_join(category, read_rows(folder, "category", Named), "name")["name"],
         attribute=_lookup(
             labels["attribute_tokens"], read_rows(folder, "attribute", Named), "name"
         ),
         track_id=labels["instance_token"],
-        difficulty=level.map(DIFFICULTY_OF_LEVEL),
+        difficulty=_lookup(labels["visibility_token"], levels, "difficulty"),
         # Lyft writes -1 for "not counted".
         num_points=(labels["num_lidar_pts"] + labels["num_radar_pts"]).where(
             labels["num_lidar_pts"] >= 0

@@ -1,20 +1,20 @@
 """nuScenes' JSON tables, each read into columns."""
 
 import codecs
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from perfeval.core.errors import InputError
 from perfeval.core.geometry import Floats
 from perfeval.core.tables import columns_of, floats
+from perfeval.formats.nuscenes.large_tables import Wanted, read_large_table
 from perfeval.io.textfiles import decode_json
 
 TABLES = [
@@ -31,7 +31,7 @@ TABLES = [
     "sensor",
     "visibility",
 ]
-BLOCK_BYTES = 1 << 18  # larger blocks are no faster
+LARGE_BYTES = 20_000_000  # less does not repay the start of DuckDB
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
@@ -51,7 +51,7 @@ class Pose(Row, gc=False):
 
 
 class UnreadPose(Row, gc=False):
-    """Most poses belong to sweeps, and parsing their numbers would double the table's time."""
+    """Most poses belong to sweeps, whose numbers are not needed and so need not be right."""
 
     translation: msgspec.Raw
     rotation: msgspec.Raw
@@ -59,7 +59,7 @@ class UnreadPose(Row, gc=False):
 
 class CalibratedSensor(Pose, gc=False):
     sensor_token: str
-    camera_intrinsic: list[Vector] = []
+    camera_intrinsic: tuple[Vector, ...] = ()
     camera_distortion: list[float] | None = None  # T4's
 
 
@@ -108,92 +108,89 @@ class Annotation(Pose, gc=False):
     prev: str = ""
     next: str = ""
     visibility_token: str | None = None
-    attribute_tokens: list[str] = []
+    attribute_tokens: tuple[str, ...] = ()
     num_lidar_pts: int = -1
     num_radar_pts: int = 0
 
 
 Decoded = TypeVar("Decoded", bound=msgspec.Struct)
 VECTOR_WIDTHS = {"translation": 3, "size": 3, "rotation": 4}
-TEXT = pa.large_string()
-ARROW_TYPES = {
-    str: TEXT,
-    str | None: TEXT,
+TEXT, NUMBER = pa.large_string(), pa.float64()
+ARROW_TYPES: dict[Any, pa.DataType] = {
+    **dict.fromkeys([str, str | None], TEXT),
+    **dict.fromkeys([int, float, float | None], NUMBER),
     bool: pa.bool_(),
-    list[float] | None: pa.list_(pa.float64()),
-    list[Vector]: pa.list_(pa.list_(pa.float64())),
+    Vector: pa.list_(NUMBER, 3),
+    Quaternion: pa.list_(NUMBER, 4),
+    tuple[str, ...]: pa.list_(TEXT),
+    list[float] | None: pa.list_(NUMBER),
+    tuple[Vector, ...]: pa.list_(pa.list_(NUMBER)),
 }
 
 
-def _pieces(path: Path) -> Iterator[bytes]:
-    """A JSON array of objects, cut into shorter ones: trainval's tables hold gigabytes."""
-    with path.open("rb") as stream:
-        pending = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
-        while more := stream.read(BLOCK_BYTES):
-            cut = pending.rfind(b"},") + 1
-            yield pending[:cut] + b"]"
-            pending = b"[" + pending[cut + 1 :] + more
-    yield pending
-
-
-def _blocks(path: Path, kind: type[Decoded]) -> Iterator[list[Decoded]]:
-    rows: Any = list[kind]  # type: ignore[valid-type]
-    count = 0
-    try:
-        for piece in _pieces(path):
-            block = msgspec.json.decode(piece, type=rows, strict=False)
-            count += len(block)
-            yield block
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        # A cut fell inside a row, or the file is bad: the whole of it will tell, and say where.
-        yield decode_json(path.read_bytes().removeprefix(codecs.BOM_UTF8), rows, path)[count:]
-
-
-def read_rows(folder: Path, name: str, kind: type[Decoded]) -> pd.DataFrame:
+def read_rows(folder: Path, name: str, kind: type[msgspec.Struct]) -> pd.DataFrame:
     path = folder / f"{name}.json"
-    return _table(_blocks(path, kind), kind, path)
+    return _table(path, kind, None, lambda: _decoded(path, kind))
 
 
 def read_keyframes(path: Path) -> pd.DataFrame:
-    blocks = ([row for row in block if row.is_key_frame] for block in _blocks(path, SampleData))
-    return _table(blocks, SampleData, path)
+    def decoded() -> list[SampleData]:
+        return [row for row in _decoded(path, SampleData) if row.is_key_frame]
+
+    return _table(path, SampleData, lambda rows: rows["is_key_frame"], decoded)
 
 
-def read_poses(path: Path, tokens: set[str]) -> pd.DataFrame:
-    kept = ([row for row in block if row.token in tokens] for block in _blocks(path, UnreadPose))
-    parse = msgspec.json.Decoder(list[Pose], strict=False).decode
-    try:
-        return _table((parse(msgspec.json.encode(rows)) for rows in kept), Pose, path)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return _table(_blocks(path, Pose), Pose, path)  # which names the bad row
+def read_poses(path: Path, tokens: "pd.Series[str]") -> pd.DataFrame:
+    def decoded() -> list[Pose]:
+        wanted = set(tokens.tolist())
+        kept = [row for row in _decoded(path, UnreadPose) if row.token in wanted]
+        try:
+            return msgspec.json.decode(msgspec.json.encode(kept), type=list[Pose], strict=False)
+        except msgspec.DecodeError:
+            return _decoded(path, Pose)  # which names the bad row
+
+    return _table(path, Pose, lambda rows: pc.is_in(rows["token"], pa.array(tokens)), decoded)
 
 
-def _table(blocks: Iterable[list[Decoded]], kind: type[Decoded], path: Path) -> pd.DataFrame:
+def _decoded(path: Path, kind: type[Decoded]) -> list[Decoded]:
+    rows: Any = list[kind]  # type: ignore[valid-type]
+    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    decoded: list[Decoded] = decode_json(text, rows, path)
+    return decoded
+
+
+def _columns(
+    path: Path, kind: type[Decoded], wanted: Wanted | None, decoded: Callable[[], list[Decoded]]
+) -> dict[str, pa.ChunkedArray]:
+    schema = pa.schema({each.name: ARROW_TYPES[each.type] for each in msgspec.structs.fields(kind)})
+    is_large = path.stat().st_size > LARGE_BYTES
+    if not is_large or (table := read_large_table(path, kind, schema, wanted)) is None:
+        rows = decoded()
+        table = pa.table({name: list(map(attrgetter(name), rows)) for name in schema.names}, schema)
+    return dict(zip(schema.names, table.columns, strict=True))
+
+
+def _table(
+    path: Path, kind: type[Decoded], wanted: Wanted | None, decoded: Callable[[], list[Decoded]]
+) -> pd.DataFrame:
     """A column per field. A vector becomes `translation0`, `translation1`, ..."""
-    fields = msgspec.structs.fields(kind)
-    parts = []
-    for rows in blocks:
-        columns: dict[str, Any] = {}
-        for field in fields:
-            values = list(map(attrgetter(field.name), rows))
-            if width := VECTOR_WIDTHS.get(field.name):
-                vectors = np.fromiter(chain.from_iterable(values), float).reshape(-1, width)
-                columns |= columns_of(_parts(field.name), vectors)
-            elif field.name == "attribute_tokens":
-                columns[field.name] = pa.array([v[0] if v else None for v in values], TEXT)
-            elif field.type in ARROW_TYPES:
-                columns[field.name] = pa.array(values, ARROW_TYPES[field.type])
-            else:
-                columns[field.name] = np.array(values, float)
-        parts.append(pa.table(columns))
-    whole = pa.concat_tables(parts).combine_chunks()
-    del parts
-    table: pd.DataFrame = whole.to_pandas(split_blocks=True)
+    given, columns = _columns(path, kind, wanted, decoded), {}
+    for name in list(given):
+        values = given.pop(name).combine_chunks()  # one at a time, to be held only once
+        if width := VECTOR_WIDTHS.get(name):
+            columns |= columns_of(_parts(name), values.flatten().to_numpy().reshape(-1, width))
+        elif name == "attribute_tokens":
+            firsts = pc.list_slice(values, 0, 1, return_fixed_size_list=True)
+            columns[name] = firsts.flatten()
+        else:
+            columns[name] = values
+    table: pd.DataFrame = pa.table(columns).to_pandas(split_blocks=True)
     table.attrs["path"] = str(path)
     if "rotation0" in table and not vectors_of(table, "rotation").any(axis=1).all():
         raise InputError(f"{path} has a rotation of all zeros. Correct that row.")
     table.attrs["rows"] = len(table)
-    return table.drop_duplicates("token", ignore_index=True) if "token" in table else table
+    is_repeated = "token" in table and table["token"].nunique() < len(table)
+    return table.drop_duplicates("token", ignore_index=True) if is_repeated else table
 
 
 def _parts(field: str) -> list[str]:
