@@ -6,12 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfeval.core.geometry import Mask
+from perfeval.core.geometry import Ints, Mask
 from perfeval.core.spooling import parts_of
 from perfeval.core.tables import floats, ints
 from perfeval.evaluation.columns import gathered
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.pairs import UNMATCHED
+
+MAX_MATRIX_CLASSES = 400  # with more, a summary lists only the cells that are not 0
+
+
+def confusion_matrix(summary: dict[str, Any]) -> Ints:
+    """In whichever form the summary has it."""
+    if summary["matrix"] is not None:
+        return np.array(summary["matrix"])
+    return _matrix(np.reshape(summary["cells"], (-1, 3)).astype(int), len(summary["classes"]))
 
 
 def classification_summary(outcomes: Outcomes) -> dict[str, Any]:
@@ -64,15 +73,31 @@ def _summary(outcomes: Outcomes, counted: Mask, active: Mask) -> dict[str, Any]:
     excused = protocol.assign(pairs, others) != UNMATCHED
     excused |= ranking.columns["excused_agnostic"][rows]
 
-    matrix = np.zeros((len(names) + 1,) * 2, int)
-    np.add.at(matrix, (label_class[label_of[hit]], predicted[hit]), 1)
-    missed = counted & ~pairs.labels_taken(label_of)
-    matrix[:, -1] = np.bincount(label_class[missed], minlength=len(matrix))
-    matrix[-1] = np.bincount(predicted[~hit & ~excused], minlength=len(matrix))
-    paired, correct = matrix[:-1, :-1].sum(axis=1).tolist(), matrix.diagonal()[:-1].tolist()
+    nothing, missed = len(names), counted & ~pairs.labels_taken(label_of)
+    found_class, side = label_class[label_of[hit]], len(names) + 1
+    places, counts = np.unique(
+        np.concatenate(
+            [
+                found_class * side + predicted[hit],
+                label_class[missed] * side + nothing,
+                nothing * side + predicted[~hit & ~excused],
+            ],
+            dtype=np.int32,
+        ),
+        return_counts=True,
+    )
+    cells = np.column_stack([*np.divmod(places, side), counts])
+    paired, correct = (
+        np.bincount(cls_ids, minlength=len(names)).tolist()
+        for cls_ids in (found_class, found_class[found_class == predicted[hit]])
+    )
     return {
         "classes": [*names, "background"],
-        "matrix": matrix.tolist(),
+        **(
+            {"matrix": _matrix(cells, side).tolist()}
+            if len(names) <= MAX_MATRIX_CLASSES
+            else {"matrix": None, "cells": cells.tolist()}
+        ),
         "gt_total": int(counted.sum()),
         "matched_pairs": sum(paired),
         "overall_accuracy": sum(correct) / sum(paired) if sum(paired) else None,
@@ -85,3 +110,9 @@ def _summary(outcomes: Outcomes, counted: Mask, active: Mask) -> dict[str, Any]:
             for name, count, right in zip(names, paired, correct, strict=True)
         },
     }
+
+
+def _matrix(cells: Ints, side: int) -> Ints:
+    matrix = np.zeros((side, side), np.int64)
+    matrix[cells[:, 0], cells[:, 1]] = cells[:, 2]
+    return matrix
