@@ -1,20 +1,24 @@
 """`reduce`: every figure of one view with its resamples: overall, per class, bucket and slice."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
+from perfeval.core.scratch import mapped, naming_the_folder, scratch_file
 from perfeval.core.settings.scoring import SliceSettings
+from perfeval.core.spooling import held_bytes
 from perfeval.evaluation.intervals import Bounds, figure_interval
 from perfeval.evaluation.metric import Level, Metric, Unit
 from perfeval.evaluation.outcomes import Outcomes
-from perfeval.evaluation.registry import metric_of, metrics_at
-from perfeval.evaluation.resampling import Draws, Resamples, observed
+from perfeval.evaluation.registry import all_metrics, metric_of, metrics_at
+from perfeval.evaluation.resampling import Draws, Resamples
 from perfeval.evaluation.selections import Filter, breakdowns, slice_groups
 from perfeval.evaluation.slices import users_slices
 from perfeval.evaluation.spaces import Space
-from perfeval.evaluation.subsets import Resampled, Selection, Subset, sister_subsets
+from perfeval.evaluation.subsets import Resampled, Subset, sister_subsets
 from perfeval.evaluation.support import SceneSupport
 
 Figures = dict[str, float | int | None]
@@ -49,15 +53,23 @@ class Measure:
 
     @property
     def figures(self) -> Figures:
-        figures: Figures = {}
-        for key, draws in self.draws.items():
-            value, is_count = observed(draws), metric_of(key, self.space).unit is Unit.COUNT
-            figures[key] = round(value) if is_count and value is not None else value
-        return figures
+        counts, values = _count_keys(self.space), self.draws.items()
+        return {key: _figure(float(draws[0]), key in counts) for key, draws in values}
 
     def interval(self, key: str, level: float) -> Bounds:
         metric = metric_of(key, self.space)
         return figure_interval(self.draws[key], metric, self.support[key], level)
+
+
+@cache
+def _count_keys(space: Space) -> set[str]:
+    return {each.key for each in all_metrics() if space in each.spaces and each.unit is Unit.COUNT}
+
+
+def _figure(value: float, is_count: bool) -> float | int | None:
+    if not math.isfinite(value):
+        return None
+    return round(value) if is_count else value
 
 
 def measure(
@@ -85,8 +97,39 @@ def reduce(
     view = Resampled(outcomes, resamples)
     for level in Level:
         if metrics := list(filter(wanted, metrics_at(outcomes.protocol.space, level))):
-            for kind, name, subset in _subsets(view, level, slicing):
-                yield measure(subset, level, kind, name, metrics)
+            sets = _subsets(view, level, slicing)
+            yield from _held(measure(each, level, kind, name, metrics) for kind, name, each in sets)
+
+
+def _held(measures: Iterator[Measure]) -> Iterator[Measure]:
+    """The same. A thousand classes have 400 MB of draws, so those of the later ones are spooled."""
+    room_bytes = held_bytes() / 4
+    for each in measures:
+        yield each
+        room_bytes -= sum(draws.nbytes for draws in each.draws.values())
+        if room_bytes < 0:
+            with naming_the_folder():
+                spooled = _spooled(measures)
+            yield from spooled
+
+
+def _spooled(measures: Iterator[Measure]) -> list[Measure]:
+    bare, count = [], 0
+    with scratch_file() as file:
+        for each in measures:
+            places: dict[bytes, slice] = {}  # most of a small class's figures are unknown, or 0
+            spans = {}
+            for key, draws in each.draws.items():
+                if (content := draws.astype(np.float64).tobytes()) not in places:
+                    places[content], count = slice(count, count + len(draws)), count + len(draws)
+                    file.write(content)
+                spans[key] = places[content]
+            bare.append((replace(each, draws={}), spans))
+        stored = np.frombuffer(mapped(file)) if count else np.empty(0)
+    return [
+        replace(each, draws={key: stored[span] for key, span in spans.items()})
+        for each, spans in bare
+    ]
 
 
 def _subsets(
@@ -108,5 +151,13 @@ def _subsets(
                 yield kind, name, subset
 
 
-def bucket_figures(view: Resampled, selection: Selection) -> Figures:
-    return measure(Subset(view, selection), Level.BUCKET, "", "").figures
+def bucket_figures(view: Resampled, selections: Iterable[Filter]) -> Iterator[Figures]:
+    """Many hold nothing, and all of those have the same figures."""
+    of_nothing: Figures = {}
+    for selection in selections:
+        subset = Subset(view, selection)
+        if len(subset.labels.rows) or subset.unmatched is None or len(subset.unmatched.rows):
+            yield measure(subset, Level.BUCKET, "", "").figures
+        else:
+            of_nothing = of_nothing or measure(subset, Level.BUCKET, "", "").figures
+            yield dict(of_nothing)

@@ -1,15 +1,15 @@
 """Sets of objects: classes, the buckets of the breakdowns, and the slices."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from perfeval.core.dataset import condition_masks
-from perfeval.core.geometry import Mask
+from perfeval.core.geometry import Ints, Mask
 from perfeval.core.settings.labels import BinSettings
 from perfeval.core.spooling import steps
 from perfeval.core.tables import TAG_SEPARATOR
@@ -23,6 +23,23 @@ BREAKDOWNS = ("cut_status", "face_visibility", "distance_bin", "bbox_diag_bin", 
 NEED_3D = {"x", "z", "distance_m", "cut_status", "face_visibility"}
 
 SliceGroup = tuple[str, Mapping[str, Selection]]  # a kind, and slices to compare with one another
+Source, Made = TypeVar("Source"), TypeVar("Made")
+
+
+class _MadeOnUse(Mapping[str, Made]):
+    """Thousands of tags must not each hold a mask of all frames."""
+
+    def __init__(self, sources: Mapping[str, Source], make: Callable[[Source], Made]) -> None:
+        self._sources, self._make = sources, make
+
+    def __getitem__(self, name: str) -> Made:
+        return self._make(self._sources[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._sources)
+
+    def __len__(self) -> int:
+        return len(self._sources)
 
 
 @dataclass(frozen=True)
@@ -148,34 +165,41 @@ def range_slices(bins: BinSettings) -> dict[str, tuple[float, float]]:
     return {name.replace("<", "0-"): z for name, z in named_bins(bins.slice_range_m, "m").items()}
 
 
-def frame_slices(frames: pd.DataFrame) -> list[tuple[str, dict[str, Mask]]]:
+def frame_slices(frames: pd.DataFrame) -> list[tuple[str, Mapping[str, Mask]]]:
     """Kinds of slice, each with a group of slices that are compared with one another."""
     masks = {name: mask.to_numpy() for name, mask in condition_masks(frames).items()}
     light, weather = ("day", "night"), ("clear", "rain")
-    tags = frames["tags"].dropna().str.split(TAG_SEPARATOR).explode()
+
+    def mask_of(rows: Ints) -> Mask:
+        mask = np.zeros(len(frames), bool)
+        mask[rows] = True
+        return mask
+
     return [
         ("condition", {name: masks[name] for name in light}),
         ("condition", {name: masks[name] for name in weather}),
         ("condition", {f"{a}_{b}": masks[a] & masks[b] for a, b in product(light, weather)}),
-        *(
-            (
-                kind,
-                {str(name): frames.index.isin(rows.index) for name, rows in names.groupby(names)},
-            )
-            for kind, names in (
-                ("camera", frames["camera"]),
-                ("location", frames["location"]),
-                ("tag", tags),
-            )
-        ),
+        *((kind, _MadeOnUse(rows, mask_of)) for kind, rows in _named_frames(frames).items()),
     ]
+
+
+def _named_frames(frames: pd.DataFrame) -> dict[str, dict[str, Ints]]:
+    """By kind and name, the rows that have it."""
+    frames = frames[["camera", "location", "tags"]].reset_index(drop=True)
+    tags = frames["tags"].dropna().str.split(TAG_SEPARATOR).explode()
+    kinds = {"camera": frames["camera"], "location": frames["location"], "tag": tags}
+    return {kind: _rows_by_name(names.dropna()) for kind, names in kinds.items()}
+
+
+def _rows_by_name(names: "pd.Series[str]") -> dict[str, Ints]:
+    codes, distinct = pd.factorize(names, sort=True)
+    rows = names.index.to_numpy()[np.argsort(codes, kind="stable")]
+    groups = np.split(rows, np.cumsum(np.bincount(codes)))[:-1]
+    return dict(zip(map(str, distinct), groups, strict=True))
 
 
 def slice_groups(frames: pd.DataFrame, bins: BinSettings) -> list[SliceGroup]:
-    by_frame = [
-        (kind, {name: Filter(frames=mask) for name, mask in masks.items()})
-        for kind, masks in frame_slices(frames)
-    ]
+    by_frame = [(kind, _MadeOnUse(masks, Filter)) for kind, masks in frame_slices(frames)]
     by_range = {
         name: Filter(within={"distance_m": limits}) for name, limits in range_slices(bins).items()
     }
