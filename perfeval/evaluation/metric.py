@@ -61,7 +61,7 @@ class Statistic:
     def support_in(self, subset: Subset) -> SceneSupport:
         if callable(self.support):
             return self.support(subset)
-        return SceneSupport.of_rows(getattr(subset, self.support).scenes)
+        return SceneSupport.of_sizes(getattr(subset, self.support).sizes)
 
 
 @dataclass(frozen=True)

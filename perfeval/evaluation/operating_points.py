@@ -11,7 +11,7 @@ import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.settings.operating import F1, PRECISION, Target
-from perfeval.core.spooling import stacked, steps
+from perfeval.core.spooling import ROWS_PER_STEP, stacked, steps
 from perfeval.core.tables import ints
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.precision import split_by_class
@@ -156,13 +156,17 @@ class OperatingPoints:
 
     def curves_table(self) -> pd.DataFrame:
         names = pd.CategoricalDtype(pd.Index([curve.cls_name for curve in self.curves]))
+        sizes = np.array([len(curve.conf) for curve in self.curves])
+        step_of_class = np.cumsum(sizes) // ROWS_PER_STEP
 
-        def part(cls_id: int) -> pd.DataFrame:
-            curve = self.curves[cls_id]
-            codes = np.full(len(curve.conf), cls_id)
-            columns = {name: getattr(curve, name) for name in CURVE_COLUMNS}
-            cls_names = pd.Categorical.from_codes(codes, dtype=names)
+        def part(cls_ids: Ints) -> pd.DataFrame:
+            columns = {
+                name: np.concatenate([getattr(self.curves[cls_id], name) for cls_id in cls_ids])
+                for name in CURVE_COLUMNS
+            }
+            cls_names = pd.Categorical.from_codes(np.repeat(cls_ids, sizes[cls_ids]), dtype=names)
             return pd.DataFrame({"cls_name": cls_names, **columns}, copy=False)
 
-        with_points = [cls_id for cls_id, curve in enumerate(self.curves) if len(curve.conf)]
-        return stacked(map(part, with_points or [0]))
+        return stacked(
+            part(np.flatnonzero(step_of_class == each)) for each in np.unique(step_of_class)
+        )

@@ -13,10 +13,12 @@ from numba import njit
 from numpy.typing import NDArray
 
 from perfeval.core.geometry import Floats, Ints
+from perfeval.core.spooling import steps
 
 Draws = Floats
 Weights = NDArray[np.uint8]
 MAX_BLOCKS = 2048  # of rows, for each of which a quantile keeps a count in every draw
+DRAWS_PER_STEP = 64  # single columns are slow to write
 SCENES_ALONE = 50  # a sample of them if there are more, and empty draws if there are fewer
 ALONE, RESAMPLED = slice(1, 1 + SCENES_ALONE), slice(1 + SCENES_ALONE, None)
 
@@ -32,9 +34,12 @@ class Resamples:
         rng = np.random.default_rng(seed)
         weights = np.zeros((scene_count, RESAMPLED.start + resample_count), np.uint8)
         weights[:, 0] = 1
-        for draw in range(RESAMPLED.start, weights.shape[1]):
-            chosen = rng.integers(scene_count, size=scene_count)
-            weights[:, draw] = np.bincount(chosen, minlength=scene_count)
+        for draws in steps(resample_count, DRAWS_PER_STEP):
+            repeats = np.empty((draws.stop - draws.start, scene_count), np.uint8)
+            for of_draw in repeats:
+                chosen = rng.integers(scene_count, size=scene_count)
+                of_draw[:] = np.bincount(chosen, minlength=scene_count)
+            weights[:, RESAMPLED][:, draws] = repeats.T
         alone = rng.permutation(scene_count)[:SCENES_ALONE]
         weights[alone, ALONE.start + np.arange(len(alone))] = 1
         return cls(weights)
@@ -50,14 +55,21 @@ class Resamples:
 
     @property
     def unknown(self) -> Draws:
+        return self._unknown.copy()
+
+    @cached_property
+    def _unknown(self) -> Draws:
         return np.full(self.weights.shape[1], np.nan)
 
     def total(self, scenes: Ints, values: Floats | None = None) -> Draws:
         """The sum of the values, or else the number of rows."""
         if not len(scenes):  # most buckets of most classes
             return np.zeros(self.weights.shape[1])
-        per_scene = np.bincount(scenes, values, len(self.weights)).astype(np.float64)
-        draws: Draws = weighted_sums(per_scene, self.weights)
+        return self.total_of_scenes(np.bincount(scenes, values))
+
+    def total_of_scenes(self, per_scene: Floats | Ints) -> Draws:
+        """The last scenes may be left out."""
+        draws: Draws = weighted_sums(per_scene.astype(np.float64, copy=False), self.weights)
         return draws
 
     def mean(self, scenes: Ints, values: Floats) -> Draws:
@@ -74,7 +86,7 @@ class Resamples:
 
 
 def ratio(above: Draws, below: Draws) -> Draws:
-    return np.divide(above, below, out=np.full(np.shape(above), np.nan), where=below > 0)
+    return above / np.where(below > 0, below, np.nan)
 
 
 def mean_of_classes(per_class: Floats) -> Draws:

@@ -57,8 +57,13 @@ class Rows:
         return self.values("scene_id")
 
     @cached_property
+    def sizes(self) -> Ints:
+        """By scene, up to the last that has any."""
+        return np.bincount(self.scenes)
+
+    @property
     def scene_count(self) -> int:
-        return int(np.count_nonzero(np.bincount(self.scenes)))
+        return int(np.count_nonzero(self.sizes))
 
     @cached_property
     def cls_ids(self) -> Ints:
@@ -67,24 +72,30 @@ class Rows:
 
     @cached_property
     def count(self) -> Draws:
-        return self.resamples.total(self.scenes)
+        return self.resamples.total_of_scenes(self.sizes)
 
     def values(self, column: str) -> np.ndarray:
         values = self.table[column]
         return values if len(self.rows) == len(values) else values.take(self.rows)
 
     def where(self, holds: str | Mask) -> "Rows":
+        if not len(self.rows):
+            return self
         mask = self.values(holds) if isinstance(holds, str) else holds
-        return self if mask.all() else Rows(self.table, self.rows[mask], self.resamples)
+        return self if mask.all() else Rows(self.table, self.rows.compress(mask), self.resamples)
 
     def having(self, column: str) -> "Rows":
         return self.where(np.isfinite(self.values(column)))
 
     def count_among(self, holds: Mask) -> Draws:
         """No bad cases among no records is not "no bad cases"."""
-        return self.where(holds).count if len(self.rows) else self.resamples.unknown
+        if not len(self.rows):
+            return self.resamples.unknown
+        return self.resamples.total(self.scenes.compress(holds))
 
     def mean(self, values: Floats) -> Draws:
+        if not len(self.rows):  # most buckets of a small data set
+            return self.resamples.unknown
         return ratio(self.resamples.total(self.scenes, values), self.count)
 
     def quantile(self, values: Floats, share: float) -> Draws:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
+import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.messages import Message
@@ -36,10 +36,12 @@ class SceneSupport:
         """Each class weighs the same, so the effective number is the harmonic mean of theirs."""
         if not len(scenes) or cls_ids.min() == cls_ids.max():
             return cls.of_rows(scenes)
-        sizes = csr_array((np.ones(len(scenes)), (cls_ids, scenes))).tocoo()
-        class_sizes = np.bincount(sizes.row, sizes.data)
-        shares, class_count = sizes.data / class_sizes[sizes.row], np.count_nonzero(class_sizes)
-        by_scene = np.bincount(sizes.col, shares) / class_count
+        scene_count = int(scenes.max()) + 1
+        cell, cells = pd.factorize(cls_ids.astype(np.int64) * scene_count + scenes, sort=True)
+        sizes, (cell_classes, cell_scenes) = np.bincount(cell), np.divmod(cells, scene_count)
+        class_sizes = np.bincount(cell_classes, sizes)
+        shares, class_count = sizes / class_sizes[cell_classes], np.count_nonzero(class_sizes)
+        by_scene = np.bincount(cell_scenes, shares) / class_count
         effective = _rounded(class_count / (shares @ shares))
         return cls(len(scenes), int(np.count_nonzero(by_scene)), effective, float(by_scene.max()))
 

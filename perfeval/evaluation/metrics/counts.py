@@ -33,9 +33,10 @@ def _statistic(formula: Callable[[Draws, Draws, Draws], Draws], variant: str) ->
 @cache
 def _detections_support(variant: str) -> Callable[[Subset], SceneSupport]:
     def support(subset: Subset) -> SceneSupport:
-        scenes = subset.labels.scenes[subset.labels.values(f"found_{variant}")]
+        scenes = subset.labels.scenes.compress(subset.labels.values(f"found_{variant}"))
         if unmatched := subset.unmatched:
-            scenes = np.append(scenes, unmatched.scenes[unmatched.values(f"false_{variant}")])
+            false = unmatched.values(f"false_{variant}")
+            scenes = np.append(scenes, unmatched.scenes.compress(false))
         return SceneSupport.of_rows(scenes)
 
     return support
