@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Ints
-from perfeval.core.spooling import Stack, held_bytes, table_bytes
+from perfeval.core.spooling import Stack, gathered, held_bytes, table_bytes
 
 MIN_ROWS_PER_PILE = 200
 
@@ -14,15 +14,6 @@ MIN_ROWS_PER_PILE = 200
 def rows_per_pile(row_bytes: int) -> int:
     """As many as may be held."""
     return max(int(held_bytes() / row_bytes), MIN_ROWS_PER_PILE)
-
-
-def gathered(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
-    """Newly numbered. NumPy's `take` is quicker than pandas', and releases the GIL."""
-    columns = {
-        name: (column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array).take(rows)
-        for name, column in table.items()
-    }
-    return pd.DataFrame(columns, copy=False)
 
 
 def ranges(starts: Ints, counts: Ints) -> Ints:

@@ -14,8 +14,8 @@ from perfeval.core.geometry.windows import (
     scaled_windows,
     shifted_windows,
 )
-from perfeval.core.piles import gathered
 from perfeval.core.settings.scoring import Roi, RoiSettings
+from perfeval.core.spooling import gathered
 from perfeval.core.tables import BOX_2D, IMAGE_SIZE, columns_of, floats, image_windows, ints
 
 

@@ -4,6 +4,7 @@ It costs memory only where it is copied, so long tables are worked on in steps.
 """
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -77,11 +78,20 @@ def in_steps(table: pd.DataFrame, function: Callable[[pd.DataFrame], pd.DataFram
     return stacked(map(function, parts_of(table)))
 
 
+def gathered(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    """Newly numbered. NumPy's `take` is quicker than pandas', and releases the GIL."""
+    columns = {
+        name: (column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array).take(rows)
+        for name, column in table.items()
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
 def taken(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
     """By a mask or by their places, newly numbered. Of a long table, rising places are quickest."""
     if rows.dtype == bool:
         return stacked(table.iloc[step][rows[step]] for step in steps(len(table)))
-    return stacked(table.take(rows[step]) for step in steps(len(rows)))
+    return stacked(gathered(table, rows[step]) for step in steps(len(rows)))
 
 
 def counted(numbers: "pd.Series[int] | np.ndarray", count: int) -> np.ndarray:
@@ -90,3 +100,12 @@ def counted(numbers: "pd.Series[int] | np.ndarray", count: int) -> np.ndarray:
     for step in steps(len(numbers), max(ROWS_PER_STEP, count)):
         counts += np.bincount(numbers[step].astype(np.int64) + 1, minlength=count + 1)
     return counts[1:]
+
+
+def tallied(texts: "pd.Series[str]", chosen: np.ndarray) -> dict[str, int]:
+    """How often each occurs in the chosen rows, by name. Nulls are not counted."""
+    counts: Counter[str] = Counter()
+    for step in steps(len(texts)):
+        if (rows := chosen[step] & texts.iloc[step].notna().to_numpy()).any():
+            counts.update(texts.iloc[step][rows].value_counts().to_dict())
+    return dict(sorted(counts.items()))

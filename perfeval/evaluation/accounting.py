@@ -14,6 +14,7 @@ from perfeval.core.errors import listing
 from perfeval.core.mapping import Mapped
 from perfeval.core.predictions import Predictions
 from perfeval.core.settings.scoring import ScoringSettings
+from perfeval.core.spooling import tallied
 from perfeval.core.tables import ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.inputs import Inputs
@@ -37,6 +38,7 @@ def account_of(
     account = dataset.account + predictions.account
     rows = detections.rows
     of_no_frame = ints(rows, "sample_index") < 0
+    of_no_class = ints(rows, "cls_id") < 0
     account.leave_out(
         "predictions",
         "rows",
@@ -46,7 +48,7 @@ def account_of(
     )
     unmapped: dict[Side, Mapping[str, int]] = {
         "labels": {} if settings.ignore.unmapped else labels.unmapped,
-        "predictions": _counts(predictions.rows["cls_name"][~of_no_frame & (rows["cls_id"] < 0)]),
+        "predictions": tallied(predictions.rows["cls_name"], ~of_no_frame & of_no_class),
     }
     for side, counts in unmapped.items():
         is_asked = is_standard and side == "labels" and all(map(dataset.taxonomy.target, counts))
@@ -62,25 +64,25 @@ def account_of(
             ),
             "" if is_asked else "To score them, map their names in a taxonomy file.",
         )
-    rois = rows["roi"][~of_no_frame & (rows["cls_id"] >= 0)]
-    others = rois[rois.notna() & ~rois.isin(list(settings.roi))]
+    by_roi, for_any = _counts_by_roi(rows)
+    others = {name: count for name, count in by_roi.items() if name not in settings.roi}
     # A run's own file was made for ROIs that the user chose then, and has now turned off.
     is_stored = predictions.origin.windows is not None
     account.leave_out(
         "predictions",
         "rows",
         "other_roi",
-        len(others),
+        sum(others.values()),
         f"their roi is not one of {listing(settings.roi)}",
-        sorted(others.unique()),
+        sorted(others),
         "" if is_stored else "Correct the column roi, or configure that ROI.",
     )
-    if not is_stored and len(rois) and rois.notna().all():
+    if not is_stored and by_roi and not for_any:
         account.doubts += [
             f"No prediction is for the ROI {name}, so it scores 0. Leave the column roi empty for"
             " boxes of the whole image, or choose the ROIs with roi=..."
             for name in settings.roi
-            if not (rois == name).any()
+            if name not in by_roi
         ]
     spellings = Counter(name.casefold() for name in taxonomy.names)
     if alike := [name for name in taxonomy.names if spellings[name.casefold()] > 1]:
@@ -96,8 +98,12 @@ def account_of(
     return account
 
 
-def _counts(names: "pd.Series[str]") -> dict[str, int]:
-    return {str(name): int(count) for name, count in names.value_counts().sort_index().items()}
+def _counts_by_roi(detections: pd.DataFrame) -> tuple[dict[str, int], int]:
+    """Of those of a known frame and class, and how many of them are for no ROI in particular."""
+    known = ints(detections, "sample_index") >= 0
+    known &= ints(detections, "cls_id") >= 0
+    by_roi = tallied(detections["roi"], known)
+    return by_roi, np.count_nonzero(known) - sum(by_roi.values())
 
 
 def _frames_without_a_scene(dataset: Dataset) -> Iterator[str]:
@@ -151,9 +157,8 @@ def totals(inputs: Inputs) -> dict[str, dict[str, dict[str, int]]]:
 
 
 def _scored_detections(inputs: Inputs) -> int:
-    rows = inputs.detections.rows
-    of_an_roi = rows["roi"].isna() | rows["roi"].isin(list(inputs.config.roi))
-    return int(((rows["sample_index"] >= 0) & (rows["cls_id"] >= 0) & of_an_roi).sum())
+    by_roi, for_any = _counts_by_roi(inputs.detections.rows)
+    return for_any + sum(by_roi.get(name, 0) for name in inputs.config.roi)
 
 
 def view_account(inputs: Inputs, matches: Matches) -> dict[str, dict[str, int]]:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perfeval.core.geometry import Ints
 from perfeval.core.messages import Message
-from perfeval.core.tables import BOX_2D, BOX_3D, ints
+from perfeval.core.spooling import taken
+from perfeval.core.tables import BOX_2D, BOX_3D, floats, ints
 from perfeval.evaluation.attributes import categories
 from perfeval.evaluation.bad_cases import bad_case_kinds
 from perfeval.evaluation.binned import interval_tables, large_vehicle_compare
@@ -18,7 +20,6 @@ from perfeval.evaluation.error_costs import error_costs, mean_costs
 from perfeval.evaluation.intervals import change_interval
 from perfeval.evaluation.measures import Figures, Measure, reduce
 from perfeval.evaluation.metric import NEITHER, Level
-from perfeval.evaluation.objects import objects_table
 from perfeval.evaluation.operating_points import OperatingPoints
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.protocol import Protocol
@@ -61,10 +62,6 @@ class ViewAnalysis:
     def false_positives(self) -> pd.DataFrame:
         return self.tables[f"bad_cases{self.protocol.suffix}_false_positive"]
 
-    def objects(self) -> pd.DataFrame:
-        """Made when asked for, as it is as large as the labels."""
-        return objects_table(self.outcomes)
-
 
 def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
     protocol, settings = outcomes.protocol, outcomes.settings
@@ -94,7 +91,7 @@ def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
         "curves": points.curves_table(),
         "critical_events": critical_events(outcomes),
         "tracks": tracks_table(outcomes, tracks),
-        **_bad_cases(outcomes, records),
+        **_bad_cases(outcomes),
     }
     # These go by a camera's axis and by its edges.
     if protocol.space is Space.IMAGE:
@@ -120,7 +117,7 @@ def named(rows: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
     names = {
         "sample_index": frame_rows,
         "roi": categories(np.zeros_like(frame_rows), [outcomes.protocol.name]),
-        "frame_name": pd.Categorical(frames["frame_name"])[frame_rows],
+        "frame_name": pd.Categorical.from_codes(frame_rows, pd.Index(frames["frame_name"].array)),
         "scene": pd.Categorical(frames["scene"])[frame_rows],
         "cls_id": ints(rows, "cls_id"),
         "cls_name": categories(ints(rows, "cls_id"), outcomes.taxonomy.names),
@@ -228,28 +225,33 @@ def weakest_slices(measures: list[Measure], outcomes: Outcomes, figure: str) -> 
     return table.sort_values(["indicative", gaps[2], gaps[0]], ignore_index=True)
 
 
-def _bad_cases(outcomes: Outcomes, records: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def _bad_cases(outcomes: Outcomes) -> dict[str, pd.DataFrame]:
     """Worst first: the largest error, the nearest or else largest miss, the surest phantom."""
     labels, unmatched, protocol = outcomes.labels, outcomes.unmatched, outcomes.protocol
+
+    def cases(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
+        """They keep their index, which names their pictures."""
+        return named(taken(table, rows).set_axis(table.index[rows]), outcomes)
+
+    tables = {}
+    for kind in bad_case_kinds(outcomes.settings).values():
+        if kind.name != "height":
+            bad = np.flatnonzero(kind.among(outcomes.records))
+            worst = np.argsort(-floats(outcomes.records, kind.column)[bad], kind="stable")
+            tables[f"bad_cases_{kind.name}"] = cases(outcomes.records, bad[worst])
     first, last = ["sample_index", "cls_id"], ["range_m", "track_id"]
-    missed = labels.loc[
-        ~labels["found_at_conf"],
-        [*first, "gt_index", "error_kind", *CASE_COLUMNS, "difficulty", *last],
-    ]
-    false = unmatched.loc[
-        unmatched["false_at_conf"],
-        [*first, "pred_index", "error_kind", "confidence", "nearest", *CASE_COLUMNS, *last],
-    ].rename(columns={"nearest": f"nearest_{protocol.reported}"})
-    tables = {
-        f"bad_cases_{kind.name}": records[kind.among(records)].sort_values(
-            kind.column, ascending=False, kind="stable"
-        )
-        for kind in bad_case_kinds(outcomes.settings).values()
-        if kind.name != "height"
-    }
+    missed = np.flatnonzero(~labels["found_at_conf"])
+    size_px, distance_m = (
+        floats(labels, key)[missed] for key in ("bbox_diag_px", protocol.distance)
+    )
+    of_misses = [*first, "gt_index", "error_kind", *CASE_COLUMNS, "difficulty", *last]
+    of_false = [*first, "pred_index", "error_kind", "confidence", "nearest", *CASE_COLUMNS, *last]
+    false = unmatched[of_false].rename(columns={"nearest": f"nearest_{protocol.reported}"})
     return tables | {
-        f"bad_cases{protocol.suffix}_false_negative": named(
-            nearest_first(missed, protocol), outcomes
+        f"bad_cases{protocol.suffix}_false_negative": cases(
+            labels[of_misses], missed[np.lexsort((-size_px, distance_m))]
         ),
-        f"bad_cases{protocol.suffix}_false_positive": named(false, outcomes),
+        f"bad_cases{protocol.suffix}_false_positive": cases(
+            false, np.flatnonzero(unmatched["false_at_conf"])
+        ),
     }

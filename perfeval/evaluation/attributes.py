@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.geometry.boxes import Boxes3D
@@ -67,6 +68,14 @@ def with_attributes(
 
 def categories(codes: Ints, names: tuple[str, ...] | list[str]) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, dtype=category_type(tuple(names)))
+
+
+def as_text(column: pd.Series) -> ExtensionArray:
+    """`astype` would make a Python string of each row of a column of categories."""
+    values = column.array
+    if isinstance(values, pd.Categorical):
+        return pd.array(values.categories, "str").take(values.codes, allow_fill=True)
+    return column.astype("str").array
 
 
 def _face_codes(boxes: Boxes3D, max_angle_deg: float) -> Ints:

@@ -13,8 +13,8 @@ from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.messages.english import CONDITIONS
-from perfeval.core.predictions import Predictions
 from perfeval.core.settings.labels import IndicativeSettings
+from perfeval.core.spooling import counted, parts_of
 from perfeval.core.tables import BOX_2D, floats, image_windows, ints
 from perfeval.core.taxonomy import Taxonomy
 
@@ -57,13 +57,15 @@ def box_sanity(frames: pd.DataFrame, labels: pd.DataFrame, detections: pd.DataFr
         (labels, "labelled", "ignored"),
         (detections, "predicted", "in no view"),
     ):
-        frame_rows = ints(rows, "sample_index")
-        is_off = frame_rows >= 0
-        is_off &= np.any([_side_px(rows, windows, frame_rows, axis) <= 0 for axis in (0, 1)], 0)
-        if is_off.any():
-            examples = listing(frames["frame_name"].take(np.unique(frame_rows[is_off])[:3]))
+        off = np.zeros(len(frames), np.int64)
+        for part in parts_of(rows[["sample_index", *BOX_2D]]):
+            frame_rows = ints(part, "sample_index")
+            is_off = np.any([_side_px(part, windows, frame_rows, axis) <= 0 for axis in (0, 1)], 0)
+            off += counted(frame_rows[is_off], len(frames))
+        if off.any():
+            examples = listing(frames["frame_name"].take(np.flatnonzero(off)[:3]))
             findings.append(
-                f"{is_off.sum():,} {side} boxes have no area on their image, and are {fate} (such"
+                f"{off.sum():,} {side} boxes have no area on their image, and are {fate} (such"
                 f" as in {examples}). Check those boxes, and the frames' width and height."
             )
     counts = f"{len(labels):,} labelled and {len(detections):,} predicted boxes"
@@ -113,11 +115,11 @@ def scene_leakage(cards: list[Card], dataset: Dataset, allowed: bool) -> Check:
     )
 
 
-def coverage(chosen: Dataset, scored: Dataset, predictions: Predictions) -> Check:
+def coverage(chosen: Dataset, scored: Dataset, detections: pd.DataFrame) -> Check:
     """`all_input` says why frames are left out."""
     total, count = len(chosen.frames) + chosen.unreadable_frames, len(scored.frames)
     detail = f"{count:,} of {total:,} frames are scored."
-    if empty := count - predictions.rows["frame_name"].nunique():
+    if empty := count - np.count_nonzero(counted(detections["sample_index"], count)):
         those = "1 frame has" if empty == 1 else f"{empty:,} frames have"
         detail += f" {those} no predictions, so every object there is a miss."
     return Check("coverage", "warn" if empty or count < total else "pass", detail)

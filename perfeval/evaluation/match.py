@@ -9,8 +9,8 @@ import pandas as pd
 
 from perfeval.core.geometry import Ints, Mask
 from perfeval.core.mapping import places_in_frame
-from perfeval.core.piles import gathered
 from perfeval.core.progress import tracked
+from perfeval.core.spooling import gathered
 from perfeval.core.tables import floats, ints
 from perfeval.core.threads import Spread, in_threads
 from perfeval.evaluation.attributes import categories, with_attributes

@@ -1,12 +1,26 @@
 """The table of objects: every label, and every false detection at the operating confidence."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from perfeval.core.tables import BOX_2D, BOX_3D, FRAMES, OBJECTS, SIZE, ints, other_columns
-from perfeval.evaluation.attributes import ATTRIBUTES, categories
+from perfeval.core.geometry import Ints
+from perfeval.core.spooling import ROWS_PER_STEP, gathered, stacked
+from perfeval.core.tables import (
+    BOX_2D,
+    BOX_3D,
+    FRAMES,
+    OBJECTS,
+    SIZE,
+    floats,
+    frame_starts,
+    ints,
+    other_columns,
+)
+from perfeval.evaluation.attributes import ATTRIBUTES, as_text, categories
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.path import PATH_COLUMNS
@@ -31,6 +45,7 @@ COLUMNS = {
 }
 # These say how a model did. All others are the same for a label, whatever found it.
 RESULTS = {"outcome", "error_kind", "confused_with", "confidence", "pred_index", *ERRORS}
+NO_ROWS = slice(0)
 
 
 def frame_columns(inputs: Inputs) -> pd.DataFrame:
@@ -41,11 +56,14 @@ def frame_columns(inputs: Inputs) -> pd.DataFrame:
     return pd.concat([frames[FROM_FRAME].fillna({"tags": ""}), users], axis=1)
 
 
-def label_columns(inputs: Inputs) -> pd.DataFrame:
+def label_columns(inputs: Inputs, label_ids: Ints | slice = slice(None)) -> pd.DataFrame:
     """The user's, by `label_id`. One whose name is taken gets `label_` in front."""
+    rows = ints(inputs.labels.rows, "source_row")[label_ids]
     users = other_columns(inputs.dataset.objects, OBJECTS)
+    if users.columns.empty:
+        return pd.DataFrame(index=pd.RangeIndex(len(rows)))
     users = _renamed(users, "label_", [*COLUMNS, *frame_columns(inputs)])
-    return users.take(ints(inputs.labels.rows, "source_row")).reset_index(drop=True)
+    return users.take(rows).reset_index(drop=True)
 
 
 def path_names(inputs: Inputs) -> dict[str, str]:
@@ -64,7 +82,7 @@ def path_names(inputs: Inputs) -> dict[str, str]:
 
 
 def column_names(inputs: Inputs) -> list[str]:
-    users = *label_columns(inputs), *frame_columns(inputs)
+    users = *label_columns(inputs, NO_ROWS), *frame_columns(inputs)
     return list(dict.fromkeys([*COLUMNS, *path_names(inputs).values(), *users]))
 
 
@@ -73,35 +91,63 @@ def no_objects(inputs: Inputs) -> pd.DataFrame:
     types = COLUMNS | PATH_COLUMNS
     table = pd.DataFrame(columns=list(types)).astype(types).drop(columns=FROM_FRAME)
     table = table.rename(columns=path_names(inputs))
-    return pd.concat([table, label_columns(inputs)[:0], frame_columns(inputs)[:0]], axis=1)
+    return pd.concat([table, label_columns(inputs, NO_ROWS), frame_columns(inputs)[:0]], axis=1)
 
 
 def objects_table(outcomes: Outcomes) -> pd.DataFrame:
+    return stacked(object_parts(outcomes))
+
+
+def object_parts(outcomes: Outcomes) -> Iterator[pd.DataFrame]:
     """By frame: its labels, then its false detections by falling confidence."""
-    names = column_names(outcomes.inputs)
-    false = outcomes.unmatched[outcomes.unmatched["false_at_conf"]]
-    labels = labels_as_objects(outcomes, outcomes.matches.labels, names)
-    table = pd.concat([labels, detections_as_objects(outcomes, false, names)], ignore_index=True)
-    return table.sort_values("sample_index", kind="stable", ignore_index=True)
+    names, frame_count = column_names(outcomes.inputs), len(outcomes.frames)
+    labels, false_frames = outcomes.matches.labels, ints(outcomes.unmatched, "sample_index")
+    false = np.flatnonzero(outcomes.unmatched["false_at_conf"])
+    false = false[np.argsort(false_frames[false], kind="stable")]
+    label_starts = frame_starts(labels, frame_count)
+    false_starts = np.searchsorted(false_frames[false], np.arange(frame_count + 1))
+    firsts = np.unique((label_starts + false_starts)[:-1] // ROWS_PER_STEP, return_index=True)[1]
+    for first, end in pairwise([*firsts, frame_count]):
+        wrong = gathered(outcomes.unmatched, false[false_starts[first] : false_starts[end]])
+        parts = (
+            labels_as_objects(
+                outcomes, labels.iloc[label_starts[first] : label_starts[end]], names
+            ),
+            detections_as_objects(outcomes, wrong, names),
+        )
+        table = pd.concat(parts, ignore_index=True)
+        yield gathered(table, np.argsort(ints(table, "sample_index"), kind="stable"))
 
 
 def labels_as_objects(outcomes: Outcomes, labels: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     inputs, ids = outcomes.inputs, ints(labels, "label_id")
-    source = inputs.dataset.objects[["cls_name", "num_points"]].take(
-        ints(inputs.labels.rows, "source_row")[ids]
-    )
-    records = outcomes.matches.records.set_index("label_id")
-    found = records.reindex(ids, columns=["confidence", "pred_index", *ERRORS])
+    source_rows = ints(inputs.labels.rows, "source_row")[ids]
     outcome = np.select([labels["ignored"], labels["found_at_conf"]], [0, 1], 2)
     labels = outcomes.screen.with_label_columns(labels.reset_index(drop=True))
     rows = _with_class_names(labels, outcomes).assign(
         outcome=categories(outcome, ["ignored", "found", "missed"]),
-        num_points=source["num_points"].array,
-        **{name: found[name].array for name in found.columns},
+        num_points=floats(inputs.dataset.objects, "num_points")[source_rows],
+        **_of_records(outcomes.matches.records, ids, names),
     )
-    # An ignored region has no class but what its file calls it.
-    rows["cls_name"] = rows["cls_name"].astype("str").fillna(pd.Series(source["cls_name"].array))
-    return _as_objects(rows, label_columns(inputs).take(ids), inputs, names)
+    if "cls_name" in names and rows["cls_name"].isna().any():
+        # An ignored region has no class but what its file calls it.
+        in_file = pd.Series(inputs.dataset.objects["cls_name"].array.take(source_rows))
+        rows["cls_name"] = pd.Series(as_text(rows["cls_name"])).fillna(in_file)
+    return _as_objects(rows, label_columns(inputs, ids), inputs, names)
+
+
+def _of_records(records: pd.DataFrame, label_ids: Ints, names: list[str]) -> dict[str, Any]:
+    """Null for a label that is not found. Records are sorted by their labels."""
+    wanted = [name for name in ("confidence", "pred_index", *ERRORS) if name in names]
+    found_ids = ints(records, "label_id")
+    start, end = (np.searchsorted(found_ids, label_ids, side) for side in ("left", "right"))
+    is_found = end > start
+    places = np.where(is_found, np.cumsum(is_found) - 1, -1)
+    found = gathered(records.filter(wanted), start[is_found])
+    return {
+        name: found[name].astype(COLUMNS[name]).array.take(places, allow_fill=True)  # type: ignore[call-overload]
+        for name in found.columns
+    }
 
 
 def detections_as_objects(
@@ -112,8 +158,8 @@ def detections_as_objects(
         detections = outcomes.screen.with_detection_columns(detections)
     rows = _with_class_names(detections.reset_index(drop=True), outcomes)
     rows = rows.assign(outcome=categories(np.zeros(len(rows), np.int64), ["false"]))
-    users = label_columns(outcomes.inputs)
-    unknown = users[[name for name in users if name in names]][:0].reindex(rows.index)
+    users = label_columns(outcomes.inputs, NO_ROWS)
+    unknown = users[[name for name in users if name in names]].reindex(rows.index)
     return _as_objects(rows, unknown, outcomes.inputs, names)
 
 
@@ -136,6 +182,8 @@ def _as_objects(
             columns[name] = frames[name].array.take(frame_rows)
         elif name in users:
             columns[name] = users[name].array
+        elif name in rows and COLUMNS[name] == "str":
+            columns[name] = as_text(rows[name])
         elif name in rows:
             columns[name] = rows[name].astype(COLUMNS[name]).array  # type: ignore[call-overload]
         else:

@@ -9,9 +9,9 @@ import pandas as pd
 from perfeval.core.errors import InputError
 from perfeval.core.geometry import Ints
 from perfeval.core.mapping import in_rank_order
-from perfeval.core.piles import Piles, gathered, ranges, rows_per_pile
+from perfeval.core.piles import Piles, ranges, rows_per_pile
 from perfeval.core.progress import tracked
-from perfeval.core.spooling import counted, steps
+from perfeval.core.spooling import counted, gathered, steps
 from perfeval.core.tables import FRAMES, frame_starts, ints
 from perfeval.evaluation.inputs import Inputs
 

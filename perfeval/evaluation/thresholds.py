@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
 from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.operating import Target
-from perfeval.core.tables import floats, ints
+from perfeval.core.spooling import parts_of
+from perfeval.core.tables import floats
 from perfeval.core.thresholds import Choice, Thresholds
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.conventions.scores import CUT_WITHIN
@@ -117,9 +119,11 @@ def _of_other_views(thresholds: Thresholds, views: list[Protocol]) -> Iterator[s
 def _of_classes(inputs: Inputs, views: list[Protocol]) -> Iterator[str]:
     assert inputs.thresholds is not None
     rows, choice = inputs.detections.rows, inputs.thresholds.chosen
-    highest = rows["confidence"].groupby(ints(rows, "cls_id")).max().drop(-1, errors="ignore")
+    of_parts = pd.concat(part.groupby("cls_id")["confidence"].max() for part in parts_of(rows))
+    highest = of_parts.groupby(level=0).max().drop(-1, errors="ignore")
     best = dict(zip(np.array(inputs.taxonomy.names)[highest.index].tolist(), highest, strict=True))
-    low, high = rows["confidence"].min(), rows["confidence"].max()
+    scores = floats(rows, "confidence")
+    low, high = scores.min(initial=np.inf), scores.max(initial=-np.inf)
     was_cut = inputs.predictions.origin.score_floor or not low < high
     idle_below = -np.inf if was_cut else low - CUT_WITHIN * (high - low)
     views_by_finding: dict[str, list[str]] = {}

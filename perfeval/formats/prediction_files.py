@@ -4,6 +4,7 @@ from functools import partial
 from typing import NoReturn
 
 import msgspec
+import numpy as np
 import pandas as pd
 
 from perfeval.core.account import Account
@@ -12,12 +13,13 @@ from perfeval.core.copies import exact_copies, without_copies
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
 from perfeval.core.kitti_lines import DONT_CARE
-from perfeval.core.mapping import map_labels
+from perfeval.core.mapping import NAMES_PER_STEP, map_labels
 from perfeval.core.predictions import Origin, Predictions
 from perfeval.core.sanity import refuse_bad_boxes
 from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.settings.labels import LabelSettings
-from perfeval.core.tables import CAMERA_VELOCITY, DETECTIONS, conform, ints
+from perfeval.core.spooling import counted, parts_of
+from perfeval.core.tables import CAMERA_VELOCITY, DETECTIONS, conform, ints, positions
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.class_names import class_names
 from perfeval.formats.prediction_source import Found, PredictionSource
@@ -93,8 +95,9 @@ def _checked(
 ) -> Predictions:
     if found.rows.empty and found.origin is None:
         _refuse_empty(path, found.unknown_frames, dataset)
-    refuse_bad_boxes(found.rows, dataset.frames, str(path), box_layout)
-    _refuse_floods(found.rows, path)
+    if not found.is_checked:
+        refuse_bad_boxes(found.rows, dataset.frames, str(path), box_layout)
+    _refuse_floods(found.rows, dataset.frames["frame_name"], path)
     boxes = found.rows if found.world is None else found.world
     origin = found.origin or Origin(
         name,
@@ -112,7 +115,6 @@ def _checked(
             f"{copies.sum():,} boxes of {path.name} are exact copies of others. They count once"
             " here, and again in the nuScenes devkit. Remove the copies."
         )
-    rows = rows.reset_index(drop=True)
     return Predictions(rows, origin, world, account, found.as_written, found.from_table)
 
 
@@ -126,10 +128,13 @@ def _refuse_empty(path: TableSource, unknown_frames: list[str], dataset: Dataset
     raise InputError(f"coverage: {path} holds no predictions for these frames. Export it again.")
 
 
-def _refuse_floods(rows: pd.DataFrame, path: TableSource) -> None:
-    counts = rows["frame_name"].value_counts()
-    if len(counts) and counts.iloc[0] > MAX_DETECTIONS_PER_FRAME:
+def _refuse_floods(rows: pd.DataFrame, names: "pd.Series[str]", path: TableSource) -> None:
+    counts = np.zeros(len(names), np.int64)
+    for part in parts_of(rows[["frame_name"]], NAMES_PER_STEP):
+        counts += counted(positions(part["frame_name"], names), len(names))
+    if counts.max() > MAX_DETECTIONS_PER_FRAME:
         raise InputError(
-            f"{path} has {counts.iloc[0]:,} detections in frame {counts.index[0]}, and the limit is"
-            f" {MAX_DETECTIONS_PER_FRAME:,}. Export them after non-maximum suppression."
+            f"{path} has {counts.max():,} detections in frame {names.iloc[counts.argmax()]}, and"
+            f" the limit is {MAX_DETECTIONS_PER_FRAME:,}. Export them after non-maximum"
+            " suppression."
         )

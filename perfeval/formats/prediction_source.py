@@ -1,17 +1,21 @@
 """What a reader of predictions is given, and what it gives back."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from perfeval.core.account import Account, Unit
 from perfeval.core.box_frames import BoxLayout
 from perfeval.core.dataset import Dataset
+from perfeval.core.geometry import Ints
 from perfeval.core.predictions import Origin
 from perfeval.core.settings.labels import ProjectionSettings
-from perfeval.formats.frame_names import resolve_names
+from perfeval.core.tables import is_among
+from perfeval.formats.frame_names import Spellings
 from perfeval.io.textfiles import numbered_lines, text_files
 
 NAMES_FILE = "classes.txt"  # which labelling tools put among their text files
@@ -44,43 +48,80 @@ class Found:
     unlisted_frames: list[str] = field(default_factory=list)  # as in Origin
     of_instants: bool = False  # likewise
     from_table: bool = False  # as in Predictions
+    is_checked: bool = False  # its reader has chosen the frames, and refused bad boxes
 
     def of_known_frames(self, dataset: Dataset) -> "Found":
         """With frames named as the data set names them, and without the rows of other frames."""
+        if self.is_checked:
+            return self
         account = self.account.copy()
         if not account.read["predictions", "rows"]:  # a reader that counts nothing drops nothing
             account.take_in("predictions", "rows", len(self.rows))
-        if self.rows["frame_name"].isin(dataset.frames["frame_name"]).all():
+        if is_among(self.rows["frame_name"], dataset.frames["frame_name"]).all():
             return replace(self, account=account)
-        names = resolve_names(self.rows["frame_name"], dataset.known_frames, "predictions")
-        chosen = names.isin(dataset.frames["frame_name"]).to_numpy()
-        leave_out_other_frames(account, "rows", names[~chosen], dataset.unchosen["frame_name"])
+        choice = FrameChoice.by("frame_name", dataset, "predictions")
+        rows = choice.kept(self.rows)
         as_written = self.as_written
         if as_written is not None:
-            frames = resolve_names(as_written["frame_name"], dataset.known_frames, "predictions")
-            as_written = as_written.assign(frame_name=frames)
-            as_written = as_written[frames.isin(dataset.frames["frame_name"])]
+            as_written = FrameChoice.by("frame_name", dataset, "predictions").kept(as_written)
+        unknown = [*self.unknown_frames, *choice.leave_out_others(account)]
         return replace(
-            self,
-            rows=self.rows.assign(frame_name=names.array)[chosen],
-            unknown_frames=[*self.unknown_frames, *sorted(names[~chosen].unique())],
-            account=account,
-            as_written=as_written,
+            self, rows=rows, unknown_frames=unknown, account=account, as_written=as_written
         )
 
 
+@dataclass
+class FrameChoice:
+    """Keeps the rows of the chosen frames, from any number of batches, and counts the others."""
+
+    column: str  # that names a frame, or an instant
+    chosen: "pd.Series[str]"
+    unchosen: "pd.Series[str]"
+    spellings: Spellings
+    others: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def by(cls, column: str, dataset: Dataset, source: object) -> "FrameChoice":
+        chosen, unchosen = (each[column].dropna() for each in (dataset.frames, dataset.unchosen))
+        return cls(column, chosen, unchosen, Spellings(pd.concat([chosen, unchosen]), source))
+
+    def kept(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """With their frames named as the data set names them."""
+        names = self.spellings.resolved(rows[self.column])
+        rows, is_chosen = rows.assign(**{self.column: names.array}), is_among(names, self.chosen)
+        if is_chosen.all():
+            return rows
+        self.others.update(names[~is_chosen].value_counts(sort=False).to_dict())
+        return rows[is_chosen]
+
+    def leave_out_others(self, account: Account) -> list[str]:
+        """After the last batch. Gives their frames."""
+        names = pd.Series(list(self.others), dtype="str")
+        counts = np.array(list(self.others.values()), np.int64)
+        leave_out_other_frames(account, "rows", names, self.unchosen, counts)
+        return sorted(self.others)
+
+
 def leave_out_other_frames(
-    account: Account, unit: Unit, names: "pd.Series[str]", unchosen: "pd.Series[str]"
+    account: Account,
+    unit: Unit,
+    names: "pd.Series[str]",
+    unchosen: "pd.Series[str]",
+    counts: Ints | None = None,
 ) -> None:
-    """`names` has the frame of each row or file. The user chose to do without the `unchosen`."""
-    known = names.isin(unchosen)
-    why = "the frame is not among the chosen ones"
-    account.leave_out("predictions", unit, "not_chosen", known.sum(), why, names[known].unique())
+    """`names` has the frame of each row or file, or of so many `counts`.
+
+    The user chose to do without the `unchosen`.
+    """
+    counts = np.ones(len(names), np.int64) if counts is None else counts
+    known = is_among(names, unchosen)
+    why, examples = "the frame is not among the chosen ones", names[known].unique()
+    account.leave_out("predictions", unit, "not_chosen", counts[known].sum(), why, examples)
     account.leave_out(
         "predictions",
         unit,
         "unknown_frame",
-        (~known).sum(),
+        counts[~known].sum(),
         "the data set has no such frame",
         names[~known].unique(),
         "Correct the names, or choose the data set and split that they were made on.",

@@ -24,6 +24,7 @@ from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.slices import NAMED
 from perfeval.pipeline.benchmarks import BenchmarkScores, benchmark_scores, entry_of
 from perfeval.pipeline.inputs import Prepared
+from perfeval.pipeline.workers import spread_for
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,8 @@ def analyse(inputs: Prepared) -> Analysis:
     scene_count = dataset.frames["scene"].nunique()
     resamples = Resamples.of_scenes(scene_count, config.bootstrap.resamples, config.seed)
     protocols, absent = views_of(inputs)
-    screen, matches = PathScreen.of(inputs), match_all(inputs, protocols)
+    with spread_for(config) as spread:
+        screen, matches = PathScreen.of(inputs), match_all(inputs, protocols, spread=spread)
 
     def analysed(protocol: Protocol) -> ViewAnalysis:
         outcomes = outcomes_of(protocol, matches[protocol.name], inputs, screen)

@@ -195,7 +195,7 @@ def assemble(
         else checks.Check("class_space", "warn", "There is no prediction, so each class scores 0."),
         checks.box_sanity(dataset.frames, labels.rows, detections.rows),
         checks.scene_leakage(origin.cards, dataset, config.allow_leakage),
-        checks.coverage(chosen, dataset, predictions),
+        checks.coverage(chosen, dataset, detections.rows),
     ]
     return Prepared(config, dataset, taxonomy, predictions, labels, detections, found, account)
 
@@ -204,7 +204,7 @@ def _refuse_other_settings(
     predictions: Predictions, dataset: Dataset, config: AnalyzeConfig
 ) -> None:
     """Rows made through one window, or cut off at one score, say nothing about another."""
-    origin, rois = predictions.origin, predictions.rows["roi"]
+    origin, rois = predictions.origin, pd.Series(predictions.rows["roi"].unique())
     if (
         origin.score_floor
         and (lowest := min(map(config.operating_conf, config.roi))) < origin.score_floor

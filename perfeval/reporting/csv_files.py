@@ -8,24 +8,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from perfeval.core.spooling import steps
+from perfeval.evaluation.attributes import as_text
+
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 NEED_QUOTES = frozenset(',"\r\n')
 DECIMALS = 9
+CELLS_PER_STEP = 4_000_000
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """A text or name that a spreadsheet would run as a formula gets an apostrophe in front."""
-    safe = pd.DataFrame(
-        {name: _as_text(column) for name, column in table.reset_index(drop=True).items()},
-        copy=False,
-    )
-    names = [_quoted(str(name)) for name in safe.columns]
+    names = [_quoted(str(name)) for name in table.columns]
     quoting = "needed" if NEED_QUOTES & set("".join(names)) else "none"
-    pyarrow.csv.write_csv(
-        pa.Table.from_pandas(safe.round(DECIMALS), preserve_index=False).rename_columns(names),
-        path,
-        pyarrow.csv.WriteOptions(quoting_header=quoting),
-    )
+    with path.open("wb") as file:
+        for step in steps(len(table), CELLS_PER_STEP // max(len(names), 1)):
+            columns = [_cells(column) for _, column in table.iloc[step].items()]
+            options = pyarrow.csv.WriteOptions(
+                include_header=not step.start, quoting_header=quoting
+            )
+            pyarrow.csv.write_csv(pa.table(columns, names), file, options)
 
 
 def write_csvs(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
@@ -34,12 +36,18 @@ def write_csvs(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
         write_csv(folder / f"{name}.csv", table)
 
 
-def _as_text(column: pd.Series) -> pd.Series:
+def _cells(column: pd.Series) -> pa.Array | pa.ChunkedArray:
+    if pd.api.types.is_float_dtype(column):
+        return pa.array(column.to_numpy(na_value=np.nan).round(DECIMALS), from_pandas=True)
     if pd.api.types.is_numeric_dtype(column):
-        return column
-    if column.dtype == "str":
-        return column.mask(column.str.startswith(FORMULA_STARTS), "'" + column)
-    return column.map(_as_cell, na_action="ignore")
+        return pa.array(column)
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.dtype == "str":
+        column = pd.Series(as_text(column))
+    if column.dtype != "str":
+        return pa.array(column.map(_as_cell, na_action="ignore"))
+    if (is_formula := column.str.startswith(FORMULA_STARTS)).any():
+        column = column.mask(is_formula, "'" + column)
+    return pa.array(column)
 
 
 def _as_cell(value: object) -> object:

@@ -24,6 +24,7 @@ from perfeval.formats.table.predictions import (
 from perfeval.formats.taxonomies import load_taxonomy, save_taxonomy
 from perfeval.formats.thresholds import FILE_NAME as THRESHOLDS_FILE
 from perfeval.formats.thresholds import read_thresholds, write_thresholds
+from perfeval.io.parquet import write_parquet
 from perfeval.io.textfiles import read_parquet
 from perfeval.store.folder import INPUTS_FOLDER, read_summary, write_config
 from perfeval.store.settings import Keys, as_settings, read_keys, write_settings
@@ -40,8 +41,8 @@ class ScoredRun:
 def store_inputs(out: Path, inputs: Inputs) -> None:
     frames, folder = inputs.dataset.frames, out / INPUTS_FOLDER
     folder.mkdir(exist_ok=True)
-    frames.to_parquet(folder / "frames.parquet")
-    inputs.dataset.objects.to_parquet(folder / "labels.parquet")
+    write_parquet(folder / "frames.parquet", frames)
+    write_parquet(folder / "labels.parquet", inputs.dataset.objects)
     save_taxonomy(inputs.taxonomy, folder / "taxonomy.yaml")
     windows = {name: roi_windows(frames, roi) for name, roi in inputs.config.roi.items()}
     write_predictions(out / FILE_NAME, inputs.predictions, frames["frame_name"].tolist(), windows)

@@ -6,7 +6,6 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from perfeval.core.errors import listing
 from perfeval.evaluation.conventions.boxes import Boxes
@@ -90,6 +89,8 @@ def _shifts(sample: Sample, best: Renaming) -> Iterator[tuple[int, Renaming]]:
 
 def _best_renaming(names: "pd.Series[str]", labelled: np.ndarray) -> Renaming:
     """One to one, so that a model which cannot tell classes apart gains nothing by it."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and rarely needed
+
     counts = pd.crosstab(names, labelled)
     return {
         counts.index[row]: counts.columns[column]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from perfeval.core.spooling import counted, parts_of
 from perfeval.core.tables import floats, ints
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.keys import metric_key
@@ -51,9 +52,12 @@ def detection_figures(inputs: Inputs, cls_name: str | None) -> Figures:
 def commonest_class(inputs: Inputs) -> str | None:
     """Among the detections that count in the first ROI."""
     rows = inputs.detections.rows
-    cls_id = ints(rows, "cls_id")[_first_roi(inputs).confident(rows)]
-    counts = np.bincount(cls_id[cls_id >= 0])
-    return inputs.taxonomy.names[counts.argmax()] if counts.size else None
+    roi, names = _first_roi(inputs), inputs.taxonomy.names
+    counts = np.sum(
+        [counted(ints(part, "cls_id")[roi.confident(part)], len(names)) for part in parts_of(rows)],
+        axis=0,
+    )
+    return names[counts.argmax()] if counts.any() else None
 
 
 def recommended_confidence(inputs: Inputs) -> float:

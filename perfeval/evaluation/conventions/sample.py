@@ -11,6 +11,7 @@ from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.mapping import ANY_CLASS, in_rank_order, places_in_frame
 from perfeval.core.rois import serving, whole_image_roi
+from perfeval.core.spooling import counted
 from perfeval.core.tables import cameras_of, floats, ints
 from perfeval.evaluation.conventions.boxes import Boxes, best_overlaps
 from perfeval.evaluation.inputs import Inputs
@@ -97,7 +98,7 @@ def _drawn_frames(inputs: Inputs) -> Ints:
     """Among those with detections."""
     frame_count = len(inputs.dataset.frames)
     label_counts, detection_counts = (
-        np.bincount(ints(side.rows, "sample_index") + 1, minlength=frame_count + 1)[1:]
+        counted(side.rows["sample_index"], frame_count)
         for side in (inputs.labels, inputs.detections)
     )
     drawn = np.random.default_rng(SEED).permutation(np.flatnonzero(detection_counts))[:MAX_FRAMES]

@@ -7,6 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from perfeval.core.mapping import map_detections
+from perfeval.core.spooling import parts_of, stacked
 from perfeval.core.tables import DETECTIONS, conform
 from perfeval.core.world_boxes import into_cameras
 from perfeval.evaluation.conventions.boxes import Boxes
@@ -35,10 +36,8 @@ class Suspicion:
 def of_boxes(side: Side, change: BoxChange) -> Correction:
     def corrected(inputs: Inputs) -> Inputs:
         mapped = inputs.labels if side == "labels" else inputs.detections
-        rows = mapped.rows.reset_index(drop=True)
-        starts = range(0, len(rows), BOXES_PER_STEP)
-        steps = [rows.iloc[start : start + BOXES_PER_STEP] for start in starts]
-        rows = pd.concat(change(Boxes.of(step)).written_into(step) for step in steps)
+        parts = parts_of(mapped.rows.reset_index(drop=True), BOXES_PER_STEP)
+        rows = stacked(change(Boxes.of(part)).written_into(part) for part in parts)
         if side == "labels":
             return replace(inputs, labels=replace(mapped, rows=rows))
         return replace(inputs, detections=replace(mapped, rows=rows))

@@ -13,8 +13,8 @@ from perfeval.core.geometry.footprints import Footprints, bev_iou, ground_distan
 from perfeval.core.geometry.overlap import pair_iou
 from perfeval.core.mapping import ANY_CLASS
 from perfeval.core.messages import Message
-from perfeval.core.piles import gathered
 from perfeval.core.rois import detections_through, labels_through, serving, whole_image_roi
+from perfeval.core.spooling import gathered
 from perfeval.core.tables import BOX_2D, BOX_3D, POSE_POSITION, floats, ints
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.instants import Ground, Instants
