@@ -20,6 +20,7 @@ from perfeval.evaluation.error_costs import error_costs, mean_costs
 from perfeval.evaluation.intervals import change_interval
 from perfeval.evaluation.measures import Figures, Measure, reduce
 from perfeval.evaluation.metric import NEITHER, Level
+from perfeval.evaluation.objects import objects_table
 from perfeval.evaluation.operating_points import OperatingPoints
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.protocol import Protocol
@@ -61,6 +62,10 @@ class ViewAnalysis:
     @property
     def false_positives(self) -> pd.DataFrame:
         return self.tables[f"bad_cases{self.protocol.suffix}_false_positive"]
+
+    def objects(self) -> pd.DataFrame:
+        """Made when asked for, as it is as large as the labels."""
+        return objects_table(self.outcomes)
 
 
 def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Ints
-from perfeval.core.spooling import ROWS_PER_STEP, gathered, stacked
+from perfeval.core.spooling import ROWS_PER_STEP, gathered
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
@@ -95,7 +95,7 @@ def no_objects(inputs: Inputs) -> pd.DataFrame:
 
 
 def objects_table(outcomes: Outcomes) -> pd.DataFrame:
-    return stacked(object_parts(outcomes))
+    return pd.concat(object_parts(outcomes), ignore_index=True)
 
 
 def object_parts(outcomes: Outcomes) -> Iterator[pd.DataFrame]:

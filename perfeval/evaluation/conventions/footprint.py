@@ -6,7 +6,6 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.transform import Rotation
 
 from perfeval.core.geometry import Floats, Mask
 from perfeval.core.geometry.boxes import heading_error_deg, wrap_angle
@@ -197,8 +196,11 @@ def _linear_turn(cameras: Cameras | None, sign: int, quarters: int) -> _Turn:
 
     def turned_in_world(world: pd.DataFrame) -> pd.DataFrame:
         given = rotations(floats(world, ROTATION))
-        about_z = np.outer(added_rad(_world_yaw(given.apply([1, 0, 0]))), [0, 0, 1])
-        wxyz = (Rotation.from_rotvec(about_z) * given).as_quat(scalar_first=True)
+        half_rad = added_rad(_world_yaw(given.apply([1, 0, 0]))) / 2
+        about_z = np.outer(np.cos(half_rad), [1, 0, 0, 0]) + np.outer(
+            np.sin(half_rad), [0, 0, 0, 1]
+        )
+        wxyz = (rotations(about_z) * given).as_quat(scalar_first=True)
         return world.assign(**columns_of(ROTATION, wxyz))
 
     zero = f"a zero that is {abs(quarters) * 90}° off"
