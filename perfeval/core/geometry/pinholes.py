@@ -12,7 +12,16 @@ DEVKIT_MIN_VISIBLE_DEPTH_M = 1.0
 def project(points_m: Floats, intrinsics: Floats) -> Floats:
     """(..., 3) points to (..., 2) pixels, through pinholes with (..., 4) intrinsics."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return points_m[..., :2] / points_m[..., 2:] * intrinsics[..., :2] + intrinsics[..., 2:]
+        axes = [
+            points_m[..., n] / points_m[..., 2] * intrinsics[..., n] + intrinsics[..., n + 2]
+            for n in (0, 1)
+        ]
+    return np.stack(axes, axis=-1)
+
+
+def _leading(values: np.ndarray, axis: int) -> np.ndarray:
+    """With that axis first. NumPy is slow to reduce a short axis that lies further in."""
+    return np.ascontiguousarray(np.moveaxis(values, axis, 0))
 
 
 def unproject(pixels: Floats, depth_m: Floats, intrinsics: Floats) -> Floats:
@@ -27,13 +36,13 @@ def clip_segments(
 
     Returns the new ends, and which segments have anything left.
     """
-    at_start = start @ normals.transpose(0, 2, 1) - offsets[:, None]
-    at_end = end @ normals.transpose(0, 2, 1) - offsets[:, None]
+    at_start = _leading(start @ normals.transpose(0, 2, 1), 2) - offsets.T[..., None]
+    at_end = _leading(end @ normals.transpose(0, 2, 1), 2) - offsets.T[..., None]
     with np.errstate(divide="ignore", invalid="ignore"):
         crossing = np.nan_to_num(at_start / (at_start - at_end), posinf=0, neginf=0)
-    enter = np.where(at_start < 0, crossing, 0).max(axis=2, keepdims=True)
-    leave = np.where(at_end < 0, crossing, 1).min(axis=2, keepdims=True)
-    survives = (enter <= leave)[..., 0] & ~((at_start < 0) & (at_end < 0)).any(axis=2)
+    enter = np.where(at_start < 0, crossing, 0).max(axis=0)[..., None]
+    leave = np.where(at_end < 0, crossing, 1).min(axis=0)[..., None]
+    survives = (enter <= leave)[..., 0] & ~((at_start < 0) & (at_end < 0)).any(axis=0)
     return start + enter * (end - start), start + leave * (end - start), survives
 
 
@@ -81,13 +90,13 @@ def clipped_boxes(
     """
     corners_m = corners_of(center_m, size_m, axes)
     normals, offsets = view_planes(intrinsics, image_px, near_m)
-    inside = corners_m @ normals.transpose(0, 2, 1) >= offsets[:, None]
-    whole = inside.all(axis=(1, 2))
-    part = inside.any(axis=1).all(axis=1) & ~whole
+    inside = _leading(corners_m @ normals.transpose(0, 2, 1) >= offsets[:, None], 1)
+    whole = inside.all(axis=0).all(axis=1)
+    part = inside.any(axis=0).all(axis=1) & ~whole
 
     boxes = np.full((len(center_m), 4), np.nan)
-    pixels = project(corners_m[whole], intrinsics[whole, None])
-    boxes[whole] = np.concatenate([pixels.min(axis=1), pixels.max(axis=1)], axis=1)
+    pixels = project(_leading(corners_m[whole], 1), intrinsics[whole])
+    boxes[whole] = np.concatenate([pixels.min(axis=0), pixels.max(axis=0)], axis=1)
 
     corners_m, intrinsics, image_px = corners_m[part], intrinsics[part], image_px[part]
     box_edges = clip_segments(
@@ -117,7 +126,7 @@ def _view_edges(
 
 
 def _bounds(pixels: Floats, real: Mask, image_size: Floats) -> Floats:
-    low = np.where(real[..., None], pixels, np.inf).min(axis=1)
-    high = np.where(real[..., None], pixels, -np.inf).max(axis=1)
-    boxes = np.clip(np.concatenate([low, high], axis=1), 0, np.tile(image_size, 2))
+    low = [np.where(real, pixels[..., n], np.inf).min(axis=1) for n in (0, 1)]
+    high = [np.where(real, pixels[..., n], -np.inf).max(axis=1) for n in (0, 1)]
+    boxes = np.clip(np.column_stack(low + high), 0, np.tile(image_size, 2))
     return np.where(real.any(axis=1)[:, None], boxes, np.nan)
