@@ -21,6 +21,7 @@ from perfeval.core.thresholds import Thresholds
 from perfeval.evaluation import checks
 from perfeval.evaluation.accounting import account_of
 from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.limits import refuse_too_large
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.outcomes import outcomes_of
 from perfeval.evaluation.registry import views_of
@@ -105,6 +106,7 @@ def given_thresholds(settings: ThresholdSettings, taxonomy: Taxonomy) -> Thresho
 
 def check_slices(settings: ScoringSettings, dataset: Dataset, taxonomy: Taxonomy) -> None:
     """Tries them on the labels alone, as if a model had found nothing."""
+    refuse_too_large(settings, dataset.frames, taxonomy)
     if not settings.slices and not settings.slice_by:
         return
     nothing = Predictions(conform(pd.DataFrame(), DETECTIONS), Origin("", []))

@@ -154,7 +154,7 @@ def write_predictions(
         predictions.as_written.to_parquet(lines_path(path), index=False)
     if predictions.world is not None:
         metadata[WORLD_KEY] = _digest(parts_of(predictions.rows))
-        predictions.world.to_parquet(world_path(path))
+        write_parquet(world_path(path), predictions.world)
     write_parquet(path, predictions.rows, metadata)
 
 
