@@ -226,7 +226,9 @@ def _sum_of_hashes(tables: list[pd.DataFrame]) -> int:
     total = 0
     for part in chain.from_iterable(map(parts_of, tables)):
         # Categories hash as their texts do, and each only once.
-        texts = {name: _as_categories(part[name]) for name in part if part[name].dtype == "str"}
+        texts = {
+            str(name): _as_categories(each) for name, each in part.items() if each.dtype == "str"
+        }
         total += int(pd.util.hash_pandas_object(part.round(6).assign(**texts), index=False).sum())
     return total % 2**64
 

@@ -10,8 +10,9 @@ from numba import njit
 
 from perfeval.core.dataset import Dataset
 from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.grouping import rows_of_groups
 from perfeval.core.settings.labels import LabelSettings
-from perfeval.core.spooling import ROWS_PER_STEP, parts_of, stacked, steps
+from perfeval.core.spooling import parts_of, stacked, steps
 from perfeval.core.tables import BOX_2D, BOX_3D, OBJECTS, floats, ints, positions, take_rows
 from perfeval.core.taxonomy import Taxonomy
 
@@ -43,7 +44,7 @@ def map_labels(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> M
         rows.insert(0, "source_row", source_rows)
         return rows.drop(columns=["ignored_region", "num_points"])
 
-    by_frames = _in_whole_frames(ints(objects, "sample_index"), region | ~unmapped)
+    by_frames = rows_of_groups(ints(objects, "sample_index"), region | ~unmapped)
     return Mapped(stacked(map(mapped, by_frames)), _counts(dataset.objects["cls_name"], unmapped))
 
 
@@ -54,13 +55,6 @@ def _is_beyond(labels: pd.DataFrame, config: LabelSettings) -> "pd.Series[bool]"
     if config.ignore.max_range_m is not None:
         beyond |= labels["z"] > config.ignore.max_range_m
     return beyond
-
-
-def _in_whole_frames(sample_index: Ints, chosen: Mask) -> Iterator[Ints]:
-    """The chosen rows, for one range of frames after another."""
-    rows_before = np.append(0, np.cumsum(np.bincount(sample_index)))
-    step = (rows_before // ROWS_PER_STEP).astype(np.uint16)[sample_index]
-    return (np.flatnonzero((step == each) & chosen) for each in range(step.max(initial=0) + 1))
 
 
 def _label_order(objects: pd.DataFrame, rows: Ints, is_region: Mask) -> Ints:
@@ -146,5 +140,6 @@ def _counts(names: "pd.Series[str]", chosen: Mask) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for step in steps(len(names)):
         if chosen[step].any():
-            counts.update(names.iloc[step][chosen[step]].value_counts().to_dict())
+            of_step = names.iloc[step][chosen[step]].value_counts()
+            counts.update({str(name): int(count) for name, count in of_step.items()})
     return dict(sorted(counts.items()))

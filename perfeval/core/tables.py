@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.types import pandas_dtype
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.boxes import Boxes3D
@@ -89,7 +90,7 @@ def conform(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
             return absent[kind]
         if kind == "bool" and table[name].dtype != bool:
             return table[name].isin([True]).astype(bool)
-        return table[name].astype(kind)
+        return table[name].astype(pandas_dtype(kind))
 
     columns = {name: column(name, kind) for name, kind in schema.items()}
     return pd.DataFrame(columns, table.index, copy=False)
@@ -100,7 +101,7 @@ def _absent(kind: str, index: pd.Index) -> pd.Series:
         return pd.Series(
             pd.array(pa.nulls(len(index), pa.large_string()), "str"), index, copy=False
         )
-    return pd.Series(False if kind == "bool" else np.nan, index).astype(kind)
+    return pd.Series(False if kind == "bool" else np.nan, index).astype(pandas_dtype(kind))
 
 
 def has_any(table: pd.DataFrame, columns: list[str]) -> Mask:

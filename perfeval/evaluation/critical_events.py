@@ -1,12 +1,13 @@
 """The table of critical misses and of phantoms in the path."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints
 from perfeval.core.geometry.footprints import ground_distance_m
+from perfeval.core.spooling import parts_of, stacked, steps, taken
 from perfeval.core.tables import BOX_2D, BOX_3D, floats, ints
 from perfeval.evaluation.attributes import categories
 from perfeval.evaluation.events import NO_EVENT, miss_events
@@ -31,25 +32,29 @@ def critical_events(outcomes: Outcomes) -> pd.DataFrame:
     """Each by its worst moment, the lowest time to collision first. Those without one follow."""
     labels, unmatched, screen = outcomes.labels, outcomes.unmatched, outcomes.screen
     is_missed = labels["critical"].to_numpy(bool, na_value=False) & ~labels["found_at_conf"]
-    missed = labels.loc[is_missed, [*OF_OBJECT, *MOMENT, "label_id"]]
-    false = unmatched.loc[
-        unmatched["phantom"] != NO_EVENT, [*OF_OBJECT, *MOMENT, "in_path", "confidence", "phantom"]
-    ]
-    phantoms = _with_speeds(false, screen)[false["in_path"].to_numpy(bool, na_value=False)]
-    events = pd.concat(
+    missed = taken(labels[[*OF_OBJECT, *MOMENT, "label_id"]], is_missed.to_numpy())
+    false = taken(
+        unmatched[[*OF_OBJECT, *MOMENT, "in_path", "confidence", "phantom"]],
+        ints(unmatched, "phantom") != NO_EVENT,
+    )
+    phantoms = taken(_with_speeds(false, screen), false["in_path"].to_numpy(bool, na_value=False))
+    missed = missed.assign(confidence=np.nan)
+    events = stacked(
         [
             _worst_moments(MISS, missed, miss_events(missed, screen), screen),
             _worst_moments(PHANTOM, phantoms, ints(phantoms, "phantom"), screen),
         ]
     )
-    events = events.take(_worst_first(events))
-    columns: dict[str, Any] = {
-        name: outcomes.frames[name].array.take(ints(events, "sample_index")) for name in OF_FRAME
-    }
-    columns["cls_name"] = categories(ints(events, "cls_id"), outcomes.taxonomy.names)
-    return pd.DataFrame(
-        {name: columns[name] if name in columns else events[name].array for name in COLUMNS}
-    )
+
+    def named(rows: pd.DataFrame) -> pd.DataFrame:
+        frames = ints(rows, "sample_index")
+        return rows.assign(
+            **{name: outcomes.frames[name].array.take(frames) for name in OF_FRAME},
+            cls_name=categories(ints(rows, "cls_id"), outcomes.taxonomy.names),
+        )[COLUMNS]
+
+    order = _worst_first(events)
+    return stacked(named(events.take(order[step])) for step in steps(len(order)))
 
 
 def _with_speeds(phantoms: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
@@ -58,7 +63,12 @@ def _with_speeds(phantoms: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
     Its ranges are far noisier than a label's, so a line is fitted through those around each.
     """
     drive, frames = screen.drive, ints(phantoms, "sample_index")
-    range_m = ground_distance_m(drive.ground.centers_m(phantoms), drive.car_m[frames])
+    range_m = np.concatenate(
+        [
+            ground_distance_m(drive.ground.centers_m(part), drive.car_m[ints(part, "sample_index")])
+            for part in parts_of(phantoms)
+        ]
+    )
     fitted_mps = -_fitted_slopes(range_m, drive.time_s[frames], ints(phantoms, "phantom"))
     given_mps = floats(phantoms, "closing_speed_mps")
     closing_mps = np.where(np.isnan(given_mps), fitted_mps, given_mps)
@@ -72,18 +82,31 @@ def _fitted_slopes(values: Floats, time_s: Floats, events: Ints) -> Floats:
     # On this axis the events lie one after another, too far apart for a window to hold two.
     axis_s = time_s + event * 2 * (np.abs(time_s).max(initial=0) + FIT_S)
     order = np.argsort(axis_s)
-    terms = np.array([np.ones(len(event)), time_s, values, time_s**2, time_s * values])
-    running = np.pad(terms[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
-    low, high = np.searchsorted(axis_s[order], [axis_s - FIT_S, axis_s + FIT_S])
+    running, totals = np.zeros((5, len(event) + 1)), np.empty((5, len(firsts)))
+    for place, term in enumerate(_terms(time_s, values)):
+        np.cumsum(term[order], out=running[place, 1:])
+        totals[place] = np.bincount(event, term)
+    axis_s = axis_s[order]
 
     def slope(sums: Floats) -> Floats:
         count, times, total, squares, products = sums
         spread = squares - times**2 / count
         return ratio(products - times * total / count, np.where(spread > MIN_SPREAD_S2, spread, 0))
 
-    around = slope(running[:, high] - running[:, low])
-    whole = slope(np.array([np.bincount(event, term) for term in terms]))
-    return np.where(np.isnan(around), whole[event], around)
+    fitted = slope(totals)[event]
+    for step in steps(len(order)):
+        low, high = np.searchsorted(axis_s, [axis_s[step] - FIT_S, axis_s[step] + FIT_S])
+        around = slope(running[:, high] - running[:, low])
+        fitted[order[step]] = np.where(np.isnan(around), fitted[order[step]], around)
+    return fitted
+
+
+def _terms(time_s: Floats, values: Floats) -> Iterator[Floats]:
+    """What least squares sums up."""
+    yield np.ones(len(values))
+    yield from (time_s, values)
+    yield time_s**2
+    yield time_s * values
 
 
 def _worst_first(rows: pd.DataFrame) -> Ints:
@@ -100,7 +123,7 @@ def _worst_moments(kind: str, rows: pd.DataFrame, events: Ints, screen: PathScre
     instants = np.unique(event * step_count + screen.drive.step[frames])
     # Unknown lies between false and true, so that the highest is their `or`.
     level = np.maximum.reduceat(rows["critical"].to_numpy(float, na_value=0.5)[order], firsts)
-    worst = rows.take(order[firsts])
+    worst = taken(rows[[*OF_OBJECT, *MOMENT, "confidence"]], order[firsts])
     return worst.assign(
         kind=kind,
         frames=np.bincount(instants // step_count),

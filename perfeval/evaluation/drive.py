@@ -50,8 +50,9 @@ class Drive:
         unordered = looks["camera"][
             looks.duplicated(["camera", "time_s"]) & looks["time_s"].notna()
         ]
-        time_s[np.isin(scene_ids(frames), scene_ids(frames)[unordered.index])] = np.nan
-        on_ground = np.where(ground.in_world, scene_ids(frames), camera + len(frames))
+        scenes = scene_ids(frames)
+        time_s[np.isin(scenes, scenes[unordered.index])] = np.nan
+        on_ground = np.where(ground.in_world, scenes, camera + len(frames))
         order = np.lexsort((~is_front, leader, time_s, on_ground))
         gaps_s, same_instant = np.diff(time_s[order]), np.diff(leader[order]) == 0
         goes_on = same_instant | ((np.diff(on_ground[order]) == 0) & (gaps_s <= max_gap_s))

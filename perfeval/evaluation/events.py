@@ -5,7 +5,9 @@ import pandas as pd
 from numba import njit
 
 from perfeval.core.geometry import Floats, Ints
-from perfeval.core.tables import ints
+from perfeval.core.grouping import steps_of_sorted
+from perfeval.core.piles import gathered
+from perfeval.core.tables import CENTER, ints
 from perfeval.evaluation.path import PathScreen
 
 NO_EVENT = -1
@@ -19,37 +21,53 @@ def phantom_events(false: pd.DataFrame, screen: PathScreen) -> Ints:
     events = np.full(len(false), NO_EVENT)
     in_path = false["in_path"].to_numpy(bool, na_value=False)
     # Most false detections have no phantom of their class in their stretch of the drive.
-    kinds = screen.drive.stretch[ints(false, "sample_index")] * len(screen.inputs.taxonomy.classes)
-    kinds += ints(false, "cls_id")
+    kinds = _kinds(false, screen)
     rows = np.flatnonzero(np.isin(kinds, kinds[in_path]))
-    tracks = screen.detection_tracks.number[ints(false, "detection_id")[rows]]
-    linked = _events(false.take(rows), tracks, screen, False)
-    events[rows] = np.where(np.isin(linked, linked[in_path[rows]]), linked, NO_EVENT)
+    del kinds
+    events[rows] = _events(false, rows, screen, are_labels=False)
+    is_phantom = np.zeros(len(rows) + 1, bool)  # by event. The last is for NO_EVENT
+    is_phantom[events[in_path]] = True
+    events[~is_phantom[events]] = NO_EVENT
     return events
 
 
 def miss_events(missed: pd.DataFrame, screen: PathScreen) -> Ints:
     """A number for each label. Those without an identity are linked as phantoms are."""
-    return _events(missed, screen.label_tracks.number[ints(missed, "label_id")], screen, True)
+    return _events(missed, np.arange(len(missed)), screen, are_labels=True)
 
 
-def _events(rows: pd.DataFrame, tracks: Ints, screen: PathScreen, trusts_tracks: bool) -> Ints:
-    drive, frames = screen.drive, ints(rows, "sample_index")
-    of_class = ints(rows, "cls_id") * len(drive.step)
-    order = np.argsort(of_class + drive.step[frames], kind="stable")
-    world_m = drive.ground.centers_m(rows)[:, :2]
-    # A phantom may stand on the road, or ride along with the car, as dirt on the lens does.
-    (x_m, y_m), (cos, sin) = (world_m - drive.car_m[frames]).T, drive.heading[frames].T
-    places_m = np.column_stack([world_m, cos * x_m + sin * y_m, cos * y_m - sin * x_m])
-    events = np.empty(len(rows), np.int64)
-    events[order] = _linked(
-        (of_class + drive.step[frames])[order],
-        (of_class + drive.next_step[frames])[order],
-        np.array(places_m[order], order="C"),
-        tracks[order],
-        trusts_tracks,
-        float(screen.inputs.config.path.phantom_distance_m),
+def _kinds(table: pd.DataFrame, screen: PathScreen) -> Ints:
+    """By class, then by stretch. No event has two."""
+    stretch = screen.drive.stretch
+    return ints(table, "cls_id") * len(stretch) + stretch[ints(table, "sample_index")]
+
+
+def _events(table: pd.DataFrame, rows: Ints, screen: PathScreen, are_labels: bool) -> Ints:
+    """For each of these rows of the table."""
+    drive, id_name = screen.drive, "label_id" if are_labels else "detection_id"
+    tracks = screen.label_tracks if are_labels else screen.detection_tracks
+    table = table[[id_name, "sample_index", "cls_id", *CENTER]]
+    order = np.argsort(
+        ints(table, "cls_id")[rows] * len(drive.step)
+        + drive.step[ints(table, "sample_index")[rows]],
+        kind="stable",
     )
+    events = np.empty(len(rows), np.int64)
+    for step in steps_of_sorted(_kinds(table, screen)[rows[order]]):
+        part = gathered(table, rows[order[step]])
+        frames, of_class = ints(part, "sample_index"), ints(part, "cls_id") * len(drive.step)
+        world_m = drive.ground.centers_m(part)[:, :2]
+        # A phantom may stand on the road, or ride along with the car, as dirt on the lens does.
+        (x_m, y_m), (cos, sin) = (world_m - drive.car_m[frames]).T, drive.heading[frames].T
+        places_m = np.column_stack([world_m, cos * x_m + sin * y_m, cos * y_m - sin * x_m])
+        events[order[step]] = step.start + _linked(
+            of_class + drive.step[frames],
+            of_class + drive.next_step[frames],
+            np.array(places_m, order="C"),
+            tracks.numbers(ints(part, id_name)),
+            are_labels,
+            float(screen.inputs.config.path.phantom_distance_m),
+        )
     return events
 
 

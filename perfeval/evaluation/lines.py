@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -58,14 +59,19 @@ class Lines:
         between_m = self.points_m[self.first[line] : self.stop[line]]
         return np.vstack([self.start_m[line], between_m, self.end_m[line]])
 
+    @cached_property
+    def _in_rows(self) -> tuple[Floats, Floats]:
+        """The ends and the points, as the kernel takes them."""
+        ends_m = np.hstack([self.start_m, self.end_m])
+        return np.array(ends_m, order="C"), np.array(self.points_m, order="C")
+
     def near(self, footprints: Footprints, lines: Ints, limit_m: float) -> Mask:
         """Whether each footprint comes within the limit of its line."""
         boxes = footprints.center_m[:, :2], footprints.heading, footprints.size_m[:, :2] / 2
         near: Mask = _near(
             np.array(np.hstack(boxes), order="C"),
             np.array(lines),
-            np.array(np.hstack([self.start_m, self.end_m]), order="C"),
-            np.array(self.points_m, order="C"),
+            *self._in_rows,
             self.first,
             self.stop,
             limit_m + ROUNDING_M,

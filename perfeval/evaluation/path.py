@@ -9,7 +9,9 @@ import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.footprints import Footprints, ground_distance_m
+from perfeval.core.piles import Piles, SortedStack, rows_per_pile
 from perfeval.core.settings.scoring import ScoringSettings
+from perfeval.core.spooling import counted, stacked, steps
 from perfeval.core.tables import CAMERA_VELOCITY, CENTER, identities, ints, velocities_mps
 from perfeval.evaluation.drive import Drive, slopes
 from perfeval.evaluation.drive_time import minutes_by_scene
@@ -22,15 +24,28 @@ PATH_COLUMNS = {
     "critical": "boolean",
 }
 NO_TRACK = -1
+FOLLOWED_ROW_BYTES = 200  # with all that is worked out of it
 DECIMALS = 6  # so that what stands still does not close by a rounding error
 
 
 @dataclass(frozen=True)
 class Tracks:
-    """By row of the labels, or of the detections."""
+    """Of those labels, or detections, that have an identity and a place."""
 
-    number: Ints
-    closing_speed_mps: Floats
+    table: pd.DataFrame  # by rising `row`, with `number` and `closing_speed_mps`
+
+    def numbers(self, rows: Ints) -> Ints:
+        return self._values("number", rows, NO_TRACK)
+
+    def closing_speeds_mps(self, rows: Ints) -> Floats:
+        return self._values("closing_speed_mps", rows, np.nan)
+
+    def _values(self, name: str, rows: Ints, untracked: float) -> np.ndarray:
+        if self.table.empty:
+            return np.full(len(rows), untracked)
+        tracked = ints(self.table, "row")
+        places = np.searchsorted(tracked[:-1], rows)
+        return np.where(tracked[places] == rows, self.table[name].to_numpy()[places], untracked)
 
 
 @dataclass(frozen=True)
@@ -47,9 +62,14 @@ class PathScreen:
         settings, labels = inputs.config, inputs.labels.rows
         drive = Drive.of(inputs.dataset.frames, settings)
         tracks = _tracks(labels, ["track_id", "cls_id"], drive, settings)
-        footprints, frames = drive.ground.footprints(labels), ints(labels, "sample_index")
-        columns = _columns(footprints, frames, tracks.closing_speed_mps, drive, settings)
-        return cls(inputs, drive, tracks, pd.DataFrame(columns))
+
+        def columns_of(step: slice) -> pd.DataFrame:
+            rows, ids = labels.iloc[step], np.arange(step.start, step.stop)
+            footprints, frames = drive.ground.footprints(rows), ints(rows, "sample_index")
+            closing_mps = tracks.closing_speeds_mps(ids)
+            return pd.DataFrame(_columns(footprints, frames, closing_mps, drive, settings))
+
+        return cls(inputs, drive, tracks, stacked(map(columns_of, steps(len(labels)))))
 
     @cached_property
     def detection_tracks(self) -> Tracks:
@@ -84,7 +104,7 @@ class PathScreen:
         """They have their boxes. One without a track closes as its own velocity says, if any."""
         drive, ids = self.drive, ints(detections, "detection_id")
         footprints, frames = drive.ground.footprints(detections), ints(detections, "sample_index")
-        closing_mps = self.detection_tracks.closing_speed_mps[ids]
+        closing_mps = self.detection_tracks.closing_speeds_mps(ids)
         given = self.inputs.detections.rows[CAMERA_VELOCITY]
         rows = np.flatnonzero(np.isnan(closing_mps) & np.isfinite(given["vx"].to_numpy()[ids]))
         over_ground_mps = drive.ground.cameras[frames[rows]].turned_into_world(
@@ -127,12 +147,35 @@ def _flags(holds: Mask, unknown: Mask) -> Any:
 
 
 def _tracks(rows: pd.DataFrame, keys: list[str], drive: Drive, settings: ScoringSettings) -> Tracks:
+    """No track leaves its stretch of the drive, so a few stretches are followed at a time."""
+    if not any(rows["track_id"].iloc[step].count() for step in steps(len(rows))):
+        return Tracks(pd.DataFrame())
+    rows_per_step = rows_per_pile(FOLLOWED_ROW_BYTES)
+    sizes = np.bincount(drive.stretch, counted(rows["sample_index"], len(drive.stretch)))
+    pile_of_stretch = pd.factorize((np.cumsum(sizes) - sizes) // rows_per_step)[0]
+    piles = Piles(pile_of_stretch.max() + 1)
+    for step in steps(len(rows)):
+        part = rows[["sample_index", *keys, *CENTER]].iloc[step]
+        is_usable = identities(part).notna() & part["z"].notna() & (part["sample_index"] >= 0)
+        part = part.assign(row=np.arange(step.start, step.stop))[is_usable]
+        piles.add(part, pile_of_stretch[drive.stretch[ints(part, "sample_index")]])
+
+    bounds = np.arange(rows_per_step, len(rows), rows_per_step)
+    by_row = SortedStack(
+        bounds, lambda part: ints(part, "row"), lambda pile: np.argsort(ints(pile, "row"))
+    )
+    first_number = 0
+    for pile in piles:
+        if len(pile):
+            by_row.add(_followed(pile, keys, first_number, drive, settings))
+            first_number += len(pile)
+    return Tracks(by_row.table() if first_number else pd.DataFrame())
+
+
+def _followed(
+    rows: pd.DataFrame, keys: list[str], first_number: int, drive: Drive, settings: ScoringSettings
+) -> pd.DataFrame:
     """A track passes from camera to camera, unless its id names two objects at one instant."""
-    number, closing_mps = np.full(len(rows), NO_TRACK), np.full(len(rows), np.nan)
-    is_usable = identities(rows).notna() & rows["z"].notna() & (rows["sample_index"] >= 0)
-    if not len(usable := np.flatnonzero(is_usable)):
-        return Tracks(number, closing_mps)
-    rows = rows[["sample_index", *keys, *CENTER]].take(usable)
     frames, center_m = ints(rows, "sample_index"), drive.ground.centers_m(rows)
     track, step = drive.stretch[frames], drive.step[frames]
     for key in keys:
@@ -153,9 +196,9 @@ def _tracks(rows: pd.DataFrame, keys: list[str], drive: Drive, settings: Scoring
     range_m = np.bincount(sighting, ranges_m) / np.bincount(sighting)
     range_m[sighting[is_elsewhere]] = np.nan
     time_s = drive.time_s[frames[firsts]]
-    closing_mps[usable] = -slopes(range_m, time_s, track[firsts], settings.path.max_gap_s)[sighting]
-    number[usable] = np.where(np.isnan(range_m[sighting]), NO_TRACK, track)
-    return Tracks(number, closing_mps)
+    closing_mps = -slopes(range_m, time_s, track[firsts], settings.path.max_gap_s)[sighting]
+    number = np.where(np.isnan(range_m[sighting]), NO_TRACK, first_number + track)
+    return rows[["row"]].assign(number=number, closing_speed_mps=closing_mps)
 
 
 def _split(groups: Ints, codes: Ints) -> Ints:

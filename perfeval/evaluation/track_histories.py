@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Floats, Mask
+from perfeval.core.grouping import steps_of_sorted
+from perfeval.core.spooling import stacked
 from perfeval.core.tables import floats, ints
 
 # Times since 1970 are no finer than this, and equal delays have to come out equal.
@@ -12,6 +14,12 @@ TIME_DECIMALS = 6
 
 def histories(steps: pd.DataFrame, found_column: str = "found") -> pd.DataFrame:
     """A row for each track among these steps, by its number. NaN is what cannot be computed."""
+    parts = (steps.iloc[step] for step in steps_of_sorted(ints(steps, "track")))
+    table = stacked(_histories(part, found_column) for part in parts)
+    return table.drop(columns="track").set_axis(pd.Index(ints(table, "track"), copy=False))
+
+
+def _histories(steps: pd.DataFrame, found_column: str) -> pd.DataFrame:
     track, found = ints(steps, "track"), steps[found_column].to_numpy()
     time_s, lasts_s, range_m = (floats(steps, name) for name in ("time_s", "lasts_s", "range_m"))
     begins = np.diff(track, prepend=-1) != 0
@@ -53,6 +61,7 @@ def histories(steps: pd.DataFrame, found_column: str = "found") -> pd.DataFrame:
         gap_frames, gap_s = longest_gap(None), longest_gap(lasts_s[is_lost])
     yaw_jitter_deg = mean(np.minimum(turn_deg, 180 - turn_deg))
     columns = {
+        "track": track[starts],
         "scene_id": ints(steps, "scene_id")[starts],
         "first_label": steps.index.to_numpy()[starts],
         "frames": np.diff(starts, append=len(steps)),
@@ -71,4 +80,4 @@ def histories(steps: pd.DataFrame, found_column: str = "found") -> pd.DataFrame:
             is_timed, total(np.where(found, 0, lasts_s)).round(TIME_DECIMALS), np.nan
         ),
     }
-    return pd.DataFrame(columns, track[starts], copy=False)
+    return pd.DataFrame(columns, copy=False)

@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.grouping import rows_of_groups
+from perfeval.core.piles import gathered
+from perfeval.core.spooling import Stack
 from perfeval.core.tables import POSE_POSITION, POSE_ROTATION, floats, identities, ints
 from perfeval.evaluation.drive_time import mounted_cameras
 from perfeval.evaluation.instants import Instants
@@ -19,6 +22,7 @@ from perfeval.evaluation.track_histories import histories
 
 # A column of the labels in a comparison: whether the other run found them.
 FOUND_BY_OTHER = "found_by_other"
+FOLLOWED = ["sample_index", "scene_id", "cls_id", "track_id", "found_at_conf", "range_m", "ttc_s"]
 # Instants join only cameras that stand in a world. Moments go by time alone, so any pose will do.
 _UPRIGHT = dict(zip([*POSE_POSITION, *POSE_ROTATION], (0, 0, 0, 1, -1, 0, 0), strict=True))
 
@@ -101,43 +105,32 @@ class Tracks:
     def of(cls, outcomes: Outcomes) -> "Tracks":
         """Made once, for the metrics and the tables alike, and let go with the outcomes."""
         if id(outcomes) not in _made:
-            _made[id(outcomes)] = cls._strung(outcomes)
+            _made[id(outcomes)] = cls._made_of(outcomes)
             weakref.finalize(outcomes, _made.pop, id(outcomes), None)
         return _made[id(outcomes)]
 
     @classmethod
-    def _strung(cls, outcomes: Outcomes) -> "Tracks":
+    def _made_of(cls, outcomes: Outcomes) -> "Tracks":
         labels, clock = outcomes.labels, Clock.of(outcomes)
-        identity = pd.factorize(identities(labels), sort=True)[0]
-        if not outcomes.inputs.dataset.has_scenes:
-            identity[:] = -1
-        rows = np.flatnonzero(identity >= 0)
-        frame, found = ints(labels, "sample_index"), labels["found_at_conf"].to_numpy()
-        of_class = clock.drive[frame] * len(outcomes.taxonomy.classes) + ints(labels, "cls_id")
-        name = of_class * (identity.max(initial=0) + 1) + identity
-        rows = rows[np.lexsort((~found[rows], clock.moment[frame[rows]], name[rows]))]
-        begins = _changes(name[rows])
-        track = np.cumsum(begins) - 1
-
-        # Cameras without poses each keep their copy of an object. Any one of them may find it.
-        is_copy = ~begins & ~_changes(clock.moment[frame[rows]])
-        in_one_frame = pd.Index(track * len(clock.drive) + frame[rows]).duplicated()
-        is_ambiguous = np.isin(track, track[in_one_frame | is_copy & clock.is_merged[frame[rows]]])
-        kept = ~is_copy & ~is_ambiguous
-        steps = _steps(outcomes, clock, rows[kept], np.cumsum(begins[kept]) - 1)
-        if FOUND_BY_OTHER in labels:
-            step = np.cumsum(~is_copy) - 1
-            by_other = np.bincount(step, labels[FOUND_BY_OTHER].to_numpy()[rows]) > 0
-            steps[FOUND_BY_OTHER] = by_other[step[kept]]
+        has_id = identities(labels).notna().to_numpy() & outcomes.inputs.dataset.has_scenes
+        columns = [*FOLLOWED, *([FOUND_BY_OTHER] if FOUND_BY_OTHER in labels else [])]
+        followed = labels[columns].assign(**_errors(outcomes))
+        stack, track_count, ambiguous = Stack(), 0, 0
+        for rows in rows_of_groups(clock.drive[ints(labels, "sample_index")], has_id):
+            part, left_out = _strung(gathered(followed, rows).assign(row=rows), outcomes, clock)
+            stack.add(part.assign(track=part["track"] + track_count))
+            track_count += ints(part, "track").max(initial=-1) + 1
+            ambiguous += left_out
+        table = stack.table()
+        steps = table.drop(columns="row").set_axis(pd.Index(ints(table, "row"), copy=False))
 
         scenes = scene_ids(outcomes.frames)
         is_timed = np.bincount(scenes, np.isnan(clock.time_s)) == 0
-        labelled, followed = (
+        is_labelled, is_followed = (
             np.bincount(ints(table, "scene_id"), minlength=len(is_timed)) > 0
             for table in (labels, steps)
         )
-        without_id, ambiguous = int((identity < 0).sum()), int(is_ambiguous.sum())
-        return cls(steps, without_id, ambiguous, is_timed & (followed | ~labelled))
+        return cls(steps, int((~has_id).sum()), ambiguous, is_timed & (is_followed | ~is_labelled))
 
 
 _made: dict[int, Tracks] = {}
@@ -148,17 +141,48 @@ def _changes(keys: Ints) -> Mask:
     return changes
 
 
-def _steps(outcomes: Outcomes, clock: Clock, rows: Ints, track: Ints) -> pd.DataFrame:
-    labels, records = outcomes.labels, outcomes.records
+def _errors(outcomes: Outcomes) -> dict[str, pd.Series]:
+    """By label."""
+    records, index = outcomes.records, outcomes.labels.index
+    depth_m, heading_deg = np.full((2, len(index)), np.nan)
+    depth_m[records.index] = records["z_signed_m"].where(records["position_eligible"])
+    turn_deg = records["pred_yaw_deg"] - records["gt_yaw_deg"]
+    heading_deg[records.index] = turn_deg.where(records["is_3d"])
+    errors = {"depth_error_m": depth_m, "heading_error_deg": heading_deg}
+    return {name: pd.Series(values, index, copy=False) for name, values in errors.items()}
+
+
+def _strung(labels: pd.DataFrame, outcomes: Outcomes, clock: Clock) -> tuple[pd.DataFrame, int]:
+    """The steps of whole drives' labels that have an id, and how many of those are ambiguous."""
+    identity = pd.factorize(labels["track_id"], sort=True)[0]
+    frame, found = ints(labels, "sample_index"), labels["found_at_conf"].to_numpy()
+    of_class = clock.drive[frame] * len(outcomes.taxonomy.classes) + ints(labels, "cls_id")
+    name = of_class * (identity.max(initial=0) + 1) + identity
+    rows = np.lexsort((~found, clock.moment[frame], name))
+    frame, begins = frame[rows], _changes(name[rows])
+    track = np.cumsum(begins) - 1
+
+    # Cameras without poses each keep their copy of an object. Any one of them may find it.
+    is_copy = ~begins & ~_changes(clock.moment[frame])
+    in_one_frame = pd.Index(track * len(clock.drive) + frame).duplicated()
+    is_ambiguous = np.isin(track, track[in_one_frame | is_copy & clock.is_merged[frame]])
+    kept = ~is_copy & ~is_ambiguous
+    steps = _steps(labels, clock, rows[kept], np.cumsum(begins[kept]) - 1)
+    if FOUND_BY_OTHER in labels:
+        step = np.cumsum(~is_copy) - 1
+        by_other = np.bincount(step, labels[FOUND_BY_OTHER].to_numpy()[rows]) > 0
+        steps[FOUND_BY_OTHER] = by_other[step[kept]]
+    return steps, int(is_ambiguous.sum())
+
+
+def _steps(labels: pd.DataFrame, clock: Clock, rows: Ints, track: Ints) -> pd.DataFrame:
     frame = ints(labels, "sample_index")[rows]
     time_s = clock.time_s[frame]
     # Another camera may see it sooner than its own looks again.
     until_next_s = np.where(np.diff(track, append=-1) == 0, np.diff(time_s, append=np.nan), np.nan)
-    depth_m, heading_deg = np.full((2, len(labels)), np.nan)
-    depth_m[records.index] = records["z_signed_m"].where(records["position_eligible"])
-    turn_deg = records["pred_yaw_deg"] - records["gt_yaw_deg"]
-    heading_deg[records.index] = turn_deg.where(records["is_3d"])
+    measures = "range_m", "ttc_s", "depth_error_m", "heading_error_deg"
     columns = {
+        "row": ints(labels, "row")[rows],
         "track": track,
         "scene_id": ints(labels, "scene_id")[rows],
         "moment": clock.moment[frame],
@@ -166,8 +190,6 @@ def _steps(outcomes: Outcomes, clock: Clock, rows: Ints, track: Ints) -> pd.Data
         "time_s": time_s,
         "lasts_s": np.fmin(clock.lasts_s[frame], until_next_s),
         "found": labels["found_at_conf"].to_numpy()[rows],
-        **{name: floats(labels, name)[rows] for name in ("range_m", "ttc_s")},
-        "depth_error_m": depth_m[rows],
-        "heading_error_deg": heading_deg[rows],
+        **{name: floats(labels, name)[rows] for name in measures},
     }
-    return pd.DataFrame(columns, rows, copy=False)
+    return pd.DataFrame(columns, copy=False)

@@ -31,7 +31,7 @@ def tracks_table(outcomes: Outcomes, tracks: Tracks) -> pd.DataFrame:
 
 def track_notes(outcomes: Outcomes, tracks: Tracks) -> list[Message]:
     """What is missing for a figure, and which labels are in no track."""
-    labels, steps = outcomes.labels, tracks.steps
+    labels = outcomes.labels
     if labels.empty:
         return []
     if tracks.without_id == len(labels):
@@ -45,8 +45,8 @@ def track_notes(outcomes: Outcomes, tracks: Tracks) -> list[Message]:
         )
         if count
     ]
-    if untimed := steps["track"][steps["time_s"].isna()].nunique():
-        total = steps["track"].nunique()
+    if untimed := int(tracks.histories["flickers"].isna().sum()):
+        total = len(tracks.histories)
         notes.append(_note("tracks.untimed", warns=untimed < total, count=untimed, total=total))
     if labels["range_m"].isna().all():
         notes.append(_note("tracks.labels_2d"))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from perfeval.api import configured
-from perfeval.core import copies, mapping
+from perfeval.core import copies, grouping, mapping
 from perfeval.core.account import Account
 from perfeval.core.errors import InputError
 from perfeval.core.sanity import sane_batches
@@ -111,7 +111,7 @@ def test_a_data_set_in_batches_and_scratch_files_is_the_same(frame, by, tmp_path
     in_batches(monkeypatch)
     monkeypatch.setenv("PERFEVAL_HELD_MB", "0")
     monkeypatch.setattr(copies, "ROWS_PER_SHARE", 5)
-    monkeypatch.setattr(mapping, "ROWS_PER_STEP", 4)
+    monkeypatch.setattr(grouping, "ROWS_PER_STEP", 4)
     monkeypatch.setattr(mapping, "NAMES_PER_STEP", 7)
     dataset, in_steps = loaded(tmp_path, f"data.box_frame={frame}", "split=val")
     pd.testing.assert_frame_equal(dataset.objects, whole.objects)

@@ -18,7 +18,7 @@ from perfeval.evaluation.objects import COLUMNS
 
 Value = bool | float | str
 CLASS, GROUP, TAG, USERS, BLANK = "cls_name", "class_group", "tag", "users", "blank"
-COMPARISONS = {"<": np.less, ">=": np.greater_equal, "=": np.equal}
+COMPARISONS: dict[str, np.ufunc] = {"<": np.less, ">=": np.greater_equal, "=": np.equal}
 MOST_NAMED = 5  # classes in a sentence
 MOST_VALUES = 100  # of a text or of the tags: the commonest ones
 # How readily a reader can act on a quantity. One that weighs less has to explain more.
