@@ -138,7 +138,8 @@ def _pass_hit(
         reached, precision = _levels_reached(hits, label_counts[draw]), hits / counted[draw]
         area[draw] += best[draw] * (levels[draw] - reached)
         levels[draw] = reached
-        best[draw] = precision if precision > best[draw] else best[draw]  # never NaN
+        # Never NaN. Without the 0 it compiles to a masked store, which is slow on AMD.
+        best[draw] = (precision if precision > best[draw] else best[draw]) + 0.0
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
