@@ -101,6 +101,8 @@ class Benchmark(ABC):
     headlines: ClassVar[Mapping[str, Metric]]
     # One of each other kind, so that a search knows which way is better before any job has run.
     metrics: ClassVar[Sequence[Metric]] = ()
+    # Of labels and detections together. `match` holds them at once, and this many take 2 to 3 GB.
+    max_boxes: ClassVar[int | None] = None
 
     @abstractmethod
     def is_for(self, dataset: Dataset) -> bool:

@@ -66,11 +66,10 @@ def benchmark_scores(
         is_asked_for = benchmark.name in settings.benchmarks
         if not is_asked_for and not (settings.official and benchmark.is_for(entry.dataset)):
             continue
-        if missing := benchmark.lacks(entry):
-            reason = Message("benchmark.absent", {"name": benchmark.name, "missing": missing})
+        if missing := _lacks_room(benchmark, entry) or benchmark.lacks(entry):
             if is_asked_for:
-                raise InputError(f"benchmarks: {reason}")
-            found.absent.append(reason)
+                raise InputError(f"benchmarks: {_absent(benchmark, missing)}")
+            found.absent.append(_absent(benchmark, missing))
             continue
         matched = benchmark.match(entry)
         found.tables[benchmark.name] = matched.tables
@@ -78,6 +77,28 @@ def benchmark_scores(
             found.scores.append(score)
             found.caveats[score.key] = [*matched.caveats.get(score.key, ()), *_unlisted(entry)]
     return found
+
+
+def refuse_oversized(entry: Entry, settings: BenchmarkSettings) -> None:
+    """At once, where a benchmark that was asked for would be refused after all other work."""
+    for benchmark in all_benchmarks():
+        if benchmark.name in settings.benchmarks and (missing := _lacks_room(benchmark, entry)):
+            raise InputError(f"benchmarks: {_absent(benchmark, missing)}")
+
+
+def _lacks_room(benchmark: Benchmark, entry: Entry) -> str | None:
+    rows, world = entry.predictions.rows, entry.predictions.world
+    count = len(entry.dataset.objects) + max(len(rows), 0 if world is None else len(world))
+    if benchmark.max_boxes is None or count <= benchmark.max_boxes:
+        return None
+    return (
+        f"a run of at most {benchmark.max_boxes:,} labels and detections, as it holds them all in"
+        f" memory. This one has {count:,}. Score fewer scenes, or fewer detections of each frame"
+    )
+
+
+def _absent(benchmark: Benchmark, missing: str) -> Message:
+    return Message("benchmark.absent", {"name": benchmark.name, "missing": missing})
 
 
 def _unlisted(entry: Entry) -> list[Message]:

@@ -12,6 +12,7 @@ from perfeval.core.dataset import FAMILIES_WITH_CROWDS, Dataset
 from perfeval.core.errors import listing
 from perfeval.core.messages import Message
 from perfeval.core.rois import serving, whole_image_roi
+from perfeval.core.spooling import taken
 from perfeval.core.tables import ints
 from perfeval.evaluation.benchmark import (
     Benchmark,
@@ -26,6 +27,7 @@ from perfeval.evaluation.benchmark import (
 from perfeval.evaluation.benchmarks.coco_matching import (
     AT_EVERY_IOU,
     IOUS,
+    MATCHED_COLUMNS,
     MAX_DETECTIONS,
     SIZES_PX,
     THREADS,
@@ -82,6 +84,7 @@ METRICS = {
 
 class Coco(Benchmark):
     name = KEY
+    max_boxes = 30_000_000
     metrics = tuple(METRICS.values())
     headlines = {f"{KEY}/{key}": METRICS[key] for key in ("AP", "AP50", "AP75", "AR100")}
 
@@ -105,7 +108,7 @@ class Coco(Benchmark):
     def match(self, entry: Entry) -> Matched:
         rows, whole = entry.predictions.rows, whole_image_roi(entry.dataset.frames, entry.config)
         wanted = serving(rows, whole or next(iter(entry.config.roi)))
-        rows = rows if wanted.all() else rows[wanted]
+        rows = rows if wanted.all() else taken(rows[[*MATCHED_COLUMNS, "roi"]], wanted)
         tables = match_tables(entry, rows)
         caveats = [*_data_caveats(entry), *_prediction_caveats(entry, tables)]
         if whole is None and rows["roi"].notna().any():

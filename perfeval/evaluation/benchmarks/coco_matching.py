@@ -13,7 +13,8 @@ from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.overlap import intersection_px
 from perfeval.core.mapping import ANY_CLASS, map_labels, rank_order
 from perfeval.core.settings.labels import IgnoreSettings
-from perfeval.core.tables import floats, ints, positions
+from perfeval.core.spooling import stacked
+from perfeval.core.tables import BOX_2D, floats, ints, positions
 from perfeval.evaluation.benchmark import Entry, Tables
 from perfeval.evaluation.overlaps import boxes_2d
 from perfeval.evaluation.precision import EXCUSED, FALSE, TRUE, split_by_class
@@ -24,6 +25,7 @@ IOUS = np.linspace(0.5, 0.95, 10)
 SIZES_PX = {"all": (0, 1e10), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
 MAX_DETECTIONS = 100  # of one class in one image
 SIDE_DECIMALS = 9
+MATCHED_COLUMNS = ["frame_name", "cls_name", "confidence", *BOX_2D]
 # A one for each IoU, in the layout of `packed_verdicts`.
 AT_EVERY_IOU = sum(1 << 2 * step for step in range(len(IOUS)))
 THREADS = min(os.cpu_count() or 1, 4)  # each takes a class at a time
@@ -44,12 +46,13 @@ def match_tables(entry: Entry, detections: pd.DataFrame) -> Tables:
     """`detections` come by class and rank, with their packed verdicts in a column for each size."""
     frames, names = entry.dataset.frames, entry.taxonomy.names
     scenes, image_ids = scene_ids(frames).astype(np.int32), _image_ids(frames)
-    boxes, confidence = boxes_2d(detections), floats(detections, "confidence")
+    sides, confidence = [floats(detections, n) for n in BOX_2D], floats(detections, "confidence")
 
     def matched(cls_id: int) -> pd.DataFrame:
         rows = rows_by_class[cls_id]
-        rows = rows[rank_order(confidence[rows], (image_ids[sample_index[rows]], rows))]
-        ranked, in_frames = np.take(boxes, rows, axis=0), sample_index[rows]
+        order = rank_order(confidence[rows], (image_ids[sample_index[rows]], rows))
+        ranked = np.column_stack([side[rows] for side in sides]).take(order, axis=0)
+        in_frames = sample_index[rows[order]]
         area_px = _box_areas_px(ranked)
         chosen = np.flatnonzero((labels.cls_ids == cls_id) | (labels.cls_ids == ANY_CLASS))
         places, verdicts = _verdicts(
@@ -72,9 +75,9 @@ def match_tables(entry: Entry, detections: pd.DataFrame) -> Tables:
         labels, cls_ids = _labels(entry), entry.taxonomy.class_ids(detections["cls_name"])
         sample_index, label_area_px = placed.result(), _box_areas_px(labels.boxes)
         # The first group is of unknown frames and classes.
-        groups = np.where(sample_index >= 0, cls_ids + 1, 0)
-        _, *rows_by_class = split_by_class(groups, len(names) + 1)
-        found = pd.concat(pool.map(matched, range(len(names))), ignore_index=True)
+        _, *rows_by_class = split_by_class((cls_ids + 1) * (sample_index >= 0), len(names) + 1)
+        del cls_ids
+        found = stacked(pool.map(matched, range(len(names))))
     labelled = pd.DataFrame(
         {
             "scene_id": scenes[labels.sample_index],

@@ -76,6 +76,7 @@ def _metric(score_key: str, path: KeyPath) -> Metric:
 
 class Kitti(Benchmark):
     name = "kitti"
+    max_boxes = 7_000_000
     metrics = (_metric(STRICT, ("Car", "3d", "moderate", "ap11")),)
     headlines: ClassVar[Mapping[str, Metric]] = {
         "/".join((STRICT, *path)): _metric(STRICT, path)

@@ -11,6 +11,7 @@ from perfeval.core.geometry.boxes import wrap_angle
 from perfeval.core.geometry.windows import area_px
 from perfeval.core.kitti_lines import DONT_CARE, with_placeholders
 from perfeval.core.rois import roi_windows, serving
+from perfeval.core.spooling import taken
 from perfeval.core.tables import (
     BOX_3D,
     CAMERA_OFFSET,
@@ -48,7 +49,8 @@ def kitti_results(entry: Entry) -> pd.DataFrame:
         lines = predictions.as_written
         is_tracking = entry.dataset.family == "kitti_tracking"
         return _entered(lines if is_tracking else _with_people(lines, entry), entry)
-    rows = predictions.rows[serving(predictions.rows, _widest_roi(entry))]
+    wanted = serving(predictions.rows, _widest_roi(entry))
+    rows = predictions.rows if wanted.all() else taken(predictions.rows, wanted)
     return _entered(_as_lines(_with_people(rows, entry), entry), entry)
 
 
@@ -112,7 +114,7 @@ def _entered(lines: pd.DataFrame, entry: Entry) -> pd.DataFrame:
     sample_index = positions(lines["frame_name"], entry.dataset.frames["frame_name"])
     order = np.argsort(sample_index, kind="stable")[np.count_nonzero(sample_index < 0) :]
     lines = lines.assign(cls_name=spelled[codes], sample_index=sample_index)
-    return lines.take(order).reset_index(drop=True)
+    return taken(lines, order)
 
 
 def _kitti_name(name: str, kitti: Taxonomy, users: Taxonomy) -> str:

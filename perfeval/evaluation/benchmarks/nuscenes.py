@@ -45,6 +45,7 @@ VIEW_METHOD = (
 
 class NuScenesDetection(Benchmark):
     name = "nuscenes"
+    max_boxes = 15_000_000
     metrics = tuple(METRICS.values())
     headlines = {
         f"{score}/{key}": METRICS[key]

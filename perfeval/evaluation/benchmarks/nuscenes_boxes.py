@@ -16,6 +16,7 @@ from numba import njit
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.mapping import in_rank_order, map_detections
 from perfeval.core.rois import serving, whole_image_roi
+from perfeval.core.spooling import stacked, steps, taken
 from perfeval.core.tables import (
     CENTER,
     SIZE,
@@ -83,22 +84,25 @@ def world_boxes(entry: Entry, classes: Collection[str] = CLASSES) -> WorldBoxes:
         cls_id = taxonomy.class_ids(boxes["cls_name"])
         unknown = sorted(boxes["cls_name"][cls_id < 0].unique())
         if not (kept := (sample_id >= 0) & wanted[cls_id]).all():
-            boxes, sample_id, cls_id = boxes[kept], sample_id[kept], cls_id[kept]
+            boxes, sample_id, cls_id = taken(boxes, kept), sample_id[kept], cls_id[kept]
         east_m, north_m = (floats(boxes, axis) - car_m[sample_id, n] for n, axis in enumerate("xy"))
-        return boxes.reset_index(drop=True).assign(
-            cls_name=pd.array(taxonomy.names, "str").take(cls_id),
-            cls_id=official_ids[cls_id],
-            sample_id=sample_id,
-            scene_id=ints(samples, "scene_id")[sample_id],
-            range_m=np.sqrt(east_m**2 + north_m**2),
-        ), unknown
+        added = {
+            "cls_name": pd.array(taxonomy.names, "str").take(cls_id),
+            "cls_id": official_ids[cls_id],
+            "sample_id": sample_id,
+            "scene_id": ints(samples, "scene_id")[sample_id],
+            "range_m": np.sqrt(east_m**2 + north_m**2),
+        }
+        # `assign` would copy each array once more.
+        columns = dict(boxes.reset_index(drop=True).items()) | added
+        return pd.DataFrame(columns, copy=False), unknown
 
     submitted = entry.predictions.world
     predictions, unknown = placed(_merged(entry, taxonomy) if submitted is None else submitted)
     if submitted is None:  # a submission lists its boxes by sample, and must give the same score
-        predictions = predictions.sort_values("sample_id", kind="stable", ignore_index=True)
+        predictions = taken(predictions, np.argsort(ints(predictions, "sample_id"), kind="stable"))
     if not (allowed := _within_the_cap(predictions)).all():
-        predictions = predictions[allowed].reset_index(drop=True)
+        predictions = taken(predictions, allowed)
     racks = world.boxes[world.boxes["cls_name"] == BICYCLE_RACK]
     racks = racks.assign(sample_id=positions(racks["sample_token"], samples["sample_token"]))
     return WorldBoxes(placed(world.boxes)[0], predictions, racks, unknown, int((~allowed).sum()))
@@ -198,12 +202,15 @@ def _gives_3d_of_whole_image(entry: Entry) -> Mask:
 
 def _merged(entry: Entry, taxonomy: Taxonomy) -> pd.DataFrame:
     """A model's boxes of the whole image, each object once, as in the view `3d`."""
-    frames, rows = entry.dataset.frames, entry.predictions.rows[_gives_3d_of_whole_image(entry)]
+    frames = entry.dataset.frames
+    rows = taken(entry.predictions.rows, _gives_3d_of_whole_image(entry))
     ranked = in_rank_order(map_detections(rows, frames, taxonomy).rows)
     instants = Instants.among(frames, entry.config)
     keepers = instants.detection_keepers(ranked, entry.predictions.are_copies)
     kept = np.ones(len(rows), bool)
     kept[ints(ranked, "detection_id")[keepers != np.arange(len(ranked))]] = False
     # The devkit breaks ties by position, and the order of a table's rows must change nothing.
-    rows = rows[kept].sort_values(["frame_name", "x1", "y1", "x2", "y2", "z"])
-    return conform(into_world(rows, frames), WORLD_BOXES)
+    keys = ["frame_name", "x1", "y1", "x2", "y2", "z"]
+    order = rows[keys][kept].sort_values(keys).index.to_numpy()
+    parts = (into_world(rows.take(order[step]), frames) for step in steps(len(order)))
+    return stacked(conform(part, WORLD_BOXES) for part in parts)
