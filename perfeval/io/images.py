@@ -2,7 +2,8 @@
 
 import os
 import struct
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
@@ -90,6 +91,17 @@ def write_png(path: Path, image: Pixels) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     smaller = cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_DEFAULT  # and no slower
     path.write_bytes(cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), smaller)[1].data)
+
+
+@contextmanager
+def opencv_on_one_thread() -> Iterator[None]:
+    """On small images, its own threads spend more time waiting for work than they save."""
+    count = cv2.getNumThreads()
+    cv2.setNumThreads(0)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(count)
 
 
 def is_image(path: Path) -> bool:

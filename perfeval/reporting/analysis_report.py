@@ -5,6 +5,7 @@ from pathlib import Path
 
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.portrait import make_portrait
+from perfeval.io.images import opencv_on_one_thread
 from perfeval.pipeline.analysis import Analysis
 from perfeval.pipeline.exports import write_exports
 from perfeval.pipeline.inputs import Prepared
@@ -37,8 +38,7 @@ def write_analysis(
     write_summary(out, command, run_id, analysis.summary)
     for name in views:
         (out / name).mkdir(exist_ok=True)
-    # Arrow, OpenCV and Pillow release the GIL.
-    with ThreadPoolExecutor(1) as storing:
+    with ThreadPoolExecutor(1) as storing, opencv_on_one_thread():  # Arrow releases the GIL
         stored = [
             storing.submit(store_inputs, out, inputs),
             storing.submit(write_benchmarks, analysis.benchmarks, out),
@@ -52,20 +52,15 @@ def write_analysis(
 
 
 def _draw_views(analysis: Analysis, out: Path) -> dict[str, Files]:
-    views, config = analysis.views, analysis.inputs.config
-    photos = Photos(analysis.inputs.dataset.frames)
-    # A second thread for the cases would only contend for the GIL.
-    with ThreadPoolExecutor(1) as beside:
-        cases = {
-            name: beside.submit(write_visuals, view, config, out / name / "visuals", photos)
-            for name, view in views.items()
-        }
-        plots = {name: write_plots(view, out / name) for name, view in views.items()}
-        events = {
-            name: write_path_visuals(view, config, out / name / "visuals", photos)
-            for name, view in views.items()
-        }
-    return {name: Files(plots[name], cases[name].result(), events[name]) for name in views}
+    config, photos = analysis.inputs.config, Photos(analysis.inputs.dataset.frames)
+    return {
+        name: Files(
+            write_plots(view, out / name),
+            write_visuals(view, config, out / name / "visuals", photos),
+            write_path_visuals(view, config, out / name / "visuals", photos),
+        )
+        for name, view in analysis.views.items()
+    }
 
 
 def _page(analysis: Analysis, out: Path, run_id: str | None, more: Sections) -> Page:

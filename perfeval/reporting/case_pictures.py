@@ -1,6 +1,5 @@
 """Pictures of the sampled bad cases, and of the worst frames."""
 
-import shutil
 from collections import defaultdict
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import numpy as np
 from perfeval.core.progress import tracked
 from perfeval.core.settings.outputs import PictureSettings
 from perfeval.evaluation.analysis import ViewAnalysis
-from perfeval.reporting import drawing
 from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.case_painter import Painter, ViewShapes
 from perfeval.reporting.case_samples import (
@@ -25,6 +23,7 @@ from perfeval.reporting.case_samples import (
 from perfeval.reporting.page import Picture
 from perfeval.reporting.photos import Photos
 from perfeval.reporting.picture_names import file_safe, range_name
+from perfeval.reporting.saving import saving
 
 
 def write_visuals(
@@ -34,33 +33,34 @@ def write_visuals(
     folder.mkdir(parents=True, exist_ok=True)
     if not settings.visuals.enabled:
         return []
-    by_frame = defaultdict(list)
+    by_frame: dict[int, dict[object, list[Choice]]] = defaultdict(lambda: defaultdict(list))
     for choice in (
         *worst_frames(view, settings.visuals.frames),
         *(choice for kind in KINDS for choice in sample_cases(view, kind, settings)),
     ):
-        by_frame[choice.sample_index].append(choice)
+        by_frame[choice.sample_index][choice.kind, choice.ids].append(choice)
     photos, frames = photos or Photos(view.outcomes.frames), np.array(list(by_frame), int)
     shapes, shots, title = ViewShapes(view, frames), photos.shots(frames), title_of(view)
 
     pictures: dict[object, tuple[int, Picture]] = {}
-    for sample_index, choices in tracked(by_frame.items(), f"drawing the errors of {view.name}"):
-        shot, drawn = shots[sample_index], {}
-        painter, frame_name = Painter(shapes, shot, photos.image(shot)), shot.row["frame_name"]
-        for choice in choices:
-            name = f"{choice.rank:03d}_{file_safe(frame_name)}_{choice.ids[0]}.jpg"
-            path = folder / stored_name(view, choice.kind) / choice.folder / name
-            if (choice.kind, choice.ids) in drawn:  # for another sample
-                path.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(drawn[choice.kind, choice.ids], path)
-                continue
-            panels, caption, key = painter.draw(choice)
-            drawing.save_picture(path, panels, [caption, key])
-            drawn[choice.kind, choice.ids] = path
-            picture = Picture(path, f"{caption} · {title} · {frame_name}", _facets(view, choice))
-            # A picture stands for its first case, and one that two samples drew is shown once.
-            pictures.setdefault((choice.kind, choice.ids[0]), (choice.rank, picture))
+    with saving() as save:
+        for index, choices in tracked(by_frame.items(), f"drawing the errors of {view.name}"):
+            shot = shots[index]
+            painter, frame_name = Painter(shapes, shot, photos.image(shot)), shot.row["frame_name"]
+            for alike in choices.values():
+                choice, paths = alike[0], [folder / _path(view, each, frame_name) for each in alike]
+                panels, caption, key = painter.draw(choice)
+                save(paths, panels, [caption, key])
+                caption = f"{caption} · {title} · {frame_name}"
+                # A picture stands for its first case, and one that two samples drew is shown once.
+                picture = Picture(paths[0], caption, _facets(view, choice))
+                pictures.setdefault((choice.kind, choice.ids[0]), (choice.rank, picture))
     return list(pictures.values())
+
+
+def _path(view: ViewAnalysis, choice: Choice, frame_name: str) -> Path:
+    name = f"{choice.rank:03d}_{file_safe(frame_name)}_{choice.ids[0]}.jpg"
+    return Path(stored_name(view, choice.kind), choice.folder, name)
 
 
 def _facets(view: ViewAnalysis, choice: Choice) -> dict[str, str]:
