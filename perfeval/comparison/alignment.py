@@ -10,6 +10,7 @@ from perfeval.core.errors import InputError, listing
 from perfeval.core.rois import roi_windows
 from perfeval.core.settings.keys import measure_keys
 from perfeval.core.settings.scoring import GroundSettings, SliceSettings
+from perfeval.core.spooling import parts_of
 from perfeval.core.tables import CAMERA_VELOCITY, EGO_POSITION, FRAMES, OBJECTS, other_columns
 from perfeval.evaluation.inputs import Inputs
 from perfeval.store.scored_run import ScoredRun
@@ -57,8 +58,8 @@ def slices_of_both(a: SliceSettings, b: SliceSettings) -> SliceSettings:
 
 def _differences(a: Inputs, b: Inputs, name_a: str, name_b: str) -> Iterator[str]:
     frames_a, frames_b = a.dataset.frames, b.dataset.frames
-    names_a, names_b = set(frames_a["frame_name"]), set(frames_b["frame_name"])
-    if names_a != names_b:
+    if not frames_a["frame_name"].equals(frames_b["frame_name"]):  # they are sorted
+        names_a, names_b = set(frames_a["frame_name"]), set(frames_b["frame_name"])
         yield (
             f"they scored different frames ({len(names_a)} and {len(names_b)});"
             f" only {name_a} has {listing(sorted(names_a - names_b), 2)}, only {name_b} has"
@@ -86,15 +87,22 @@ def _differences(a: Inputs, b: Inputs, name_a: str, name_b: str) -> Iterator[str
         if (differs := (window_a != window_b).any(axis=1)).any():
             in_a, in_b = window_a[differs][0].tolist(), window_b[differs][0].tolist()
             yield f"the ROI {name} is {in_a} in {name_a} and {in_b} in {name_b}"
-    labels_a, labels_b = (
-        inputs.labels.rows.drop(columns=["gt_index", "source_row", *CAMERA_VELOCITY]).round(6)
-        for inputs in (a, b)
-    )
-    if not labels_a.equals(labels_b):
+    labels_a, labels_b = a.labels.rows, b.labels.rows
+    if labels_a is not labels_b and not _are_alike(labels_a, labels_b):
         yield f"their labels differ ({len(labels_a):,} and {len(labels_b):,} boxes)"
     for column in ("scene", "night", "rain", "tags", "location", "camera"):
         if not frames_a[column].equals(frames_b[column]):
             yield f"their frames differ in the column {column}"
+
+
+def _are_alike(labels_a: pd.DataFrame, labels_b: pd.DataFrame) -> bool:
+    a, b = (
+        parts_of(labels.drop(columns=["gt_index", "source_row", *CAMERA_VELOCITY]))
+        for labels in (labels_a, labels_b)
+    )
+    return len(labels_a) == len(labels_b) and all(
+        first.round(6).equals(second.round(6)) for first, second in zip(a, b, strict=True)
+    )
 
 
 def _with_motion_of(inputs: Inputs, giver: Inputs) -> Inputs:
@@ -111,7 +119,7 @@ def _with_motion_of(inputs: Inputs, giver: Inputs) -> Inputs:
 def _with_columns_of(inputs: Inputs, giver: Inputs) -> Inputs:
     of_frames = other_columns(giver.dataset.frames, FRAMES)
     of_labels = other_columns(giver.dataset.objects, OBJECTS)
-    if of_frames.empty and of_labels.empty:
+    if inputs.dataset is giver.dataset or (of_frames.empty and of_labels.empty):
         return inputs
     of_labels = of_labels.take(giver.labels.rows["source_row"].to_numpy())
     of_labels = of_labels.convert_dtypes(convert_string=False, convert_floating=False)

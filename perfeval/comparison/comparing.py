@@ -1,16 +1,14 @@
 """The comparison of two stored runs, with no new inference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from perfeval.comparison.alignment import aligned, slices_of_both
 from perfeval.comparison.deltas import Delta, benchmark_deltas, deltas_of
-from perfeval.comparison.equal_false_positives import equal_fp_measures
 from perfeval.comparison.format_1 import (
     check_file_run,
     check_model_run,
@@ -20,19 +18,21 @@ from perfeval.comparison.gate import Evidence, Rule, Ruling, check_conditions, j
 from perfeval.comparison.pairing import Pair
 from perfeval.comparison.regressions import regressions
 from perfeval.comparison.stored_scores import StoredScores, stored_scores
-from perfeval.comparison.stored_views import stored_counts, stored_outcomes
+from perfeval.comparison.stored_views import Reduction, StoredView, stored_counts, stored_protocols
 from perfeval.comparison.track_changes import TrackChanges, have_same_tracks
+from perfeval.comparison.view_changes import ViewChanges
 from perfeval.core.errors import InputError, listing
 from perfeval.core.messages import ENGLISH
+from perfeval.core.progress import tracked
 from perfeval.core.settings.findings import FindingSettings
-from perfeval.core.settings.scoring import BootstrapSettings
+from perfeval.core.settings.scoring import BootstrapSettings, SliceSettings
 from perfeval.evaluation.findings.finding import Findings
 from perfeval.evaluation.findings.ranking import find
 from perfeval.evaluation.inputs import Inputs
-from perfeval.evaluation.measures import Measure, reduce
 from perfeval.evaluation.metric import OVER_TIME
 from perfeval.evaluation.metrics.path import METRICS as PATH_METRICS
 from perfeval.evaluation.outcomes import Outcomes
+from perfeval.evaluation.path import PathScreen
 from perfeval.evaluation.path_notes import path_notes
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.thresholds import with_thresholds
@@ -47,7 +47,8 @@ class Comparison:
     b: Inputs
     deltas: list[Delta]
     rulings: list[Ruling]
-    # By view, for those that both runs have. Both are empty for tracking runs.
+    # By view, for those that both runs have. Both are empty for tracking runs. The pairs may lack
+    # the detections below the operating confidence, so no AP or curve is to be read from them.
     pairs: dict[str, Pair] = field(default_factory=dict)
     regressions: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -75,46 +76,53 @@ def compare(
     thresholds: Path | None = None,
     findings: FindingSettings | None = None,
 ) -> Comparison:
+    runs = _runs(*folders)
+    a, b = aligned(*runs)
+    is_tracked, notes = (folders[0] / COUNTS_FILE).exists(), _notes(runs)
+    for stored, newer in (runs, runs[::-1]):
+        notes += [*check_model_run(stored, newer), *check_file_run(stored, newer)]
+    if thresholds:
+        given = read_thresholds(thresholds, b.taxonomy)
+        a, b = with_thresholds(a, given), with_thresholds(b, given)
+        notes.append(f"Both are scored again at the thresholds of {thresholds.name}.")
+        if is_tracked:
+            notes.append("The benchmarks' scores are still those of each run's own tracks.")
+    check_conditions(rules, b)
+    frames = a.dataset.frames
+    resamples = Resamples.of_scenes(frames["scene"].nunique(), bootstrap.resamples, seed)
+    reduction = Reduction(resamples, bootstrap.resamples, seed, slices_of_both(a.config, b.config))
+    evidence = Evidence(resamples, bootstrap)
     with ThreadPoolExecutor(2) as pool:
-        run_a, run_b = pool.map(load_run, folders)
-        runs = with_taxonomy_of(run_a, run_b), with_taxonomy_of(run_b, run_a)
-        tracked_a, tracked_b = ((folder / COUNTS_FILE).exists() for folder in folders)
-        if tracked_a != tracked_b:
-            raise InputError(
-                "a and b cannot be compared: only one is from `track`. Name two runs of one kind."
-            )
-        a, b = aligned(*runs)
-        notes = _notes(runs)
-        for stored, newer in (runs, runs[::-1]):
-            notes += [*check_model_run(stored, newer), *check_file_run(stored, newer)]
-        if thresholds:
-            given = read_thresholds(thresholds, b.taxonomy)
-            a, b = with_thresholds(a, given), with_thresholds(b, given)
-            notes.append(f"Both are scored again at the thresholds of {thresholds.name}.")
-            if tracked_a:
-                notes.append("The benchmarks' scores are still those of each run's own tracks.")
-        check_conditions(rules, b)
-        frames = a.dataset.frames
-        resamples = Resamples.of_scenes(frames["scene"].nunique(), bootstrap.resamples, seed)
-        evidence = Evidence(resamples, bootstrap)
         scores_a, scores_b = pool.map(stored_scores, folders, (resamples, resamples))
         figures = scores_a.like([scores_b], resamples), scores_b.like([scores_a], resamples)
-        of_benchmarks = list(benchmark_deltas(*figures, bootstrap))
         notes += _benchmark_notes(scores_a, scores_b)
-        pairs: dict[str, Pair] = {}
-        if tracked_a:
+        views: list[ViewChanges] = []
+        if is_tracked:
             first, second = (
                 pooled_measures(counts, frames, resamples)
                 for counts in map(stored_counts, runs, (a, b))
             )
             evidence.deltas.extend(deltas_of("", first, second, bootstrap))
         else:
-            views_a, views_b = pool.map(stored_outcomes, runs, (a, b))
-            pairs, of_views = _of_views(a, b, views_a, views_b, bool(rules), evidence, pool)
-            notes = [*of_views, *notes, *_path_notes(list(views_b.values()), evidence)]
-    evidence.deltas.extend(of_benchmarks)
-    cases = {name: regressions(pair) for name, pair in pairs.items()}
-    tracks = {name: TrackChanges.of(pair) for name, pair in pairs.items() if have_same_tracks(pair)}
+            views_a, views_b = _stored_views(runs, (a, b), reduction, rules, pool)
+            views, of_views = _changes(views_a, views_b, pool)
+            for view in tracked(views, "comparing views"):
+                evidence.deltas.extend(view.deltas(reduction, bootstrap, pool))
+                if rules:
+                    sides = *view.compared, view.b
+                    evidence.views[view.name] = tuple(side and side.outcomes for side in sides)
+                    evidence.figures_of_b.update(view.figures_of_b_alone(reduction, bootstrap))
+            of_path = _path_notes([view.outcomes for view in views_b.values()], evidence)
+            notes = [*_slice_notes(a, reduction.slicing), *of_views, *notes, *of_path]
+        evidence.deltas.extend(benchmark_deltas(*figures, bootstrap))
+        pairs = {view.name: view.pair for view in views if view.pair}
+        common = {view.name: view.common for view in views if view.common}
+        searched = [(pair.a, pair.b) for pair in common.values()]
+        search = findings and pool.submit(find, searched, findings, resamples, bootstrap.level)
+        cases = {name: regressions(pairs[name], pair) for name, pair in common.items()}
+        tracks = {
+            name: TrackChanges.of(pair) for name, pair in common.items() if have_same_tracks(pair)
+        }
     if unlike := [name for name in pairs if name not in tracks]:
         notes.append(f"The tracks of {listing(unlike)} are not compared: the runs' times differ.")
         evidence.deltas[:] = [
@@ -123,9 +131,63 @@ def compare(
             if delta.view not in unlike or delta.metric.section != OVER_TIME
         ]
     rulings = [judge(rule, evidence) for rule in rules]
-    common = [(pair.on_common_objects.a, pair.on_common_objects.b) for pair in pairs.values()]
-    worse = find(common, findings, resamples, bootstrap.level) if findings else Findings()
+    worse = search.result() if search else Findings()
     return Comparison(a, b, evidence.deltas, rulings, pairs, cases, notes, tracks, worse)
+
+
+def _runs(folder_a: Path, folder_b: Path) -> tuple[ScoredRun, ScoredRun]:
+    a = load_run(folder_a)
+    b = load_run(folder_b, like=a)
+    if (folder_a / COUNTS_FILE).exists() != (folder_b / COUNTS_FILE).exists():
+        raise InputError(
+            "a and b cannot be compared: only one is from `track`. Name two runs of one kind."
+        )
+    return with_taxonomy_of(a, b), with_taxonomy_of(b, a)
+
+
+def _stored_views(
+    runs: Sequence[ScoredRun],
+    inputs: Sequence[Inputs],
+    reduction: Reduction,
+    rules: list[Rule],
+    pool: Executor,
+) -> list[dict[str, StoredView]]:
+    """Of each run, by name. A rule's `where` may ask for any figure of any of the detections."""
+    whole = {rule.metric.partition("/")[0] for rule in rules if rule.where is not None}
+
+    def views_of(run: ScoredRun, inputs: Inputs) -> dict[str, StoredView]:
+        protocols, screen, views = stored_protocols(run, inputs), PathScreen.of(inputs), {}
+        for view in tracked(protocols, "reading matches"):
+            draws = reduction.stored_in(run, inputs, view.name)
+            views[view.name] = StoredView.of(run, screen, view, draws, view.name in whole)
+        return views
+
+    return list(pool.map(views_of, runs, inputs))
+
+
+def _changes(
+    a: dict[str, StoredView], b: dict[str, StoredView], pool: Executor
+) -> tuple[list[ViewChanges], list[str]]:
+    """And notes. A view that only one run has comes last, as it has no changes to show."""
+    names, views, notes = sorted(a | b, key=lambda name: name not in a.keys() & b), [], []
+    changes = pool.map(ViewChanges.of, names, map(a.get, names), map(b.get, names))
+    for name, view in zip(names, changes, strict=True):
+        if view is None:
+            notes.append(f"The view {name} is not compared: the runs' poses or times differ.")
+            continue
+        if not view.common:
+            side = "a" if view.a else "b"
+            notes.append(f"Only {side} has the view {name}, so it has no changes.")
+        views.append(view)
+    return views, notes
+
+
+def _slice_notes(a: Inputs, slicing: SliceSettings) -> list[str]:
+    return [
+        f"The slice {name} is as in b: {slicing.slices[name]}. In a's own run it was: {condition}."
+        for name, condition in a.config.slices.items()
+        if slicing.slices[name] != condition
+    ]
 
 
 def _benchmark_notes(a: StoredScores, b: StoredScores) -> Iterator[str]:
@@ -164,55 +226,3 @@ def _notes(runs: tuple[ScoredRun, ScoredRun]) -> list[str]:
         for side, run in zip("ab", runs, strict=True)
         if run.format_version < 2
     ]
-
-
-def _of_views(
-    a: Inputs,
-    b: Inputs,
-    views_a: dict[str, Outcomes],
-    views_b: dict[str, Outcomes],
-    is_gated: bool,
-    evidence: Evidence,
-    pool: Executor,
-) -> tuple[dict[str, Pair], list[str]]:
-    """The views that both have, and notes. Their deltas go into the evidence."""
-    slicing = slices_of_both(a.config, b.config)
-    notes = [
-        f"The slice {name} is as in b: {slicing.slices[name]}. In a's own run it was: {condition}."
-        for name, condition in a.config.slices.items()
-        if slicing.slices[name] != condition
-    ]
-
-    def measures(
-        outcomes: Outcomes | None, resamples: Resamples = evidence.resamples
-    ) -> list[Measure]:
-        return list(reduce(outcomes, resamples, slicing)) if outcomes else []
-
-    pairs = {}
-    # A view that only one run has comes last, as it has no changes to show.
-    for name in sorted(views_a | views_b, key=lambda name: name not in views_a.keys() & views_b):
-        first, second = views_a.get(name), views_b.get(name)
-        if first and second and not _have_same_labels(first, second):
-            notes.append(f"The view {name} is not compared: the runs' poses or times differ.")
-            continue
-        if first and second:
-            pairs[name] = Pair(first, second)
-            first, second = pairs[name].on_common_objects.a, pairs[name].on_common_objects.b
-        else:
-            notes.append(f"Only {'a' if first else 'b'} has the view {name}, so it has no changes.")
-        evidence.views[name] = first, second, views_b.get(name)
-        measures_a, measures_b = pool.map(measures, (first, second))
-        evidence.deltas.extend(deltas_of(name, measures_a, measures_b, evidence.bootstrap))
-        if name in pairs:
-            at_equal_fp = equal_fp_measures(pairs[name], evidence.resamples)
-            evidence.deltas.extend(deltas_of(name, *at_equal_fp, evidence.bootstrap))
-        if is_gated:
-            whole_b = measures(views_b.get(name), evidence.resamples.observed)
-            for delta in deltas_of(name, [], whole_b, evidence.bootstrap):
-                evidence.figures_of_b[delta.key] = delta.change.b
-    return pairs, notes
-
-
-def _have_same_labels(a: Outcomes, b: Outcomes) -> bool:
-    first, second = (side.labels[["label_id", "distance_m"]].to_numpy(float) for side in (a, b))
-    return first.shape == second.shape and np.allclose(first, second, 0, 1e-4, equal_nan=True)

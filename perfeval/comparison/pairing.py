@@ -1,12 +1,9 @@
 """One view of both runs, and the objects on which their 3D errors are compared."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
-import pandas as pd
-
-from perfeval.core.geometry import Floats, Mask
-from perfeval.core.tables import BOX_2D, floats, ints
+from perfeval.comparison.found_objects import Finds, found_by_all, on_objects, rematched
+from perfeval.comparison.ranked_detections import RankedDetections
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.track_steps import FOUND_BY_OTHER
 
@@ -22,41 +19,17 @@ class Pair:
     def has_3d(self) -> bool:
         return self.a.has_3d and self.b.has_3d
 
-    @cached_property
-    def on_common_objects(self) -> "Pair":
+    def on_common_objects(self, ranked_a: RankedDetections, ranked_b: RankedDetections) -> "Pair":
         """Otherwise a model would look better in 3D, or sooner, for missing the hard objects."""
         a, b = _knowing(self.a, self.b), _knowing(self.b, self.a)
         if not self.has_3d:
             return Pair(a, b)
-        first, second = (
-            records[records["is_3d"] | records["position_eligible"]]
-            for records in (self.a.records, self.b.records)
-        )
-        common = first.index.intersection(second.index)
-        first, second = first.loc[common], second.loc[common]
-        # Another `conf` can hand an object to another box of the same model. That is no change.
-        boxes_a, boxes_b = _boxes(self.a, first), _boxes(self.b, second)
-        other_box = (boxes_a != boxes_b).any(axis=1)
-        rematched = other_box & (_also_gave(self.a, boxes_b) | _also_gave(self.b, boxes_a))
-        return Pair(replace(a, records=first[~rematched]), replace(b, records=second[~rematched]))
+        in_a, in_b = found_by_all([Finds.of(a, ranked_a), Finds.of(b, ranked_b)])
+        is_rematched = rematched(in_a, ranked_a, [in_b]) | rematched(in_b, ranked_b, [in_a])
+        common = in_a.label_rows[~is_rematched]
+        return Pair(on_objects(a, common), on_objects(b, common))
 
 
 def _knowing(outcomes: Outcomes, other: Outcomes) -> Outcomes:
     labels = outcomes.labels.assign(**{FOUND_BY_OTHER: other.labels["found_at_conf"]})
     return replace(outcomes, labels=labels)
-
-
-def _boxes(outcomes: Outcomes, rows: pd.DataFrame) -> Floats:
-    """What tells each row's detection from any other: its confidence, frame and 2D box."""
-    given = outcomes.inputs.detections.rows[["confidence", "sample_index", *BOX_2D]]
-    return given.take(ints(rows, "detection_id")).to_numpy(float)
-
-
-def _also_gave(outcomes: Outcomes, boxes: Floats) -> Mask:
-    detections = outcomes.detections
-    alike = detections[pd.Index(floats(detections, "confidence")).isin(boxes[:, 0])]
-    wanted, given = (
-        pd.util.hash_pandas_object(pd.DataFrame(rows), index=False)
-        for rows in (boxes, _boxes(outcomes, alike))
-    )
-    return wanted.isin(given).to_numpy()

@@ -1,7 +1,7 @@
 """Any number of stored runs in the order of one figure, with no new inference."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from perfeval.comparison.ranking_details import (
@@ -19,11 +19,11 @@ from perfeval.comparison.ranking_runs import (
     largest_group,
     names_of,
 )
+from perfeval.comparison.stored_views import Reduction
 from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.protocols.ground import NAME as GROUND_VIEW
-from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.spaces import Space
 
@@ -55,10 +55,11 @@ def rank(
     if group is None or len(group.members) < 2:
         raise _too_few([member.reference for member in group.members] if group else [], reasons)
     if not by:
-        by = _default_key(group, group.members)
+        by = _default_key(group.members)
         notes.append(f"No by= was given, so the runs are ranked by {by}.")
     scene_count = group.pattern.inputs.dataset.frames["scene"].nunique()
-    reader = Reader(group, Resamples.of_scenes(scene_count, bootstrap.resamples, seed), reasons)
+    resamples = Resamples.of_scenes(scene_count, bootstrap.resamples, seed)
+    reader = Reader(group, Reduction(resamples, bootstrap.resamples, seed, group.slicing), reasons)
     score = by.partition("/")[0]
     is_of_benchmark = any(score in member.scores for member in group.members)
     found = reader.of_scores(group.members) if is_of_benchmark else _read(reader, group.members, by)
@@ -70,9 +71,7 @@ def rank(
         details = list(benchmark_contests(sheets, by, bootstrap))
         # A benchmark has no ranges, so those and the classes are a view's.
         unread: Reasons = {}
-        of_view = _read(
-            Reader(group, reader.resamples, unread), members, _default_key(group, members)
-        )
+        of_view = _read(replace(reader, reasons=unread), members, _default_key(members))
         named = {names[reference]: sheet for reference, sheet in of_view.items()}
         details += detail_contests(named, None, bootstrap)
         notes += [
@@ -87,13 +86,12 @@ def rank(
     return Ranking(group.pattern.inputs, overall, details, by_name, sheets, reasons, caveats, notes)
 
 
-def _default_key(group: Group, members: list[Member]) -> str:
+def _default_key(members: list[Member]) -> str:
     """One that all of them have, so that the default leaves no run out."""
     if members[0].is_tracked:
         return TRACKS_KEY
     view = next(name for name in members[0].views if all(name in each.views for each in members))
-    spaces = {each.name: each.space for each in views_of(group.pattern.inputs)[0]}
-    return f"{view}/{MEAN_AP_KEYS[spaces.get(view, Space.GROUND)]}"
+    return f"{view}/{MEAN_AP_KEYS[members[0].views[view]]}"
 
 
 def _read(reader: Reader, members: list[Member], by: str) -> Sheets:

@@ -4,26 +4,30 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
 from perfeval.comparison.deltas import BENCHMARK
-from perfeval.comparison.ranking_objects import Finds, common_objects
+from perfeval.comparison.found_objects import Finds, found_by_all, on_objects, rematched
+from perfeval.comparison.ranked_detections import RankedDetections
 from perfeval.comparison.ranking_runs import Group, Member, Reasons, leaving_out
 from perfeval.comparison.stored_scores import StoredScores, stored_scores
-from perfeval.comparison.stored_views import stored_counts
+from perfeval.comparison.stored_views import Reduction, StoredView, stored_counts
 from perfeval.core.errors import InputError
-from perfeval.core.geometry import Floats
+from perfeval.core.geometry import Floats, Ints
+from perfeval.core.progress import tracked
 from perfeval.core.settings.scoring import SliceSettings
+from perfeval.core.tables import floats
 from perfeval.evaluation.benchmark import Figure
+from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.keys import metric_key
-from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import Measure, reduce
-from perfeval.evaluation.outcomes import Outcomes, outcomes_of
+from perfeval.evaluation.metric import Metric
 from perfeval.evaluation.paired_metrics import is_of_found_objects
+from perfeval.evaluation.path import PathScreen
 from perfeval.evaluation.registry import find_metric, metrics_at, views_of
 from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.tracking.pooling import pooled_measures
-from perfeval.store.matches import read_matches
+from perfeval.store.draws import StoredDraws
+from perfeval.store.scored_run import ScoredRun
 
 DETAIL_KINDS = ("class", "range", "distance_bin")
 
@@ -68,8 +72,12 @@ class Reader:
     """A run that cannot be read goes into `reasons`."""
 
     group: Group
-    resamples: Resamples
+    reduction: Reduction
     reasons: Reasons
+
+    @property
+    def resamples(self) -> Resamples:
+        return self.reduction.resamples
 
     def of_scores(self, members: list[Member]) -> Sheets:
         stored: dict[str, StoredScores] = {}
@@ -99,32 +107,41 @@ class Reader:
         return sheets
 
     def of_view(self, members: list[Member], view: str, by: str) -> Sheets:
-        """A 3D error takes two passes, as it is measured on the objects that all runs found."""
         sheets: Sheets = {}
         finds: dict[str, Finds] = {}
-        labels: dict[str, Floats] = {}
-        for member in members:
+        labels = _Labels()
+        for member in tracked(members, "reading runs"):
             with leaving_out(member.reference, self.reasons):
-                outcomes = self._outcomes(member, view)
-                metric = find_metric(by.rpartition("/")[2], outcomes.protocol.space)
-                is_error = is_of_found_objects(metric)
-                resamples = self.resamples.observed if is_error else self.resamples
-                sheet = sheets[member.reference] = self._reduced(outcomes, resamples, by)
+                metric = find_metric(by.rpartition("/")[2], member.views[view])
+                run, inputs, draws = self._opened(member, view, by)
+                if draws and not is_of_found_objects(metric):
+                    measures, table = draws.measures(), draws.labels()
+                else:
+                    read = _read(run, inputs, view, draws)
+                    table, outcomes = read.outcomes.labels, read.outcomes
+                    if is_of_found_objects(metric):
+                        finds[member.reference] = Finds.of(outcomes, read.ranked)
+                        how = self.resamples.observed, self._slicing(by), is_of_found_objects
+                    else:
+                        how = self.resamples, self._slicing(by), _is_of_all_objects
+                    measures = list(reduce(outcomes, *how))
+                    del read, outcomes
+                sheet = sheets[member.reference] = _sheet(view, measures, by)
                 if by in sheet.figures:
-                    columns = outcomes.labels[["label_id", "distance_m"]]
-                    labels[member.reference] = columns.to_numpy(float)
-                    if is_error:
-                        finds[member.reference] = Finds.of(outcomes)
-                del outcomes
-        for reference in _with_other_labels(labels):
+                    labels.add(member.reference, floats(table, ["label_id", "distance_m"]))
+        for reference in labels.unlike_most():
             self.reasons[reference] = (
                 f"its poses or times differ from the others', so its view {view} has other labels."
             )
             del sheets[reference]
-            finds.pop(reference, None)
-        if len(finds) > 1:
-            common = common_objects(list(finds.values()))
-            for member in (member for member in members if member.reference in finds):
+        having = [
+            member
+            for member in members
+            if member.reference in finds.keys() & sheets and by in sheets[member.reference].figures
+        ]
+        if len(having) > 1:
+            common = self._common_objects(having, view, by, finds)
+            for member in tracked(having, "measuring on common objects"):
                 unshared = sheets[member.reference].figures[by].figure
                 sheet = self._on_objects(member, view, by, common)
                 sheets[member.reference] = replace(sheet, unshared=unshared)
@@ -132,7 +149,8 @@ class Reader:
 
     def keys(self) -> Iterator[str]:
         """Of the figures that can be better or worse. Each view is read of one run only."""
-        quick, seen = replace(self, resamples=self.resamples.observed, reasons={}), set[str]()
+        observed = replace(self.reduction, resamples=self.resamples.observed, resample_count=0)
+        quick, seen = Reader(self.group, observed, {}), set[str]()
         members = self.group.members
         sheets = list(quick.of_scores(members).values())
         if members[0].is_tracked:
@@ -140,26 +158,42 @@ class Reader:
         for member in sorted(members, key=lambda member: -len(member.views)):
             for view in sorted(set(member.views) - seen):
                 with leaving_out(member.reference, {}):
-                    sheets.append(self._reduced(self._outcomes(member, view), quick.resamples))
+                    read = _read(*self.group.load(member), view, None)
+                    sheets.append(_sheet(view, read.measures(observed, is_of_found_objects), None))
                     seen.add(view)
         for sheet in sheets:
             yield from (key for key, each in sheet.figures.items() if each.figure.metric.direction)
 
-    def _outcomes(self, member: Member, view: str) -> Outcomes:
+    def _slicing(self, by: str) -> SliceSettings:
+        return self.reduction.slicing if _may_be_of_a_slice(by) else SliceSettings()
+
+    def _opened(
+        self, member: Member, view: str, by: str
+    ) -> tuple[ScoredRun, Inputs, StoredDraws | None]:
         run, inputs = self.group.load(member)
-        protocol = next(each for each in views_of(inputs)[0] if each.name == view)
-        matches = read_matches(run.folder / view, protocol) or match_all(inputs, [protocol])[view]
-        return outcomes_of(protocol, matches, inputs)
+        return run, inputs, self.reduction.stored_in(run, inputs, view, _may_be_of_a_slice(by))
 
-    def _reduced(self, outcomes: Outcomes, resamples: Resamples, by: str | None = None) -> Sheet:
-        # Only a key such as <view>/<kind>/<name>/<metric> can be of a user's slice.
-        slicing = self.group.slicing if by is None or by.count("/") > 1 else SliceSettings()
-        return _sheet(outcomes.protocol.name, reduce(outcomes, resamples, slicing), by)
+    def _common_objects(
+        self, members: list[Member], view: str, by: str, finds: dict[str, Finds]
+    ) -> Ints:
+        """Each run is opened again, as all of its boxes would be too much to keep."""
+        common = found_by_all([finds[member.reference] for member in members])
+        is_rematched = np.zeros(len(common[0].label_rows), bool)
+        for member, own in zip(tracked(members, "finding common objects"), common, strict=True):
+            run, inputs, draws = self._opened(member, view, by)
+            if draws:
+                ranked = RankedDetections.read(draws, inputs)
+            else:
+                ranked = _read(run, inputs, view, None).ranked
+            is_rematched |= rematched(own, ranked, common)
+        return common[0].label_rows[~is_rematched]
 
-    def _on_objects(self, member: Member, view: str, by: str, common: pd.Index) -> Sheet:
-        outcomes = self._outcomes(member, view)
-        outcomes = replace(outcomes, records=outcomes.records.loc[common])
-        sheet = self._reduced(outcomes, self.resamples, by)
+    def _on_objects(self, member: Member, view: str, by: str, common: Ints) -> Sheet:
+        run, inputs, draws = self._opened(member, view, by)
+        read = _read(run, inputs, view, draws)
+        read = replace(read, outcomes=on_objects(read.outcomes, common))
+        reduction = replace(self.reduction, slicing=self._slicing(by))
+        sheet = _sheet(view, read.measures(reduction, is_of_found_objects), by)
         if by not in sheet.figures:
             raise InputError(
                 f"by={by} is measured on the objects that all runs found, and there is none. Leave"
@@ -168,14 +202,40 @@ class Reader:
         return sheet
 
 
-def _with_other_labels(labels: dict[str, Floats]) -> list[str]:
-    """Than most runs have."""
+def _may_be_of_a_slice(key: str) -> bool:
+    """Of a user's: only a key such as <view>/<kind>/<name>/<metric> can be."""
+    return key.count("/") > 1
 
-    def unlike(rows: Floats) -> list[str]:
-        return [
-            reference
-            for reference, other in labels.items()
-            if other.shape != rows.shape or not np.allclose(rows, other, 0, 1e-4, equal_nan=True)
-        ]
 
-    return min(map(unlike, labels.values()), key=len, default=[])
+def _is_of_all_objects(metric: Metric) -> bool:
+    return not is_of_found_objects(metric)
+
+
+def _read(run: ScoredRun, inputs: Inputs, view: str, draws: StoredDraws | None) -> StoredView:
+    protocol = next(each for each in views_of(inputs)[0] if each.name == view)
+    return StoredView.of(run, PathScreen.of(inputs), protocol, draws)
+
+
+class _Labels:
+    """The ids and distances of each run's labels in a view. Equal ones are kept once."""
+
+    def __init__(self) -> None:
+        self._distinct: list[tuple[Floats, list[str]]] = []  # each with its runs' references
+
+    def add(self, reference: str, rows: Floats) -> None:
+        for known, references in self._distinct:
+            if np.array_equal(known, rows, equal_nan=True):
+                references.append(reference)
+                return
+        self._distinct.append((rows, [reference]))
+
+    def unlike_most(self) -> list[str]:
+        def unlike(rows: Floats) -> list[str]:
+            return [
+                reference
+                for other, references in self._distinct
+                if other.shape != rows.shape or not np.allclose(rows, other, 0, 1e-4, True)
+                for reference in references
+            ]
+
+        return min((unlike(rows) for rows, _ in self._distinct), key=len, default=[])

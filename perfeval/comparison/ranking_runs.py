@@ -4,20 +4,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from perfeval.comparison.alignment import aligned, slices_of_both
 from perfeval.comparison.format_1 import check_file_run, check_model_run, with_taxonomy_of
+from perfeval.comparison.stored_views import is_as_scored
 from perfeval.core.errors import InputError
 from perfeval.core.hashing import text_hash
+from perfeval.core.progress import tracked
 from perfeval.core.settings.scoring import SliceSettings
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.protocols.ground import NAME as GROUND_VIEW
 from perfeval.evaluation.registry import benchmark_headlines, find_metric, views_of
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE
+from perfeval.store.draws import StoredDraws
 from perfeval.store.folder import INPUTS_FOLDER, read_summary
 from perfeval.store.scored_run import ScoredRun, load_run
 from perfeval.store.settings import read_keys
+from perfeval.store.stored_results import views_in
 
 THIS = "this run"
 Reasons = dict[str, str]  # why a run is left out, by its reference
@@ -38,7 +44,7 @@ class Member:
     model: str
     run_id: str | None
     is_tracked: bool
-    views: list[str]
+    views: dict[str, Space]
     scores: list[str]  # the keys of its benchmarks' scores
     slicing: SliceSettings
     checks: list[Check]
@@ -58,12 +64,13 @@ class Member:
 class Group:
     """Runs that all compare with one of them, the pattern."""
 
-    pattern: ScoredRun  # with the users' columns of all members
+    first: ScoredRun  # others share its labels, if they stored the same
+    pattern: ScoredRun  # the first, with the users' columns of all members
     members: list[Member] = field(default_factory=list)
     outsiders: Reasons = field(default_factory=dict)
 
     def load(self, member: Member) -> tuple[ScoredRun, Inputs]:
-        run = with_taxonomy_of(load_run(member.entrant.folder), self.pattern)
+        run = with_taxonomy_of(load_run(member.entrant.folder, like=self.first), self.pattern)
         return run, aligned(run, self.pattern)[0]
 
     @property
@@ -132,13 +139,14 @@ def _distinct(entrants: Sequence[Entrant], reasons: Reasons) -> list[Entrant]:
 
 
 def _group_around(first: Entrant, entrants: Sequence[Entrant], reasons: Reasons) -> Group:
-    group = Group(load_run(first.folder))
+    run = load_run(first.folder)
+    group = Group(run, run)
     group.members.append(_member(first, group.pattern, group.pattern.inputs, []))
-    for entrant in entrants:
+    for entrant in tracked(entrants, "opening runs"):
         if entrant is first or entrant.reference in reasons:
             continue
         with leaving_out(entrant.reference, reasons):
-            run = with_taxonomy_of(load_run(entrant.folder), group.pattern)
+            run = with_taxonomy_of(load_run(entrant.folder, like=group.first), group.pattern)
             with leaving_out(entrant.reference, group.outsiders):
                 _join(group, entrant, run)
             del run
@@ -177,12 +185,22 @@ def _member(entrant: Entrant, run: ScoredRun, inputs: Inputs, notes: list[str]) 
         inputs.predictions.origin.name,
         summary.get("run_id"),
         is_tracked,
-        [] if is_tracked else [view.name for view in views_of(inputs)[0]],
+        {} if is_tracked else _views(run, inputs, summary),
         sorted({*summary.get("benchmarks", {}), *printed}),
         inputs.config,
         inputs.checks,
         notes,
     )
+
+
+def _views(run: ScoredRun, inputs: Inputs, summary: dict[str, Any]) -> dict[str, Space]:
+    """In the order of `views_of`. That reads all predictions, which stored draws can spare."""
+    rois = summary.get("rois", {})
+    names = sorted(views_in(summary), key=lambda name: (name != GROUND_VIEW, name not in rois))
+    stored = {name: draws.space for name in names if (draws := StoredDraws.of(run.folder / name))}
+    if names and len(stored) == len(names) and is_as_scored(run, inputs):
+        return stored
+    return {view.name: view.space for view in views_of(inputs)[0]}
 
 
 def names_of(members: Sequence[Member]) -> dict[str, str]:

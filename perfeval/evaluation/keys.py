@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from perfeval.core.hashing import text_hash
@@ -14,6 +15,7 @@ def metric_key(*parts: str) -> str:
     return "/".join(_key_part(part) for part in parts if part)
 
 
+@lru_cache(maxsize=8192)  # thousands of keys are made of the same few parts
 def _key_part(text: str) -> str:
     spelled = (
         "na" if text == "n/a" else re.sub(r"^>=(?=-?\d)", "ge", re.sub(r"^<(?=-?\d)", "lt", text))

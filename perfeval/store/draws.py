@@ -5,28 +5,30 @@ Nothing is lost without these files. They are used only by the very code that wr
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from perfeval.core.errors import InputError
 from perfeval.core.geometry import Ints
 from perfeval.core.hashing import text_hash
+from perfeval.evaluation.match_tables import LABELS
 from perfeval.evaluation.measures import Measure
 from perfeval.evaluation.metric import Level
-from perfeval.evaluation.operating_points import ranked_hits
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.paired_metrics import is_of_found_objects
 from perfeval.evaluation.registry import all_metrics, metric_of
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.support import SceneSupport
 from perfeval.store.matches import FOLDER as MATCHES_FOLDER
+from perfeval.store.matches import read_table
 
 FOLDER = f"{MATCHES_FOLDER}/reduced"  # so that they come and go with the matches
 DRAWS_FILE, HITS_FILE = f"{FOLDER}/draws.parquet", f"{FOLDER}/hits.parquet"
@@ -98,6 +100,13 @@ class StoredDraws:
             measures.append(Measure(self.space, *identity, scene_count, draws, support, has_false))
         return measures
 
+    def labels(self) -> pd.DataFrame:
+        """The `label_id` and `distance_m` of those that count."""
+        distance = self.header.distance
+        schema = {name: LABELS[name] for name in ("label_id", "ignored", distance)}
+        labels = read_table(self.view_folder, "labels", schema)
+        return labels[~labels["ignored"]].rename(columns={distance: "distance_m"})
+
     def hit_rows(self) -> Ints:
         """Of the detections that find a label if there is no threshold."""
         rows: Ints = _read(self.view_folder / HITS_FILE)["row"].to_numpy()
@@ -118,7 +127,7 @@ def write_draws(
     rows: list[tuple[Any, ...]] = [
         (
             *(number, each.level.name, each.kind, each.name, each.scene_count, each.has_false),
-            *astuple(each.support[key]),
+            *(getattr(each.support[key], name) for name in OF_SUPPORT),
             key,
             draws.astype(FLOAT).tobytes(),
         )
@@ -130,13 +139,12 @@ def write_draws(
     metadata = {METADATA_KEY: msgspec.json.encode(header)}
     (view_folder / FOLDER).mkdir(parents=True, exist_ok=True)
     for name, table in (
-        (HITS_FILE, pa.table({"row": np.flatnonzero(ranked_hits(outcomes)[1])})),
+        (HITS_FILE, pa.table({"row": outcomes.pairs.hit_rows()})),
         (DRAWS_FILE, pa.table(list(zip(*rows, strict=True)), names, metadata=metadata)),
     ):
         pq.write_table(
             table,
             view_folder / name,
-            compression="zstd",
             use_dictionary=False,
             write_statistics=False,
             write_page_checksum=True,

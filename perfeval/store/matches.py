@@ -1,19 +1,23 @@
 """A view's match tables, as Parquet files in its folder."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from perfeval.core.errors import InputError
 from perfeval.core.spooling import stacked
-from perfeval.core.tables import floats, ints
 from perfeval.evaluation.match_tables import Matches, Schema, schemas, typed
 from perfeval.evaluation.protocol import Protocol
-from perfeval.io.parquet import parquet_parts, write_parquet
-from perfeval.io.textfiles import parquet_errors
+from perfeval.io.parquet import write_parquet
+from perfeval.store.long_tables import stored_parts
 
 FOLDER = "matches"
 CURE = "Restore the folder, or remove it to have it made again."
+ROWS_PER_PART = 131_072
+# What each table is sorted by: rising, or falling.
+ORDERS = {"labels": ("label_id", 1), "records": ("label_id", 1), "detections": ("confidence", -1)}
 
 
 def write_matches(view_folder: Path, matches: Matches) -> None:
@@ -24,23 +28,28 @@ def write_matches(view_folder: Path, matches: Matches) -> None:
 
 def read_matches(view_folder: Path, protocol: Protocol) -> Matches | None:
     """None if the run has none."""
-    folder = view_folder / FOLDER
-    if not folder.is_dir():
+    if not (view_folder / FOLDER).is_dir():
         return None
-    tables = {
-        name: _read(folder / f"{name}.parquet", schema)
-        for name, schema in schemas(protocol).items()
-    }
-    confidence = floats(tables["detections"], "confidence")
-    label_ids = (ints(tables[name], "label_id") for name in ("labels", "records"))
-    if any((keys[1:] < keys[:-1]).any() for keys in (confidence[::-1], *label_ids)):
-        raise InputError(f"The rows in {folder} were put into another order. {CURE}")
-    return Matches(**tables)
+    tables = schemas(protocol).items()
+    return Matches(**{name: read_table(view_folder, name, schema) for name, schema in tables})
 
 
-def _read(path: Path, schema: Schema) -> pd.DataFrame:
-    try:
-        with parquet_errors(path):
-            return stacked(typed(part, schema) for part in parquet_parts(path))
-    except KeyError as error:
-        raise InputError(f"{path.parent} lacks a column ({error}). {CURE}") from error
+def read_table(view_folder: Path, name: str, schema: Schema) -> pd.DataFrame:
+    """Only the columns of the schema are read."""
+    return stacked(table_parts(view_folder, name, schema))
+
+
+def table_parts(view_folder: Path, name: str, schema: Schema) -> Iterator[pd.DataFrame]:
+    folder, last = view_folder / FOLDER, -np.inf
+    key, sign = ORDERS.get(name, (None, 0))
+    for part in stored_parts(folder / f"{name}.parquet", ROWS_PER_PART, list(schema)):
+        try:
+            rows = typed(part, schema)
+        except KeyError as error:
+            raise InputError(f"{folder} lacks a column ({error}). {CURE}") from error
+        if key in schema:
+            rising = np.append(last, sign * rows[key].to_numpy())
+            if (rising[1:] < rising[:-1]).any():
+                raise InputError(f"The rows in {folder} were put into another order. {CURE}")
+            last = rising[-1]
+        yield rows

@@ -1,17 +1,23 @@
 """What an output folder keeps of its inputs, so that `compare` needs neither model nor data set."""
 
+import filecmp
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import pandas as pd
 
 from perfeval.core.account import Account
 from perfeval.core.copies import without_copies
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
-from perfeval.core.mapping import map_detections, map_labels
+from perfeval.core.mapping import Mapped, map_detections, map_labels
 from perfeval.core.predictions import LABELS_ORIGIN, Predictions
 from perfeval.core.rois import roi_windows
+from perfeval.core.settings.labels import LabelSettings
+from perfeval.core.spooling import stacked
 from perfeval.core.tables import DETECTIONS, conform
 from perfeval.core.taxonomy import Taxonomy
+from perfeval.core.world_boxes import WORLD_BOXES
 from perfeval.evaluation.checks import Check
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.thresholds import CHECK as THRESHOLDS_CHECK
@@ -25,9 +31,13 @@ from perfeval.formats.taxonomies import load_taxonomy, save_taxonomy
 from perfeval.formats.thresholds import FILE_NAME as THRESHOLDS_FILE
 from perfeval.formats.thresholds import read_thresholds, write_thresholds
 from perfeval.io.parquet import write_parquet
-from perfeval.io.textfiles import read_parquet
+from perfeval.io.textfiles import parquet_errors, read_parquet
 from perfeval.store.folder import INPUTS_FOLDER, read_summary, write_config
+from perfeval.store.long_tables import stored_parts
 from perfeval.store.settings import Keys, as_settings, read_keys, write_settings
+from perfeval.store.stored_detections import StoredDetections
+
+FRAMES_FILE, LABELS_FILE = "frames.parquet", "labels.parquet"
 
 
 @dataclass(frozen=True)
@@ -54,8 +64,13 @@ def store_inputs(out: Path, inputs: Inputs) -> None:
     write_config(out, inputs.config)
 
 
-def load_run(out: Path, taxonomy: Taxonomy | None = None) -> ScoredRun:
-    """With a `taxonomy`, its labels and predictions are mapped by that in place of its own."""
+def load_run(
+    out: Path, taxonomy: Taxonomy | None = None, like: ScoredRun | None = None
+) -> ScoredRun:
+    """With a `taxonomy`, its labels and predictions are mapped by that in place of its own.
+
+    If it stored the very labels of the run `like`, the two share them.
+    """
     summary, folder = read_summary(out), out / INPUTS_FOLDER
     if not folder.is_dir():
         raise InputError(
@@ -66,39 +81,60 @@ def load_run(out: Path, taxonomy: Taxonomy | None = None) -> ScoredRun:
     keys = read_keys(out, version)
     settings = as_settings(keys, out, version)
     taxonomy = taxonomy or load_taxonomy(folder / "taxonomy.yaml")
-    dataset = Dataset(
-        family=summary["data"]["family"],
-        source=str(out),
-        split=summary["data"]["split"],
-        frames=read_parquet(folder / "frames.parquet"),
-        objects=read_parquet(folder / "labels.parquet"),
-        taxonomy=taxonomy,
-    )
-    rows = conform(read_parquet(out / FILE_NAME), DETECTIONS)
-    if (origin := stored_origin(out / FILE_NAME)) is None:
-        raise InputError(f"{out / FILE_NAME} was rewritten without its metadata. Restore it.")
-    world = world_path(out / FILE_NAME)
-    if version < 2:  # it counted exact copies twice
-        dataset = dataset.without_copies()
-        if not origin.cards:
-            rows = without_copies(rows, "predictions", Account()).reset_index(drop=True)
-    inputs = Inputs(
-        settings,
-        dataset,
-        taxonomy,
-        # The mapped rows are all that is needed.
-        Predictions(rows[:0].copy(), origin, read_parquet(world) if world.exists() else None),
-        map_labels(dataset, taxonomy, settings),
-        map_detections(rows, dataset.frames, taxonomy),
-        [Check(**check) for check in summary["checks"]],
-    )
-    if any(check.name == THRESHOLDS_CHECK for check in inputs.checks):
+    about = summary["data"]["family"], summary["data"]["split"]
+    if like and version >= 2 and _has_labels_of(like, out, about, taxonomy, settings):
+        dataset, labels = like.inputs.dataset, like.inputs.labels
+    else:
+        dataset = _dataset(out, *about, taxonomy)
+        if version < 2:  # it counted exact copies twice
+            dataset = dataset.without_copies()
+        labels = map_labels(dataset, taxonomy, settings)
+    predictions, detections = _predictions(out / FILE_NAME, version, dataset.frames, taxonomy)
+    checks = [Check(**check) for check in summary["checks"]]
+    inputs = Inputs(settings, dataset, taxonomy, predictions, labels, detections, checks)
+    if any(check.name == THRESHOLDS_CHECK for check in checks):
         inputs = replace(inputs, thresholds=read_thresholds(folder / THRESHOLDS_FILE, taxonomy))
-    if origin.name == LABELS_ORIGIN and (
-        mapped_since := sorted(summary["unmapped"]["labels"].keys() - inputs.labels.unmapped.keys())
+    if predictions.origin.name == LABELS_ORIGIN and (
+        mapped_since := sorted(summary["unmapped"]["labels"].keys() - labels.unmapped.keys())
     ):
         raise InputError(
             f"{out} scored the labels against themselves, without {listing(mapped_since)}, which"
             " had no mapping then. Make that run again."
         )
     return ScoredRun(out, version, keys, inputs)
+
+
+def _has_labels_of(
+    run: ScoredRun, out: Path, about: tuple[str, str], taxonomy: Taxonomy, settings: LabelSettings
+) -> bool:
+    inputs = run.inputs
+    is_mapped_alike = (
+        run.format_version >= 2
+        and (inputs.dataset.family, inputs.dataset.split) == about
+        and (inputs.taxonomy, inputs.taxonomy.names) == (taxonomy, taxonomy.names)
+        and inputs.config.ignore == settings.ignore
+    )
+    folders, names = (run.folder / INPUTS_FOLDER, out / INPUTS_FOLDER), [FRAMES_FILE, LABELS_FILE]
+    return is_mapped_alike and filecmp.cmpfiles(*folders, names, shallow=False)[0] == names
+
+
+def _dataset(out: Path, family: str, split: str, taxonomy: Taxonomy) -> Dataset:
+    frames = read_parquet(out / INPUTS_FOLDER / FRAMES_FILE)
+    objects = stacked(stored_parts(out / INPUTS_FOLDER / LABELS_FILE))
+    return Dataset(family, str(out), split, frames, objects, taxonomy)
+
+
+def _predictions(
+    path: Path, version: int, frames: pd.DataFrame, taxonomy: Taxonomy
+) -> tuple[Predictions, Mapped]:
+    """The mapped rows are all that is needed, and of the world's boxes only that there are some."""
+    with parquet_errors(path):
+        origin = stored_origin(path)
+    if origin is None:
+        raise InputError(f"{path} was rewritten without its metadata. Restore it.")
+    world = conform(pd.DataFrame(), WORLD_BOXES) if world_path(path).exists() else None
+    predictions = Predictions(conform(pd.DataFrame(), DETECTIONS), origin, world)
+    if version >= 2 or origin.cards:
+        return predictions, StoredDetections(path, frames, taxonomy)
+    rows = without_copies(conform(read_parquet(path), DETECTIONS), "predictions", Account())
+    return predictions, map_detections(rows.reset_index(drop=True), frames, taxonomy)

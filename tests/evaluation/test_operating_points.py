@@ -11,7 +11,7 @@ from perfeval import InputError, analyze
 from perfeval.api import configured
 from perfeval.comparison.comparing import compare
 from perfeval.comparison.equal_false_positives import equal_fp_measures
-from perfeval.comparison.pairing import Pair
+from perfeval.comparison.ranked_detections import RankedDetections
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.outcomes import outcomes_of
@@ -209,11 +209,15 @@ def pair_of(labels, found_a, found_b, frames):
         matches = match_all(inputs, views)
         return [outcomes_of(view, matches[view.name], inputs) for view in views]
 
-    return list(map(Pair, outcomes(found_a), outcomes(found_b)))
+    return list(zip(outcomes(found_a), outcomes(found_b), strict=True))
 
 
 def recalls(pairs, resamples):
-    sides = (side for pair in pairs for side in equal_fp_measures(pair, resamples))
+    sides = (
+        side
+        for pair in pairs
+        for side in equal_fp_measures(pair[0], list(map(RankedDetections.of, pair)), resamples)
+    )
     return np.array([measure.draws["recall_at_equal_fp"] for side in sides for measure in side])
 
 
