@@ -1,5 +1,6 @@
 """A view's stored pairs by rank, so that they can be assigned again at any confidence."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from perfeval.evaluation.pairs import UNMATCHED, Pairs
 from perfeval.evaluation.ranking import Ranking
 
 MAX_BANDS = 4  # of ids. Looking up a quarter at a time takes a byte for each detection
+ROWS_PER_GROUP, MAX_GROUPS = 1_000_000, 16  # each group of scenes is a pass over all pairs
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,17 @@ class ClosePairs:
 
     columns: Columns
     label_count: int
+    frames: Ints  # by detection
+    scenes: Ints  # by frame
 
     @classmethod
     def of(
-        cls, stored: pd.DataFrame, ranking: Ranking, label_rows: Ints, label_classes: Ints
+        cls,
+        stored: pd.DataFrame,
+        ranking: Ranking,
+        label_rows: Ints,
+        label_classes: Ints,
+        scenes: Ints,
     ) -> "ClosePairs":
         given = Columns(stored)
         keys = _rows_of(given["detection_id"], ranking.columns["detection_id"])
@@ -44,10 +53,20 @@ class ClosePairs:
             }
             return pd.DataFrame(columns, copy=False)
 
-        return cls(Columns(stacked(map(part, steps(len(keys))))), len(label_classes))
+        columns = Columns(stacked(map(part, steps(len(keys)))))
+        return cls(columns, len(label_classes), ranking.columns["sample_index"], scenes)
 
-    def among(self, active: Mask) -> tuple[Ints, Pairs]:
-        """The rows of the active detections, and their pairs. There, they are numbered from 0."""
+    def among(self, active: Mask) -> Iterator[tuple[Ints, Pairs]]:
+        """The rows of the active detections, and their pairs, in which they are numbered from 0.
+
+        They come a group of scenes at a time. No pair joins two scenes.
+        """
+        groups = min(np.count_nonzero(active) // ROWS_PER_GROUP + 1, MAX_GROUPS)
+        for group in range(groups):
+            in_group = gathered(self.scenes % groups == group, self.frames) if groups > 1 else True
+            yield self._among(active & in_group)
+
+    def _among(self, active: Mask) -> tuple[Ints, Pairs]:
         rows, columns = np.flatnonzero(active), self.columns
         pairs = np.flatnonzero(gathered(active, columns["detection"]))
         return rows, Pairs(

@@ -63,33 +63,13 @@ def _by_steps(holds: Callable[[pd.DataFrame], Mask], table: pd.DataFrame) -> Mas
 
 def _summary(outcomes: Outcomes, counted: Mask, active: Mask) -> dict[str, Any]:
     """Rows are labelled classes and columns predicted ones; the last of each is "nothing"."""
-    protocol, names, ranking = outcomes.protocol, outcomes.taxonomy.names, outcomes.ranking
-    rows, pairs = outcomes.pairs.among(active)
-    label_class, predicted = ints(outcomes.labels, "cls_id"), ranking.cls_ids[rows]
-    label_of = protocol.assign(pairs, counted[pairs.label])
-    hit = label_of != UNMATCHED
-    # A detection of an object that is merely not easy is no false positive.
-    others = ~counted[pairs.label] & ~hit[pairs.detection]
-    excused = protocol.assign(pairs, others) != UNMATCHED
-    excused |= ranking.columns["excused_agnostic"][rows]
-
-    nothing, missed = len(names), counted & ~pairs.labels_taken(label_of)
-    found_class, side = label_class[label_of[hit]], len(names) + 1
-    places, counts = np.unique(
-        np.concatenate(
-            [
-                found_class * side + predicted[hit],
-                label_class[missed] * side + nothing,
-                nothing * side + predicted[~hit & ~excused],
-            ],
-            dtype=np.int32,
-        ),
-        return_counts=True,
-    )
-    cells = np.column_stack([*np.divmod(places, side), counts])
+    protocol, names = outcomes.protocol, outcomes.taxonomy.names
+    cells, side = _cells(outcomes, counted, active), len(names) + 1
+    labelled, predicted, counts = cells.T
+    is_pair = (labelled < len(names)) & (predicted < len(names))
     paired, correct = (
-        np.bincount(cls_ids, minlength=len(names)).tolist()
-        for cls_ids in (found_class, found_class[found_class == predicted[hit]])
+        np.bincount(labelled[holds], counts[holds], len(names)).astype(int).tolist()
+        for holds in (is_pair, labelled == predicted)
     )
     return {
         "classes": [*names, "background"],
@@ -110,6 +90,26 @@ def _summary(outcomes: Outcomes, counted: Mask, active: Mask) -> dict[str, Any]:
             for name, count, right in zip(names, paired, correct, strict=True)
         },
     }
+
+
+def _cells(outcomes: Outcomes, counted: Mask, active: Mask) -> Ints:
+    """(N, 3): the row, column and count of each that is not 0."""
+    protocol, ranking = outcomes.protocol, outcomes.ranking
+    label_class, missed = ints(outcomes.labels, "cls_id"), counted.copy()
+    nothing, side, places = ranking.class_count, ranking.class_count + 1, []
+    for rows, pairs in outcomes.pairs.among(active):
+        label_of = protocol.assign(pairs, counted[pairs.label])
+        hit, predicted = label_of != UNMATCHED, ranking.cls_ids[rows]
+        # A detection of an object that is merely not easy is no false positive.
+        others = ~counted[pairs.label] & ~hit[pairs.detection]
+        excused = protocol.assign(pairs, others) != UNMATCHED
+        excused |= ranking.columns["excused_agnostic"][rows]
+        missed[label_of[hit]] = False
+        places.append((label_class[label_of[hit]] * side + predicted[hit]).astype(np.int32))
+        places.append(nothing * side + predicted[~hit & ~excused])
+    places.append(label_class[missed] * side + nothing)
+    cells, counts = np.unique(np.concatenate(places, dtype=np.int32), return_counts=True)
+    return np.column_stack([*np.divmod(cells, side), counts])
 
 
 def _matrix(cells: Ints, side: int) -> Ints:

@@ -103,7 +103,7 @@ def outcomes_of(
     labels = in_steps(matches.labels, counted)
     label_rows, label_classes = _rows_by_id(ints(labels, "label_id")), ints(labels, "cls_id")
     ranking = Ranking(matches.detections, len(protocol.taxonomy.classes))
-    pairs = ClosePairs.of(matches.pairs, ranking, label_rows, label_classes)
+    pairs = ClosePairs.of(matches.pairs, ranking, label_rows, label_classes, scenes)
     curves = confidence_curves(ranking, label_classes)
     found, false = _at(curves.recommended_confidence, protocol, ranking, pairs)
     wrong = false | ranking.columns["false_at_conf"]
@@ -145,10 +145,12 @@ def _at(
 ) -> tuple[Mask, Mask]:
     """The labels that are found at that confidence, and the detections that are false."""
     active = ranking.confidence >= (protocol.conf if conf is None else conf)
-    rows, pairs = close.among(active)
-    label_of = protocol.assign(pairs, pairs.same_class)
-    active[rows] = (label_of == UNMATCHED) & ~ranking.columns["excused"][rows]
-    return pairs.labels_taken(label_of), active
+    found, false = np.zeros(close.label_count, bool), np.zeros_like(active)
+    for rows, pairs in close.among(active):
+        label_of = protocol.assign(pairs, pairs.same_class)
+        found[label_of[label_of != UNMATCHED]] = True
+        false[rows] = (label_of == UNMATCHED) & ~ranking.columns["excused"][rows]
+    return found, false
 
 
 def _by_row(table: pd.DataFrame) -> pd.DataFrame:
