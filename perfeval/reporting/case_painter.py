@@ -190,7 +190,7 @@ class Painter:
         """The match tables name its class, so it is the closest box of that class."""
         outcomes, is_label = self.view.outcomes, choice.kind == MISSED
         source = outcomes.labels if is_label else outcomes.unmatched
-        cls_id = int(source["confused_cls_id"].at[choice.ids[0]])
+        cls_id = int(source["confused_cls_id"].loc[choice.ids[0]])
         if cls_id < 0:
             return None
         others = self.shapes.by_pen[drawing.FALSE] if is_label else self.shapes.labels

@@ -54,7 +54,9 @@ class Axis:
         decimals = next(
             (n for n in range(8) if (abs(ticks.round(n) - ticks) < smallest / 1000).all()), None
         )
-        form = "z.3g" if decimals is None or (abs(ticks) >= 1e6).any() else f"z.{decimals}f"
+        form = (
+            "z.3g" if decimals is None or np.abs(ticks).max(initial=0) >= 1e6 else f"z.{decimals}f"
+        )
         texts = (format(tick, form).replace("-", "\N{MINUS SIGN}") for tick in ticks)
         return list(zip(self.share(ticks).tolist(), texts, strict=True))
 

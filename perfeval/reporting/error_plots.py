@@ -1,5 +1,6 @@
 """Plots of where a view's errors lie."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,7 @@ def write_error_plots(view: ViewAnalysis, folder: Path) -> dict[str, Path]:
     """Those that there is something to show for, by name."""
     records = view.records
     plotted = np.ones(len(records), bool)
+    drawn: list[tuple[str, Callable[[ViewAnalysis, Mask], Chart], Mask]]
     drawn = [("birds_eye_errors", _birds_eye, _is_mapped(view))]
     if view.protocol.space is Space.IMAGE:
         plotted = records["is_3d"].to_numpy()
@@ -105,14 +107,14 @@ def _quartiles(values: Floats) -> Floats:
 def _axes_of(
     series: list[Series], x_title: str, y_title: str, room: float = 1
 ) -> tuple[Axis, Axis]:
-    bands = (each.band or each.y for each in series)
+    bands = (values for each in series for values in each.band or [each.y])
     return Axis.around(x_title, (each.x for each in series)), Axis.from_zero(y_title, bands, room)
 
 
 def _by_position(view: ViewAnalysis, plotted: Mask) -> Chart:
     terms, records = Terms(view.protocol.space), view.records
     groups = [
-        (value_title("class_group", group), plotted & (records["class_group"] == group), colour)
+        (value_title("class_group", group), (records["class_group"] == group).to_numpy(), colour)
         for group, colour in (("face_3d", BLUE), ("complete_3d", ORANGE))
     ]
     chart = Chart((704, 594), 2, 2, Margins(top_px=44))
@@ -121,7 +123,7 @@ def _by_position(view: ViewAnalysis, plotted: Mask) -> Chart:
         is_eligible = records["is_3d" if error == "yaw_abs_deg" else "position_eligible"].to_numpy()
         place_m, errors, series = floats(records, by), floats(records, error), []
         for name, is_in_group, colour in groups:
-            rows = is_eligible & is_in_group.to_numpy()
+            rows = plotted & is_eligible & is_in_group
             series.append(median_by_place(name, place_m[rows], errors[rows], colour))
         has_legend = number == 0
         titles = AXIS_TITLES[by], terms.title(key).text

@@ -166,7 +166,8 @@ class Gallery:
     @property
     def data(self) -> dict[str, Any]:
         """For the script. Without totals it claims none."""
-        facets, columns = {}, [self.totals.get("count", [])]
+        facets = {}
+        columns: list[Any] = [self.totals.get("count", [])]
         for name, values in self.totals.drop(columns="count", errors="ignore").items():
             codes, distinct = pd.factorize(values)
             facets[str(name)] = list(map(str, distinct))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from perfeval.evaluation.analysis import ViewAnalysis
+from perfeval.evaluation.confusion import confusion_matrix
 from perfeval.evaluation.precision import RECALL_LEVELS
 from perfeval.reporting.analysis_tables import title_of
 from perfeval.reporting.chart_lines import DOTTED, Stroke
@@ -69,7 +70,7 @@ def _curves(view: ViewAnalysis, folder: Path) -> dict[str, Path]:
 
 
 def _confusion(summary: dict[str, Any], title: str) -> Chart:
-    counts = np.array(summary["matrix"])
+    counts = confusion_matrix(summary)
     sizes = counts.sum(axis=0) + counts.sum(axis=1)
     largest = np.argsort(-sizes[:-1], kind="stable")[:MAX_PLOTTED_CLASSES]
     shown = np.append(np.sort(largest[sizes[largest] > 0]), len(sizes) - 1)
