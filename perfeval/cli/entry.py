@@ -40,9 +40,7 @@ def main(arguments: list[str] | None = None) -> int:
     # A thread that leaves NumPy or Arrow waits this long for the other to hand back the GIL.
     sys.setswitchinterval(0.0003)
     if arguments is None and command in COMMANDS and not ONLY_SHOWN & set(words):
-        from perfeval.runs import store_process
-
-        store_process.start()
+        _use_other_cores()
     try:
         return _dispatch(command, words)
     except (InputError, StorageError) as error:
@@ -56,6 +54,15 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
+
+
+def _use_other_cores() -> None:
+    """Only where the process is the command's own."""
+    from perfeval.io.forking import allow_forks
+    from perfeval.runs import store_process
+
+    store_process.start()
+    allow_forks()
 
 
 def _dispatch(command: str, words: list[str]) -> int:
