@@ -14,7 +14,7 @@ from perfeval.core.scratch import naming_the_folder
 from perfeval.core.spooled_columns import SpooledTable
 
 HELD_MB = 64
-ROWS_PER_STEP = 200_000
+ROWS_PER_STEP, MIN_STEP_ROWS = 200_000, 500
 
 
 def held_bytes() -> float:
@@ -63,13 +63,21 @@ def stacked(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
     return stack.table()
 
 
-def steps(count: int, rows_per_step: int = ROWS_PER_STEP) -> Iterator[slice]:
+def step_rows() -> int:
+    """Fewer where less may be held."""
+    return int(
+        np.clip(ROWS_PER_STEP * held_bytes() / (1e6 * HELD_MB), MIN_STEP_ROWS, ROWS_PER_STEP)
+    )
+
+
+def steps(count: int, rows_per_step: int | None = None) -> Iterator[slice]:
     """At least one, so that what is made of no rows has its columns."""
+    rows_per_step = rows_per_step or step_rows()
     for start in range(0, count or 1, rows_per_step):
         yield slice(start, min(start + rows_per_step, count))
 
 
-def parts_of(table: pd.DataFrame, rows_per_step: int = ROWS_PER_STEP) -> Iterator[pd.DataFrame]:
+def parts_of(table: pd.DataFrame, rows_per_step: int | None = None) -> Iterator[pd.DataFrame]:
     return (table.iloc[step] for step in steps(len(table), rows_per_step))
 
 
@@ -97,7 +105,7 @@ def taken(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
 def counted(numbers: "pd.Series[int] | np.ndarray", count: int) -> np.ndarray:
     """How often each of 0 to `count` - 1 occurs. -1 is not counted."""
     numbers, counts = np.asarray(numbers), np.zeros(count + 1, np.int64)
-    for step in steps(len(numbers), max(ROWS_PER_STEP, count)):
+    for step in steps(len(numbers), max(step_rows(), count)):
         counts += np.bincount(numbers[step].astype(np.int64) + 1, minlength=count + 1)
     return counts[1:]
 

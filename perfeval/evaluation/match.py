@@ -33,7 +33,7 @@ from perfeval.evaluation.pairs import UNMATCHED, picked
 from perfeval.evaluation.precision import EXCUSED, FALSE, TRUE, packed_verdicts
 from perfeval.evaluation.protocol import Candidates, Protocol
 from perfeval.evaluation.records import record_columns
-from perfeval.evaluation.scenes import BOXES_PER_BATCH, Batches, Scenes
+from perfeval.evaluation.scenes import Batches, Scenes
 
 NO_CLASS = -1
 UNSCORED = {  # of an ignored label
@@ -48,7 +48,7 @@ UNSCORED = {  # of an ignored label
 def match_all(
     inputs: Inputs,
     protocols: Sequence[Protocol],
-    boxes_per_batch: int = BOXES_PER_BATCH,
+    boxes_per_batch: int | None = None,
     spread: Spread | None = None,
 ) -> dict[str, Matches]:
     """By view."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Ints
-from perfeval.core.spooling import ROWS_PER_STEP, gathered
+from perfeval.core.spooling import gathered, step_rows
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
@@ -106,7 +106,7 @@ def object_parts(outcomes: Outcomes) -> Iterator[pd.DataFrame]:
     false = false[np.argsort(false_frames[false], kind="stable")]
     label_starts = frame_starts(labels, frame_count)
     false_starts = np.searchsorted(false_frames[false], np.arange(frame_count + 1))
-    firsts = np.unique((label_starts + false_starts)[:-1] // ROWS_PER_STEP, return_index=True)[1]
+    firsts = np.unique((label_starts + false_starts)[:-1] // step_rows(), return_index=True)[1]
     for first, end in pairwise([*firsts, frame_count]):
         wrong = gathered(outcomes.unmatched, false[false_starts[first] : false_starts[end]])
         parts = (

@@ -11,11 +11,11 @@ from perfeval.core.geometry import Ints
 from perfeval.core.mapping import in_rank_order
 from perfeval.core.piles import Piles, ranges, rows_per_pile
 from perfeval.core.progress import tracked
-from perfeval.core.spooling import counted, gathered, steps
+from perfeval.core.spooling import counted, gathered, step_rows, steps
 from perfeval.core.tables import FRAMES, frame_starts, ints
 from perfeval.evaluation.inputs import Inputs
 
-BOXES_PER_BATCH = 160_000  # fewer would spend the time in pandas, and more the memory
+STEPS_PER_BATCH = 0.8  # less would spend the time in pandas, and more the memory
 MAX_BOXES_PER_SCENE = 10_000_000
 SEARCHED_ROW_BYTES = 32  # in so short a table, each batch finds its rows quicker than by dealing
 
@@ -37,7 +37,7 @@ def scene_ids(frames: pd.DataFrame) -> Ints:
 class Batches:
     """Each has consecutive scenes, up to the one that fills it."""
 
-    def __init__(self, inputs: Inputs, boxes_per_batch: int = BOXES_PER_BATCH) -> None:
+    def __init__(self, inputs: Inputs, boxes_per_batch: int | None = None) -> None:
         self._inputs, frames = inputs, inputs.dataset.frames
         scenes = scene_ids(frames)
         self._label_starts = frame_starts(inputs.labels.rows, len(frames))
@@ -49,7 +49,7 @@ class Batches:
                 f" {boxes.max():,} boxes, and the limit is {MAX_BOXES_PER_SCENE:,}, since a scene"
                 " is matched whole. Cut long drives into scenes of some minutes."
             )
-        filled = (np.cumsum(boxes) - boxes) // boxes_per_batch
+        filled = (np.cumsum(boxes) - boxes) // (boxes_per_batch or STEPS_PER_BATCH * step_rows())
         # The last is for -1, an unknown frame.
         self._of_frame = np.append(pd.factorize(filled)[0][scenes], -1)
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from perfeval.core.spooling import ROWS_PER_STEP, parts_of
+from perfeval.core.spooling import parts_of, step_rows
 
 
 def write_parquet(
@@ -36,5 +36,5 @@ def parquet_parts(path: Path, columns: list[str] | None = None) -> Iterator[pd.D
     with pq.ParquetFile(path, pre_buffer=False) as file:
         if not file.metadata.num_rows:
             yield file.read(columns).to_pandas()
-        for batch in file.iter_batches(ROWS_PER_STEP, columns=columns):
+        for batch in file.iter_batches(step_rows(), columns=columns):
             yield batch.to_pandas(split_blocks=True)

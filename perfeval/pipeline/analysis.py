@@ -1,11 +1,13 @@
 """The whole analysis: every view, the benchmarks' scores, and the checks."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 from perfeval.core.messages import Message
+from perfeval.core.progress import tracked
+from perfeval.core.threads import thread_pool
 from perfeval.evaluation.accounting import account_summary, view_account
 from perfeval.evaluation.analysis import ViewAnalysis, analyse_view
 from perfeval.evaluation.checks import Check, sample_size
@@ -15,7 +17,7 @@ from perfeval.evaluation.findings.ranking import find
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import reduce
-from perfeval.evaluation.outcomes import outcomes_of
+from perfeval.evaluation.outcomes import Outcomes, outcomes_of
 from perfeval.evaluation.path import PathScreen
 from perfeval.evaluation.path_notes import path_notes
 from perfeval.evaluation.protocol import Absent, Protocol
@@ -120,20 +122,20 @@ def analyse(inputs: Prepared) -> Analysis:
     with spread_for(config) as spread:
         screen, matches = PathScreen.of(inputs), match_all(inputs, protocols, spread=spread)
 
-    def analysed(protocol: Protocol) -> ViewAnalysis:
-        outcomes = outcomes_of(protocol, matches[protocol.name], inputs, screen)
-        return analyse_view(outcomes, resamples)
+    def outcomes(protocol: Protocol) -> Outcomes:
+        return outcomes_of(protocol, matches[protocol.name], inputs, screen)
 
-    # The kernels release the GIL, so two views take little longer than one.
-    with ThreadPoolExecutor(2) as pool:
+    with thread_pool() as pool:
         benchmarks = pool.submit(benchmark_scores, entry_of(inputs), config, resamples)
-        views = {view.name: view for view in pool.map(analysed, protocols)}
+        of_views = [pool.submit(outcomes, protocol) for protocol in protocols]
+        checked = pool.submit(check_conventions, inputs)
+        runs = [[job.result()] for job in tracked(of_views, "joining the matches")]
+        analyses = [pool.submit(analyse_view, view, resamples) for (view,) in runs]
+        searched = pool.submit(find, runs, config, resamples, config.bootstrap.level)
+        views = {view.name: view for view in map(Future.result, tracked(analyses, "resampling"))}
+        scores, conventions, findings = benchmarks.result(), checked.result(), searched.result()
     size = sample_size(dataset, [view.tables for view in views.values()], config.indicative)
-    conventions = check_conventions(inputs)
     checks = [*inputs.checks, size, conventions.check]
-    runs = [[view.outcomes] for view in views.values()]
-    findings = find(runs, config, resamples, config.bootstrap.level)
-    scores = benchmarks.result()
     return Analysis(inputs, views, absent, scores, checks, conventions.findings, findings)
 
 

@@ -1,0 +1,91 @@
+"""A run whose tables lie in scratch files gives what the same run gives in memory."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.scoring import add_drives, overrides, write_data
+from perfeval import analyze
+from perfeval.cli import main
+from perfeval.core import spooled_columns
+from perfeval.core.errors import InputError
+from perfeval.core.piles import SortedStack
+from perfeval.evaluation import scenes
+from perfeval.io import parquet_batches
+from tests.support import car, write_tables
+
+
+def spool(monkeypatch):
+    """Gives the list of columns that are mapped from then on."""
+    maps, mapped = [], spooled_columns.mapped
+    monkeypatch.setenv("PERFEVAL_HELD_MB", "0.15")
+    monkeypatch.setattr(parquet_batches, "ROWS_PER_BATCH", 700)
+    monkeypatch.setattr(spooled_columns, "mapped", lambda file: maps.append(1) or mapped(file))
+    return maps
+
+
+def untidy_drives(folder):
+    """Six short drives, with tied scores, copies, unknown frames and classes, and users' columns."""
+    write_data(folder, 0.04)
+    add_drives(folder)
+    rng, boxes = np.random.default_rng(0), pd.read_parquet(folder / "a.parquet")
+    boxes = boxes.sample(4000, weights=boxes["confidence"] + 0.01, replace=True, random_state=0)
+    boxes["confidence"] = boxes["confidence"].round(2)
+    boxes["frame_name"] = boxes["frame_name"].mask(rng.random(4000) < 0.01, "elsewhere") + ".jpg"
+    boxes["cls_name"] = boxes["cls_name"].mask(rng.random(4000) < 0.01, "zeppelin")
+    boxes.to_parquet(folder / "a.parquet", index=False)
+    labels = pd.read_parquet(folder / "labels.parquet")
+    labels.assign(wheels=rng.integers(2, 5, len(labels))).to_parquet(folder / "labels.parquet")
+
+
+def content(path):
+    if path.suffix == ".json":
+        summary = json.loads(path.read_text())
+        return pd.json_normalize({**summary, "run_id": None})
+    table = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    return table.sort_values(list(table), ignore_index=True) if path.stem == "pairs" else table
+
+
+def test_all_files_are_the_same(monkeypatch, tmp_path):
+    untidy_drives(tmp_path)
+    words = [*overrides(tmp_path, "a"), "slice_by=[wheels]", "slices.near=z < 20"]
+    words += ["visuals.enabled=false", "bootstrap.resamples=20"]
+    assert main(["analyze", *words, "out=held"]) == 0
+    maps = spool(monkeypatch)
+    assert main(["analyze", *words, "out=spooled"]) == 0
+    assert len(maps) > 300
+
+    held = json.loads(Path("held/summary.json").read_text())
+    reasons = {entry["reason"] for entry in held["account"]["left_out"]}
+    assert reasons == {"exact_copy", "unknown_frame", "unmapped_class"}
+    files = [path for kind in ("csv", "parquet") for path in Path("held").rglob(f"*.{kind}")]
+    assert len(files) > 60
+    for path in [*files, Path("held/summary.json"), Path("held/3d/breakdowns.json")]:
+        other = Path("spooled", *path.parts[1:])
+        pd.testing.assert_frame_equal(content(other), content(path), rtol=1e-12, obj=str(path))
+
+
+def test_piles_sort_parts_that_come_in_any_order(monkeypatch):
+    spool(monkeypatch)
+    keys = np.random.default_rng(0).integers(50, size=30_000)
+    table = pd.DataFrame({"key": keys, "row": np.arange(len(keys))})
+    stack = SortedStack(
+        np.array([-5, 10, 10, 30, 99]),
+        lambda part: part["key"].to_numpy(),
+        lambda pile: np.argsort(pile["key"].to_numpy(), kind="stable"),
+    )
+    for start in range(0, len(table), 1700):
+        stack.add(table[start : start + 1700])
+    expected = table.sort_values("key", kind="stable", ignore_index=True)
+    pd.testing.assert_frame_equal(stack.table(), expected)
+
+
+def test_a_scene_that_is_too_long_is_refused(monkeypatch):
+    monkeypatch.setattr(scenes, "MAX_BOXES_PER_SCENE", 3)
+    boxes = [car(frame="f0"), car(frame="f1"), car(frame="f2")]
+    frames = {"frame_name": ["f0", "f1", "f2"], "scene": ["short", "long", "long"]}
+    with pytest.raises(InputError, match="The scene long has 4 boxes, and the limit is 3"):
+        analyze(*write_tables(boxes, boxes, frames))
