@@ -28,7 +28,8 @@ def spool(monkeypatch):
 
 
 def untidy_drives(folder):
-    """Six short drives, with tied scores, copies, unknown frames and classes, and users' columns."""
+    """With tied scores, copies, unknown frames and classes, and a column of the user's."""
+    folder.mkdir()
     write_data(folder, 0.04)
     add_drives(folder)
     rng, boxes = np.random.default_rng(0), pd.read_parquet(folder / "a.parquet")
@@ -50,8 +51,8 @@ def content(path):
 
 
 def test_all_files_are_the_same(monkeypatch, tmp_path):
-    untidy_drives(tmp_path)
-    words = [*overrides(tmp_path, "a"), "slice_by=[wheels]", "slices.near=z < 20"]
+    untidy_drives(tmp_path / "data")
+    words = [*overrides(tmp_path / "data", "a"), "slice_by=[wheels]", "slices.near=z < 20"]
     words += ["visuals.enabled=false", "bootstrap.resamples=20"]
     assert main(["analyze", *words, "out=held"]) == 0
     maps = spool(monkeypatch)
