@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.scoring import add_drives, overrides, write_data
+from benchmarks.scoring_data import add_drives, overrides, write_data
 from perfeval import analyze
 from perfeval.cli import main
 from perfeval.core import spooled_columns
