@@ -18,15 +18,10 @@ from benchmarks.scoring_data import DETECTIONS, add_drives, overrides, write_dat
 from perfeval.api import configured
 from perfeval.core.mapping import in_rank_order, map_detections
 from perfeval.core.tables import BOX_2D, floats, ints
-from perfeval.evaluation.analysis import analyse_view
-from perfeval.evaluation.match import match_all
-from perfeval.evaluation.outcomes import outcomes_of
 from perfeval.evaluation.overlaps import overlapping_pairs
 from perfeval.evaluation.pairs import UNMATCHED
 from perfeval.evaluation.precision import FALSE, TRUE, average_precision, split_by_class
-from perfeval.evaluation.protocol import Protocol
 from perfeval.evaluation.protocols.image import IOU_THRESHOLDS
-from perfeval.evaluation.registry import views_of
 from perfeval.evaluation.resampling import Resamples
 from perfeval.pipeline.inputs import prepare
 

@@ -43,7 +43,7 @@ from perfeval.inference.options import Settings
 from perfeval.inference.predicting import predict
 from perfeval.io.dataframes import GivenTable
 from perfeval.io.paths import existing_path
-from perfeval.pipeline.benchmarks import benchmarks_of
+from perfeval.pipeline.benchmarks import benchmarks_of, entry_of, refuse_oversized
 from perfeval.pipeline.devkit import require_devkit
 from perfeval.pipeline.exports import check_exports
 
@@ -93,6 +93,7 @@ def prepare(
         predictions = read_predictions(str(config.predictions), chosen, config)
     inputs = assemble(config, chosen, taxonomy, predictions)
     inputs = replace(inputs, checks=[*inputs.checks, generated, checks.all_input(inputs.account)])
+    refuse_oversized(entry_of(inputs), config)
     if config.operating_point:
         thresholds = chosen_thresholds(inputs, config.operating_point)
     return with_thresholds(inputs, thresholds) if thresholds else inputs
