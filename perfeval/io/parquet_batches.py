@@ -11,7 +11,7 @@ from perfeval.core.tables import Schema
 from perfeval.io.cells import column_name, from_arrow
 from perfeval.io.textfiles import parquet_errors, read_parquet
 
-ROWS_PER_BATCH = 1_000_000
+ROWS_PER_BATCH = 500_000
 BUFFER_BYTES = 1 << 20  # of each column. Without a buffer, a whole row group is read at once
 
 
@@ -26,7 +26,8 @@ def parquet_batches(path: Path, schema: Schema, only: str | None = None) -> Iter
                 field for field in file.schema_arrow if only in (None, column_name(field.name))
             ]
             names = [field.name for field in fields] if only else None
-            if file.metadata.num_rows <= ROWS_PER_BATCH or not _is_divisible(file, schema):
+            # Two batches are in memory at a time in any case.
+            if file.metadata.num_rows <= 2 * ROWS_PER_BATCH or not _is_divisible(file, schema):
                 yield _typed(file.read(names).to_pandas(types_mapper=pd.ArrowDtype))
                 return
             nullable = {
