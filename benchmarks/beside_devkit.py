@@ -54,9 +54,9 @@ def folders(kept: Path | None, write: Callable[[Path], None]) -> Iterator[tuple[
         yield root, Path(scratch)
 
 
-def our_seconds(scratch: Path, warm_up: list[str], words: list[str], runs: int) -> list[float]:
-    """Only compiled kernels and the store are left from `warm_up`. The output is in `out`."""
-    process(scratch, "-m", "perfeval", *warm_up, f"out={scratch}/warm_up")
+def our_seconds(scratch: Path, words: list[str], runs: int) -> list[float]:
+    """A first run leaves compiled kernels and the store, and no more. The output is in `out`."""
+    process(scratch, "-m", "perfeval", *words, f"out={scratch}/out")
     times_s = []
     for _ in range(runs):
         for earlier in ("cache/nuscenes", "out"):

@@ -25,8 +25,7 @@ if __name__ == "__main__":
     chosen = options(__doc__, TARGET_RATIO).parse_args()
     scenes = share_of([*VAL, *TRAIN], chosen.scale)
     with folders(chosen.data, lambda root: write_tables(root, scenes)) as (root, scratch):
-        write_tables(scratch / "small", VAL[:2])
-        ours_s = our_seconds(scratch, command(scratch / "small"), command(root), chosen.runs)
+        ours_s = our_seconds(scratch, command(root), chosen.runs)
         seconds, gigabytes = process(scratch, "-m", "perfeval", *command(root), f"out={scratch}/2")
         print(f"from the cache: {seconds:.1f} s, {gigabytes:.2f} GB", flush=True)
         race(DEVKIT, root, scratch, ours_s, chosen)

@@ -44,8 +44,7 @@ if __name__ == "__main__":
     chosen = parser.parse_args()
     scenes = share_of(VAL, chosen.scale), share_of(TRAIN, chosen.scale) if chosen.trainval else []
     with folders(chosen.data, lambda root: write(root, *scenes)) as (root, scratch):
-        write(scratch / "small", VAL[:12], [])  # enough scenes for intervals and findings
-        ours_s = our_seconds(scratch, command(scratch / "small"), command(root), chosen.runs)
+        ours_s = our_seconds(scratch, command(root), chosen.runs)
         ours = json.loads((scratch / "out/summary.json").read_text())["nuscenes"]
         print(f"NDS {ours['nd_score']:.4f}, mAP {ours['mean_ap']:.4f}", flush=True)
         if theirs := race(DEVKIT, root, scratch, ours_s, chosen):

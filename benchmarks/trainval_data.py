@@ -115,8 +115,8 @@ def write_tables(root: Path, scenes: Sequence[str]) -> None:
 
 def write_submission(root: Path, scenes: Sequence[str]) -> None:
     """With the front camera's images of these scenes, which are links to one."""
-    noise = np.random.default_rng(0).integers(256, size=(112, 200, 3), dtype=np.uint8)
-    Image.fromarray(noise).resize((1600, 900)).save(root / "image.jpg")
+    noise = np.random.default_rng(0).integers(256, size=(45, 80, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize((1600, 900)).save(root / "image.jpg")  # 170 kB, as real ones
     (root / "samples/CAM_FRONT").mkdir(parents=True)
     with (root / SUBMISSION_FILE).open("wb") as file:
         opening = b'{"meta": {"use_camera": true}, "results": {'
