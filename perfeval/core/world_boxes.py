@@ -54,8 +54,8 @@ def rotations(wxyz: Floats) -> "Rotation":
 
 def geometry_columns(translation: Floats, size_wlh: Floats, wxyz: Floats) -> dict[str, Floats]:
     """nuScenes gives sizes as width, length, height."""
-    values = np.hstack([translation, size_wlh[:, [1, 0, 2]], wxyz])
-    return columns_of([*CENTER, *SIZE, *ROTATION], values)
+    size = columns_of(["width", "length", "height"], size_wlh)
+    return columns_of(CENTER, translation) | {n: size[n] for n in SIZE} | columns_of(ROTATION, wxyz)
 
 
 def into_cameras(

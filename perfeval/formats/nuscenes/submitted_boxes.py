@@ -125,16 +125,21 @@ def _table(tokens: pa.Array, fields: Fields) -> pd.DataFrame:
     def unless_empty(name: str) -> pa.Array:
         return pc.if_else(pc.equal(fields[name], ""), None, fields[name])
 
-    columns = {
+    texts = {
         "sample_token": tokens,
         "cls_name": pc.coalesce(unless_empty("detection_name"), fields["tracking_name"]),
         "attribute": unless_empty("attribute_name"),
         "track_id": fields["tracking_id"],
-        **geometry_columns(*map(vectors, VECTOR_WIDTHS)),
-        **columns_of(VELOCITY, vectors("velocity")),
+    }
+    numbers = {
         "confidence": pc.coalesce(fields["detection_score"], fields["tracking_score"]),
         "num_points": fields["num_pts"],
         "difficulty": pa.nulls(len(tokens), pa.float64()),
     }
-    table: pd.DataFrame = pa.table({name: columns[name] for name in WORLD_BOXES}).to_pandas()
-    return table
+    columns = {
+        **{name: pd.array(values, "str") for name, values in texts.items()},
+        **geometry_columns(*map(vectors, VECTOR_WIDTHS)),
+        **columns_of(VELOCITY, vectors("velocity")),
+        **{name: values.to_numpy(zero_copy_only=False) for name, values in numbers.items()},
+    }
+    return pd.DataFrame({name: columns[name] for name in WORLD_BOXES}, copy=False)
