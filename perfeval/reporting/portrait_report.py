@@ -13,8 +13,9 @@ from perfeval.evaluation.portrait import ATTRIBUTES, QUANTITIES, Portrait
 from perfeval.reporting import drawing
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import Block, Cell, Gallery, Picture, Table
+from perfeval.reporting.palette import BLUE, GREY
 from perfeval.reporting.plain_words import counted, value_title
-from perfeval.reporting.plotting import BLUE, GREY, plot
+from perfeval.reporting.plotting import STYLE, Margins, plot, widest_in
 from perfeval.reporting.subset_names import subset_name
 from perfeval.reporting.terms import Terms
 from perfeval.reporting.view_plots import MAX_PLOTTED_CLASSES
@@ -108,10 +109,12 @@ def _plots(portrait: Portrait, folder: Path) -> list[Picture]:
         axes.set(xlabel="objects", ylabel="frames", title="Objects per frame")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    margins = Margins(left_in=widest_in(names, STYLE["font.size"]) + 0.2, bottom_in=0.35)
+    rows_by_class = objects.groupby("cls_name", observed=True).indices
     for quantity in (name for name in QUANTITIES if objects[name].notna().any()):
         paths.append(folder / f"{quantity}.png")
-        with plot(paths[-1], size=size) as axes:
-            values = [objects[quantity][objects["cls_name"] == name].dropna() for name in names]
+        with plot(paths[-1], size=size, margins=margins) as axes:
+            values = [objects[quantity].iloc[rows_by_class[name]].dropna() for name in names]
             axes.boxplot(
                 values, tick_labels=names, orientation="horizontal", showfliers=False, whis=(5, 95)
             )

@@ -131,5 +131,7 @@ def ego_positions(keyframes: pd.DataFrame) -> pd.DataFrame:
 
 def sample_keyframes(keyframes: pd.DataFrame) -> pd.DataFrame:
     """By sample, the keyframe that stands for it: the lidar's, if there is one."""
-    lidar_first = keyframes.sort_values("camera", key=lambda name: name != "LIDAR_TOP")
-    return lidar_first.drop_duplicates("sample_token").set_index("sample_token")
+    names = keyframes[["camera", "sample_token"]]
+    lidar_first = names.sort_values("camera", key=lambda name: name != "LIDAR_TOP")
+    firsts = lidar_first.drop_duplicates("sample_token").index
+    return keyframes.loc[firsts].set_index("sample_token")

@@ -65,21 +65,25 @@ def _lookup(tokens: "pd.Series[str]", table: pd.DataFrame, column: str) -> pd.Se
 
 def build_index(folder: Path) -> dict[str, pd.DataFrame]:
     samples = read_rows(folder, "sample", Sample)
-    with working("indexing nuScenes' tables"), ThreadPoolExecutor(1) as beside:
-        coming = beside.submit(_boxes, folder, samples)
-        keyframes = _keyframes(folder, samples)
+    with working("indexing nuScenes' tables"), ThreadPoolExecutor(3) as pool:
+        data = pool.submit(read_keyframes, folder / "sample_data.json")
+        poses = pool.submit(
+            read_poses, folder / "ego_pose.json", lambda: data.result()["ego_pose_token"]
+        )
+        coming = pool.submit(_boxes, folder, samples)
+        keyframes = _keyframes(folder, samples, data.result(), poses.result())
         boxes, annotations = coming.result()
     pa.default_memory_pool().release_unused()
     counts = pd.DataFrame({"annotations": [annotations]})
     return {"keyframes": keyframes, "boxes": boxes, "counts": counts}
 
 
-def _keyframes(folder: Path, samples: pd.DataFrame) -> pd.DataFrame:
+def _keyframes(
+    folder: Path, samples: pd.DataFrame, data: pd.DataFrame, poses: pd.DataFrame
+) -> pd.DataFrame:
     """A row per sample and sensor, with that sensor's pose at its own time."""
-    data = read_keyframes(folder / "sample_data.json")
     if data.empty:
         raise InputError(f"{data.attrs['path']} has no keyframes. Extract the tables again.")
-    poses = read_poses(folder / "ego_pose.json", data["ego_pose_token"])
     ego = _join(data["ego_pose_token"], poses)
 
     mounts = read_rows(folder, "calibrated_sensor", CalibratedSensor)

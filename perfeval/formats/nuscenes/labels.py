@@ -12,12 +12,13 @@ from perfeval.core.errors import InputError, listing
 from perfeval.core.hashing import text_hash
 from perfeval.core.settings.labels import SourceSettings
 from perfeval.core.tables import (
+    EGO_POSITION,
     OBJECTS,
     conform,
     positions,
 )
 from perfeval.core.world_boxes import ROTATION, into_cameras
-from perfeval.formats.nuscenes.frames import chosen_frames, ego_positions, sample_keyframes
+from perfeval.formats.nuscenes.frames import chosen_frames, sample_keyframes
 from perfeval.formats.nuscenes.index import build_index
 from perfeval.formats.nuscenes.tables import TABLES
 from perfeval.formats.taxonomies import load_taxonomy
@@ -119,7 +120,7 @@ def _boxes_of(
 
 
 def _world_labels(keyframes: pd.DataFrame, boxes: pd.DataFrame) -> WorldLabels:
-    car = ego_positions(keyframes).set_axis(["x", "y", "z"], axis=1)
     of_samples = sample_keyframes(keyframes)
+    car = of_samples[EGO_POSITION].set_axis(["x", "y", "z"], axis=1)
     turn = {name: of_samples[f"ego_{name}"] for name in ROTATION}
     return WorldLabels(boxes, car.assign(time_s=of_samples["time_s"], **turn))

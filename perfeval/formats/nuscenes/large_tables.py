@@ -4,7 +4,6 @@ DuckDB does not say well what is wrong with a file. So any doubt gives None, and
 """
 
 import glob
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -13,13 +12,13 @@ import pyarrow.compute as pc
 
 ROWS_PER_BATCH = 300_000
 CLOSING_BYTES = 1000
-Wanted = Callable[[pa.Table], pa.ChunkedArray]  # which rows to keep
+Columns = dict[str, pa.ChunkedArray]
 
 
 def read_large_table(
-    path: Path, kind: type[msgspec.Struct], schema: pa.Schema, wanted: Wanted | None
-) -> pa.Table | None:
-    """`schema` has the type of each field of `kind`."""
+    path: Path, kind: type[msgspec.Struct], schema: pa.Schema, only: str | None
+) -> Columns | None:
+    """`schema` has the type of each field of `kind`. `only` names a flag of the rows to keep."""
     import duckdb
 
     if not _is_closed(path):  # DuckDB takes a file that is cut short after a comma
@@ -35,10 +34,10 @@ def read_large_table(
             for batch in rows.arrow(ROWS_PER_BATCH):
                 if (part := _completed(pa.table(batch).cast(schema), kind)) is None:
                     return None
-                parts.append(part.filter(wanted(part)) if wanted else part)
+                parts.append(part.filter(part[only]) if only else part)
     except (duckdb.Error, pa.ArrowException, OSError):
         return None
-    return pa.concat_tables(parts)
+    return dict(zip(schema.names, pa.concat_tables(parts).columns, strict=True))
 
 
 def _is_closed(path: Path) -> bool:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from perfeval.core.errors import InputError
 from perfeval.core.geometry import Floats
 from perfeval.core.tables import columns_of, floats
-from perfeval.formats.nuscenes.large_tables import Wanted, read_large_table
+from perfeval.formats.nuscenes.large_tables import Columns, read_large_table
 from perfeval.io.textfiles import decode_json
 
 TABLES = [
@@ -130,26 +130,37 @@ ARROW_TYPES: dict[Any, pa.DataType] = {
 
 def read_rows(folder: Path, name: str, kind: type[msgspec.Struct]) -> pd.DataFrame:
     path = folder / f"{name}.json"
-    return _table(path, kind, None, lambda: _decoded(path, kind))
+    return _table(path, _if_large(path, kind) or _columns(_decoded(path, kind), kind))
 
 
 def read_keyframes(path: Path) -> pd.DataFrame:
-    def decoded() -> list[SampleData]:
-        return [row for row in _decoded(path, SampleData) if row.is_key_frame]
+    if columns := _if_large(path, SampleData, only="is_key_frame"):
+        return _table(path, columns)
+    rows = [row for row in _decoded(path, SampleData) if row.is_key_frame]
+    return _table(path, _columns(rows, SampleData))
 
-    return _table(path, SampleData, lambda rows: rows["is_key_frame"], decoded)
+
+def read_poses(path: Path, tokens: Callable[[], "pd.Series[str]"]) -> pd.DataFrame:
+    """Those with these tokens, which are asked for last: another thread may still seek them."""
+    if columns := _if_large(path, Pose):
+        is_wanted = pc.is_in(columns["token"], pa.array(tokens()))
+        return _table(path, {name: columns.pop(name).filter(is_wanted) for name in list(columns)})
+    wanted = set(tokens().tolist())
+    kept = msgspec.json.encode([row for row in _decoded(path, UnreadPose) if row.token in wanted])
+    try:
+        rows = msgspec.json.decode(kept, type=list[Pose], strict=False)
+    except msgspec.DecodeError:
+        rows = _decoded(path, Pose)  # which names the bad row
+    return _table(path, _columns(rows, Pose))
 
 
-def read_poses(path: Path, tokens: "pd.Series[str]") -> pd.DataFrame:
-    def decoded() -> list[Pose]:
-        wanted = set(tokens.tolist())
-        kept = [row for row in _decoded(path, UnreadPose) if row.token in wanted]
-        try:
-            return msgspec.json.decode(msgspec.json.encode(kept), type=list[Pose], strict=False)
-        except msgspec.DecodeError:
-            return _decoded(path, Pose)  # which names the bad row
+def _schema(kind: type[msgspec.Struct]) -> pa.Schema:
+    return pa.schema({each.name: ARROW_TYPES[each.type] for each in msgspec.structs.fields(kind)})
 
-    return _table(path, Pose, lambda rows: pc.is_in(rows["token"], pa.array(tokens)), decoded)
+
+def _if_large(path: Path, kind: type[msgspec.Struct], only: str | None = None) -> Columns | None:
+    is_large = path.stat().st_size > LARGE_BYTES
+    return read_large_table(path, kind, _schema(kind), only) if is_large else None
 
 
 def _decoded(path: Path, kind: type[Decoded]) -> list[Decoded]:
@@ -159,22 +170,16 @@ def _decoded(path: Path, kind: type[Decoded]) -> list[Decoded]:
     return decoded
 
 
-def _columns(
-    path: Path, kind: type[Decoded], wanted: Wanted | None, decoded: Callable[[], list[Decoded]]
-) -> dict[str, pa.ChunkedArray]:
-    schema = pa.schema({each.name: ARROW_TYPES[each.type] for each in msgspec.structs.fields(kind)})
-    is_large = path.stat().st_size > LARGE_BYTES
-    if not is_large or (table := read_large_table(path, kind, schema, wanted)) is None:
-        rows = decoded()
-        table = pa.table({name: list(map(attrgetter(name), rows)) for name in schema.names}, schema)
-    return dict(zip(schema.names, table.columns, strict=True))
+def _columns(rows: list[Decoded], kind: type[Decoded]) -> Columns:
+    return {
+        field.name: pa.chunked_array([list(map(attrgetter(field.name), rows))], field.type)
+        for field in _schema(kind)
+    }
 
 
-def _table(
-    path: Path, kind: type[Decoded], wanted: Wanted | None, decoded: Callable[[], list[Decoded]]
-) -> pd.DataFrame:
-    """A column per field. A vector becomes `translation0`, `translation1`, ..."""
-    given, columns = _columns(path, kind, wanted, decoded), {}
+def _table(path: Path, given: Columns) -> pd.DataFrame:
+    """It empties `given`. A vector becomes the columns `translation0`, `translation1`, ..."""
+    columns: dict[str, Any] = {}
     for name in list(given):
         values = given.pop(name).combine_chunks()  # one at a time, to be held only once
         if width := VECTOR_WIDTHS.get(name):
