@@ -124,12 +124,7 @@ def outcomes_of(
         records=with_scenes(matches.records).set_axis(
             label_rows[ints(matches.records, "label_id")]
         ),
-        detections=matches.detections.assign(
-            scene_id=in_steps(
-                matches.detections[["sample_index"]],
-                lambda rows: with_scenes(rows)[["scene_id"]].astype("int32"),
-            )["scene_id"]
-        ),
+        detections=matches.detections,
         unmatched=_with_phantoms(unmatched, screen),
         label_rows=label_rows,
         scenes=scenes,
