@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -34,7 +34,6 @@ from perfeval.evaluation.metrics.path import METRICS as PATH_METRICS
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.path import PathScreen
 from perfeval.evaluation.path_notes import path_notes
-from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.thresholds import with_thresholds
 from perfeval.evaluation.tracking.pooling import COUNTS_FILE, pooled_measures
 from perfeval.formats.thresholds import read_thresholds
@@ -88,15 +87,13 @@ def compare(
         if is_tracked:
             notes.append("The benchmarks' scores are still those of each run's own tracks.")
     check_conditions(rules, b)
-    frames = a.dataset.frames
-    resamples = Resamples.of_scenes(frames["scene"].nunique(), bootstrap.resamples, seed)
-    reduction = Reduction(resamples, bootstrap.resamples, seed, slices_of_both(a.config, b.config))
+    reduction = Reduction.of(a, bootstrap, seed, slices_of_both(a.config, b.config))
+    resamples, frames = reduction.resamples, a.dataset.frames
     evidence = Evidence(resamples, bootstrap)
     with ThreadPoolExecutor(2) as pool:
         scores_a, scores_b = pool.map(stored_scores, folders, (resamples, resamples))
-        figures = scores_a.like([scores_b], resamples), scores_b.like([scores_a], resamples)
         notes += _benchmark_notes(scores_a, scores_b)
-        views: list[ViewChanges] = []
+        comparison = Comparison(a, b, [], [], notes=notes)
         if is_tracked:
             first, second = (
                 pooled_measures(counts, frames, resamples)
@@ -104,25 +101,44 @@ def compare(
             )
             evidence.deltas.extend(deltas_of("", first, second, bootstrap))
         else:
-            views_a, views_b = _stored_views(runs, (a, b), reduction, rules, pool)
-            views, of_views = _changes(views_a, views_b, pool)
-            for view in tracked(views, "comparing views"):
-                evidence.deltas.extend(view.deltas(reduction, bootstrap, pool))
-                if rules:
-                    sides = *view.compared, view.b
-                    evidence.views[view.name] = tuple(side and side.outcomes for side in sides)
-                    evidence.figures_of_b.update(view.figures_of_b_alone(reduction, bootstrap))
-            of_path = _path_notes([view.outcomes for view in views_b.values()], evidence)
-            notes = [*_slice_notes(a, reduction.slicing), *of_views, *notes, *of_path]
-        evidence.deltas.extend(benchmark_deltas(*figures, bootstrap))
-        pairs = {view.name: view.pair for view in views if view.pair}
-        common = {view.name: view.common for view in views if view.common}
-        searched = [(pair.a, pair.b) for pair in common.values()]
-        search = findings and pool.submit(find, searched, findings, resamples, bootstrap.level)
-        cases = {name: regressions(pairs[name], pair) for name, pair in common.items()}
-        tracks = {
-            name: TrackChanges.of(pair) for name, pair in common.items() if have_same_tracks(pair)
-        }
+            comparison = _with_views(comparison, runs, reduction, rules, findings, evidence, pool)
+    figures = scores_a.like([scores_b], resamples), scores_b.like([scores_a], resamples)
+    evidence.deltas.extend(benchmark_deltas(*figures, bootstrap))
+    rulings = [judge(rule, evidence) for rule in rules]
+    return replace(comparison, deltas=evidence.deltas, rulings=rulings)
+
+
+def _with_views(
+    comparison: Comparison,
+    runs: Sequence[ScoredRun],
+    reduction: Reduction,
+    rules: list[Rule],
+    findings: FindingSettings | None,
+    evidence: Evidence,
+    pool: Executor,
+) -> Comparison:
+    """Their deltas go into the evidence."""
+    a, b, bootstrap = comparison.a, comparison.b, evidence.bootstrap
+    views_a, views_b = _stored_views(runs, (a, b), reduction, rules, pool)
+    views, of_views = _changes(views_a, views_b, pool)
+    pairs = {view.name: view.pair for view in views if view.pair}
+    common = {view.name: view.common for view in views if view.common}
+    searched = [(pair.a, pair.b) for pair in common.values()]
+    search = findings and pool.submit(
+        find, searched, findings, reduction.resamples, bootstrap.level
+    )
+    for view in tracked(views, "comparing views"):
+        evidence.deltas.extend(view.deltas(reduction, bootstrap, pool))
+        if rules:
+            sides = *view.compared, view.b
+            evidence.views[view.name] = tuple(side and side.outcomes for side in sides)
+            evidence.figures_of_b.update(view.figures_of_b_alone(reduction, bootstrap))
+    cases = pool.map(regressions, pairs.values(), common.values())
+    of_path = _path_notes([view.outcomes for view in views_b.values()], evidence)
+    notes = [*_slice_notes(a, reduction.slicing), *of_views, *comparison.notes, *of_path]
+    tracks = {
+        name: TrackChanges.of(pair) for name, pair in common.items() if have_same_tracks(pair)
+    }
     if unlike := [name for name in pairs if name not in tracks]:
         notes.append(f"The tracks of {listing(unlike)} are not compared: the runs' times differ.")
         evidence.deltas[:] = [
@@ -130,9 +146,14 @@ def compare(
             for delta in evidence.deltas
             if delta.view not in unlike or delta.metric.section != OVER_TIME
         ]
-    rulings = [judge(rule, evidence) for rule in rules]
-    worse = search.result() if search else Findings()
-    return Comparison(a, b, evidence.deltas, rulings, pairs, cases, notes, tracks, worse)
+    return replace(
+        comparison,
+        pairs=pairs,
+        regressions=dict(zip(pairs, cases, strict=True)),
+        notes=notes,
+        tracks=tracks,
+        findings=search.result() if search else Findings(),
+    )
 
 
 def _runs(folder_a: Path, folder_b: Path) -> tuple[ScoredRun, ScoredRun]:

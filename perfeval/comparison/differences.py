@@ -8,8 +8,9 @@ from typing import Any
 from perfeval.core.settings.findings import FindingSettings
 from perfeval.core.settings.outputs import PictureSettings
 from perfeval.evaluation.keys import flattened
-from perfeval.formats.table.predictions import FILE_NAME, stored_origin
+from perfeval.formats.table.predictions import FILE_NAME
 from perfeval.store.folder import read_config
+from perfeval.store.stored_detections import origin_without_frames
 
 WEIGHTS = "weights"
 NOT_SET = "not set"
@@ -45,7 +46,7 @@ def _of_settings(folder_a: Path, folder_b: Path) -> Iterator[Difference]:
 
 def _of_weights(folder_a: Path, folder_b: Path) -> Iterator[Difference]:
     """A checkpoint that was written anew has the same path."""
-    origins = (stored_origin(folder / FILE_NAME) for folder in (folder_a, folder_b))
+    origins = (origin_without_frames(folder / FILE_NAME) for folder in (folder_a, folder_b))
     a, b = (
         ", ".join(card.hash[:12] for card in origin.cards if card.hash) if origin else ""
         for origin in origins

@@ -12,8 +12,6 @@ from msgspec import structs
 from perfeval.core.errors import InputError
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.tracking.boxes import tracking_boxes
-from perfeval.evaluation.tracking.scoring import score_tracks
-from perfeval.inference.trackers import tracks_of
 from perfeval.store.folder import read_config
 from perfeval.store.scored_run import ScoredRun, load_run
 from perfeval.store.settings import read_tracker_settings
@@ -108,6 +106,10 @@ def check_file_run(stored: ScoredRun, newer: ScoredRun) -> Iterator[str]:
 
 def tracked_again(run: ScoredRun, inputs: Inputs) -> pd.DataFrame:
     """Its counts. Those that it stored took a track on a label that is not `moving` for false."""
+    # SciPy's solvers are slow to import, and other comparisons need none.
+    from perfeval.evaluation.tracking.scoring import score_tracks
+    from perfeval.inference.trackers import tracks_of
+
     settings = read_tracker_settings(run.folder)
     boxes = tracking_boxes(inputs, settings.tracker)
     frames = inputs.dataset.frames

@@ -24,10 +24,10 @@ from perfeval.core.errors import InputError, listing
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.protocols.ground import NAME as GROUND_VIEW
-from perfeval.evaluation.resampling import Resamples
 from perfeval.evaluation.spaces import Space
 
 MEAN_AP_KEYS, TRACKS_KEY = {Space.GROUND: "map", Space.IMAGE: "map50_2d"}, "hota"
+MAX_RUNS = 500
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ def rank(
     left_out: Reasons | None = None,
 ) -> Ranking:
     """`left_out` has the runs that could not even be fetched."""
+    refuse_too_many(len(entrants))
     reasons, notes = dict(left_out or {}), []
     group = largest_group(entrants, by, reasons)
     if group is None or len(group.members) < 2:
@@ -57,9 +58,8 @@ def rank(
     if not by:
         by = _default_key(group.members)
         notes.append(f"No by= was given, so the runs are ranked by {by}.")
-    scene_count = group.pattern.inputs.dataset.frames["scene"].nunique()
-    resamples = Resamples.of_scenes(scene_count, bootstrap.resamples, seed)
-    reader = Reader(group, Reduction(resamples, bootstrap.resamples, seed, group.slicing), reasons)
+    reduction = Reduction.of(group.pattern.inputs, bootstrap, seed, group.slicing)
+    reader = Reader(group, reduction, reasons)
     score = by.partition("/")[0]
     is_of_benchmark = any(score in member.scores for member in group.members)
     found = reader.of_scores(group.members) if is_of_benchmark else _read(reader, group.members, by)
@@ -84,6 +84,14 @@ def rank(
     by_name = {names[member.reference]: member for member in members}
     caveats, reasons = list(_caveats(score, sheets)), dict(sorted(reasons.items()))
     return Ranking(group.pattern.inputs, overall, details, by_name, sheets, reasons, caveats, notes)
+
+
+def refuse_too_many(run_count: int) -> None:
+    if run_count > MAX_RUNS:
+        raise InputError(
+            f"rank takes at most {MAX_RUNS} runs, and is given {run_count:,}. Every added run widens"
+            " the intervals, so name the real candidates, such as the best jobs of a sweep."
+        )
 
 
 def _default_key(members: list[Member]) -> str:

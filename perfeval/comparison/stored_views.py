@@ -8,8 +8,9 @@ import pandas as pd
 
 from perfeval.comparison.format_1 import tracked_again
 from perfeval.comparison.ranked_detections import RankedDetections
-from perfeval.core.settings.scoring import SliceSettings
+from perfeval.core.settings.scoring import BootstrapSettings, SliceSettings
 from perfeval.evaluation.inputs import Inputs
+from perfeval.evaluation.limits import refuse_too_large
 from perfeval.evaluation.match import match_all
 from perfeval.evaluation.measures import Measure, reduce
 from perfeval.evaluation.metric import Metric
@@ -37,6 +38,16 @@ class Reduction:
     resample_count: int
     seed: int
     slicing: SliceSettings
+
+    @classmethod
+    def of(
+        cls, inputs: Inputs, bootstrap: BootstrapSettings, seed: int, slicing: SliceSettings
+    ) -> "Reduction":
+        frames, count = inputs.dataset.frames, bootstrap.resamples
+        refuse_too_large(replace(inputs.config, bootstrap=bootstrap), frames, inputs.taxonomy)
+        return cls(
+            Resamples.of_scenes(frames["scene"].nunique(), count, seed), count, seed, slicing
+        )
 
     def stored_in(
         self, run: ScoredRun, inputs: Inputs, view: str, with_slices: bool = True

@@ -11,7 +11,7 @@ from perfeval.comparison.pairing import Pair
 from perfeval.comparison.stored_views import Reduction, StoredView
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.core.tables import floats
-from perfeval.evaluation.measures import reduce
+from perfeval.evaluation.measures import Measure, reduce
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.paired_metrics import is_paired
 
@@ -47,17 +47,15 @@ class ViewChanges:
     def deltas(
         self, reduction: Reduction, bootstrap: BootstrapSettings, pool: Executor
     ) -> list[Delta]:
-        sides = pool.map(
-            lambda side: side.measures(reduction, is_paired) if side else [], self.compared
-        )
-        at_equal_fp = None
-        if self.a and self.b:
-            ranked = self.a.ranked, self.b.ranked
-            at_equal_fp = pool.submit(
-                equal_fp_measures, self.a.outcomes, ranked, reduction.resamples
-            )
-        first, second = sides
-        deltas = list(deltas_of(self.name, first, second, bootstrap))
+        def measures(side: StoredView | None) -> list[Measure]:
+            return side.measures(reduction, is_paired) if side else []
+
+        (a, b), at_equal_fp = self.compared, None
+        of_b = pool.submit(measures, b)
+        if a and b:
+            ranked = a.ranked, b.ranked
+            at_equal_fp = pool.submit(equal_fp_measures, a.outcomes, ranked, reduction.resamples)
+        deltas = list(deltas_of(self.name, measures(a), of_b.result(), bootstrap))
         if at_equal_fp:
             deltas += deltas_of(self.name, *at_equal_fp.result(), bootstrap)
         return deltas

@@ -1,6 +1,7 @@
 """The output folder of `compare`: one page, and a summary for a pull request."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -54,14 +55,20 @@ def write_comparison(
         },
     }
     write_summary(out, "compare", run_id, content)
-    write_csv(out / "deltas.csv", tables.deltas_table(comparison.deltas))
+    with ThreadPoolExecutor(1) as beside:  # Arrow releases the GIL, and the page needs it
+        written = beside.submit(_write_tables, comparison, out)
+        page = _page(comparison, config, differences, out, run_id)
+        write_markdown(out / "summary.md", page.title, _summary(comparison, config, page))
+        written.result()
+    page.write(out / "report.html")
+
+
+def _write_tables(comparison: Comparison, out: Path) -> None:
     for view, cases in comparison.regressions.items():
         write_csvs(out / view, cases)
     for view, changes in comparison.tracks.items():
         write_csvs(out / view, {"tracks_worse": changes.worse, "tracks_better": changes.better})
-    page = _page(comparison, config, differences, out, run_id)
-    write_markdown(out / "summary.md", page.title, _summary(comparison, config, page))
-    page.write(out / "report.html")
+    write_csv(out / "deltas.csv", tables.deltas_table(comparison.deltas))
 
 
 def _page(

@@ -12,6 +12,7 @@ from perfeval.io.textfiles import decode_json, read_text
 
 FORMAT_VERSION = 2  # of an output folder
 INPUTS_FOLDER = "inputs"
+SAFE_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # libyaml is ten times as fast
 
 
 def write_summary(out: Path, command: str, run_id: str | None, content: dict[str, Any]) -> None:
@@ -43,6 +44,6 @@ def write_config(out: Path, config: Any, name: str = "config.yaml") -> None:
 
 def read_config(out: Path, name: str = "config.yaml") -> dict[str, Any]:
     try:
-        return dict(yaml.safe_load(read_text(out / name)))
+        return dict(yaml.load(read_text(out / name), SAFE_LOADER))
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise InputError(f"{out / name} is damaged. Restore it.") from error

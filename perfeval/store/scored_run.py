@@ -23,7 +23,6 @@ from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.thresholds import CHECK as THRESHOLDS_CHECK
 from perfeval.formats.table.predictions import (
     FILE_NAME,
-    stored_origin,
     world_path,
     write_predictions,
 )
@@ -31,11 +30,11 @@ from perfeval.formats.taxonomies import load_taxonomy, save_taxonomy
 from perfeval.formats.thresholds import FILE_NAME as THRESHOLDS_FILE
 from perfeval.formats.thresholds import read_thresholds, write_thresholds
 from perfeval.io.parquet import write_parquet
-from perfeval.io.textfiles import parquet_errors, read_parquet
+from perfeval.io.textfiles import read_parquet
 from perfeval.store.folder import INPUTS_FOLDER, read_summary, write_config
 from perfeval.store.long_tables import stored_parts
 from perfeval.store.settings import Keys, as_settings, read_keys, write_settings
-from perfeval.store.stored_detections import StoredDetections
+from perfeval.store.stored_detections import StoredDetections, origin_without_frames
 
 FRAMES_FILE, LABELS_FILE = "frames.parquet", "labels.parquet"
 
@@ -128,9 +127,7 @@ def _predictions(
     path: Path, version: int, frames: pd.DataFrame, taxonomy: Taxonomy
 ) -> tuple[Predictions, Mapped]:
     """The mapped rows are all that is needed, and of the world's boxes only that there are some."""
-    with parquet_errors(path):
-        origin = stored_origin(path)
-    if origin is None:
+    if (origin := origin_without_frames(path)) is None:
         raise InputError(f"{path} was rewritten without its metadata. Restore it.")
     world = conform(pd.DataFrame(), WORLD_BOXES) if world_path(path).exists() else None
     predictions = Predictions(conform(pd.DataFrame(), DETECTIONS), origin, world)

@@ -5,14 +5,20 @@ from collections.abc import Callable
 from pathlib import Path
 from threading import Lock
 
+import msgspec
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
+from perfeval.core.errors import refuse_newer_format
 from perfeval.core.geometry import Ints
 from perfeval.core.mapping import Mapped, places_in_frame
+from perfeval.core.predictions import FORMAT_VERSION, Origin
 from perfeval.core.spooling import stacked
 from perfeval.core.tables import DETECTIONS, conform, positions
 from perfeval.core.taxonomy import Taxonomy
+from perfeval.formats.table.predictions import METADATA_KEY
+from perfeval.io.textfiles import decode_json, parquet_errors
 from perfeval.store.long_tables import stored_parts
 
 ROWS_PER_PART = 500_000  # each part hashes the names of all frames anew
@@ -39,6 +45,19 @@ class StoredDetections(Mapped):
         with self._lock:
             self._mapped = self._mapped or _read(*self._source)
         return self._mapped
+
+
+def origin_without_frames(path: Path) -> Origin | None:
+    """As `stored_origin`, less the frames' names and windows, which are most of it."""
+    with parquet_errors(path):
+        stored = (pq.read_metadata(path).metadata or {}).get(METADATA_KEY)
+    if stored is None:
+        return None
+    entries = decode_json(stored, dict[str, msgspec.Raw], path)
+    version = decode_json(bytes(entries.get("format_version", b"0")), int, path)
+    refuse_newer_format(path, version, FORMAT_VERSION)
+    brief = {name: value for name, value in entries.items() if name not in ("frames", "windows")}
+    return decode_json(msgspec.json.encode(brief), Origin, path)
 
 
 def _read(path: Path, frames: pd.DataFrame, taxonomy: Taxonomy) -> Mapped:

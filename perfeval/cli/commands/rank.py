@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from perfeval.cli.references import expanded, nickname
-from perfeval.comparison.ranking import rank
+from perfeval.comparison.ranking import rank, refuse_too_many
 from perfeval.comparison.ranking_runs import Entrant, Reasons, leaving_out
 from perfeval.core.errors import InputError
 from perfeval.core.settings.commands import RankConfig
@@ -25,6 +25,7 @@ def run(config: RankConfig, run: Run) -> None:
     nicknames = {reference: nickname(reference) for reference in given}
     if config.experiment_name:
         nicknames |= _of_experiment(config.experiment_name, left_out)
+    refuse_too_many(len(nicknames))  # before any is downloaded
     with ExitStack() as downloads:
         entrants = []
         for reference, name in nicknames.items():
