@@ -1,5 +1,6 @@
 """The second core, for work on small tables, which holds the GIL and gains nothing by a thread."""
 
+import logging
 import math
 import multiprocessing
 import os
@@ -91,6 +92,8 @@ def _tell_outcome(work: Callable[[], object], reader: Connection, writer: Connec
     for number in (signal.SIGINT, signal.SIGTERM):  # the parent ends it, and does the talking
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    sys.stderr = sys.__stderr__  # the progress bars' thread may have held the console's lock
+    logging.getLogger("perfeval").handlers = [logging.StreamHandler()]
     try:
         writer.send((work(), None))
     except Exception as error:

@@ -9,6 +9,7 @@ from hydra.utils import instantiate
 
 from perfeval.core.errors import InputError, first_line
 from perfeval.core.messages import Message
+from perfeval.core.progress import working
 from perfeval.core.settings.commands import AnalyzeConfig
 from perfeval.core.settings.scoring import BenchmarkSettings
 from perfeval.evaluation.checks import Check
@@ -36,7 +37,9 @@ log = logging.getLogger(__name__)
 def run(config: AnalyzeConfig, run: Run) -> None:
     inputs = prepare(config, users_detector(config), fetch_checkpoint)
     describe(run, inputs)
-    report(analyse(inputs), run)
+    with working("scoring"):
+        analysis = analyse(inputs)
+    report(analysis, run)
 
 
 def users_detector(config: AnalyzeConfig) -> Detector | None:
@@ -122,7 +125,8 @@ def report(analysis: Analysis, run: Run, more: Sections | None = None) -> None:
         run.log_metrics({name: summary["overall"] | intervals})
         log_followed(view.measures[1:], run, name)
     log_checks(analysis.checks, run)
-    write_analysis(analysis, run.out, run.command, run.id, more)
+    with working("writing the results"):
+        write_analysis(analysis, run.out, run.command, run.id, more)
     _log_tables(analysis, run)
     title = analysis.inputs.title
     for group in by_space(views.values()):
