@@ -89,8 +89,8 @@ def rank(
 def refuse_too_many(run_count: int) -> None:
     if run_count > MAX_RUNS:
         raise InputError(
-            f"rank takes at most {MAX_RUNS} runs, and is given {run_count:,}. Every added run widens"
-            " the intervals, so name the real candidates, such as the best jobs of a sweep."
+            f"rank takes at most {MAX_RUNS} runs, and is given {run_count:,}. Every added run"
+            " widens the intervals, so name the real candidates, such as the best jobs of a sweep."
         )
 
 
