@@ -21,7 +21,7 @@ from perfeval.core.errors import StorageError
 Answer = TypeVar("Answer")
 
 MAX_FORKED_KB = 1_000_000  # a larger run spends its time outside the GIL, and its memory counts
-NOT_FORKED = ("torch", "ray", "onnxruntime")  # their threads may hold any lock
+NOT_FORKED = ("torch", "ray", "onnxruntime", "tensorflow", "jax")  # their threads may hold a lock
 
 _allowed_in: int | None = None  # a process's id
 

@@ -65,7 +65,7 @@ class Store:
         with self._noting_outage():
             answer = self._begin(request)
             while not wait([answer], USUAL_ANSWER_S).done:
-                sign_of_life = self._begin(lambda client: client.search_experiments(max_results=1))
+                sign_of_life = self._begin(_show_life)
                 self._wait(answer, sign_of_life, limit_s=max(self.patience_s, LAST_TRY_S))
             return answer.result()
 
@@ -98,6 +98,10 @@ class Store:
         except UnreachableError as error:
             self.outage = str(error)
             raise
+
+
+def _show_life(client: MlflowClient) -> None:
+    client.search_experiments(max_results=1)
 
 
 def _answer_to(request: Callable[[MlflowClient], Answer], uri: str) -> Answer:

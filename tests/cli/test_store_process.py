@@ -15,7 +15,14 @@ from tests.support import environment, store
 PROGRAM = """
 import sys, time
 from perfeval.cli import execution, main
-from perfeval.runs import opening
+from perfeval.runs import artifacts, journal, opening, registry
+
+def train(run):
+    registry.check_name(run.store, "beside")
+    run.journal.registration = journal.Registration("beside", "best")
+    run.curves({"loss": 0.25}, 1)
+    assert artifacts.local_folder_of(run.id, "resume") == run.out
+    artifacts.scoring_runs_in("Default")
 
 class Command:
     def run(config, run):
@@ -23,6 +30,8 @@ class Command:
         run.log_metrics({"map": 0.5})
         if config.run_name != "endless":
             (run.out / "report.html").write_text(run.id)
+            if config.seed:
+                train(run)
             print("mlflow" in sys.modules, flush=True)
             sys.stdin.readline()
         while config.run_name == "endless":
@@ -53,7 +62,7 @@ def stored_run():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a process cannot be sent SIGTERM there")
 def test_an_interrupted_run_is_ended_and_no_process_stays():
-    command = started()
+    command = started("seed=1")
     assert command.stdout.readline() == "False\n"
     (second,) = command.children()
     command.send_signal(signal.SIGTERM)
@@ -61,7 +70,8 @@ def test_an_interrupted_run_is_ended_and_no_process_stays():
     assert not second.is_running()
     assert command.communicate()[1] == "interrupted\n"
     run = stored_run()
-    assert (run.info.status, run.data.params["seed"]) == ("KILLED", "0")
+    assert (run.info.status, run.data.params["seed"]) == ("KILLED", "1")
+    assert run.data.metrics == {"loss": 0.25}
 
 
 def test_the_results_arrive_although_the_second_process_is_killed():
