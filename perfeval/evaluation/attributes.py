@@ -75,7 +75,7 @@ def as_text(column: pd.Series) -> ExtensionArray:
     values = column.array
     if isinstance(values, pd.Categorical):
         return pd.array(values.categories, "str").take(values.codes, allow_fill=True)
-    return column.astype("str").array
+    return values if column.dtype == "str" else column.astype("str").array
 
 
 def _face_codes(boxes: Boxes3D, max_angle_deg: float) -> Ints:

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from perfeval.core.spooling import steps
@@ -37,17 +38,19 @@ def write_csvs(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
 
 
 def _cells(column: pd.Series) -> pa.Array | pa.ChunkedArray:
-    if pd.api.types.is_float_dtype(column):
-        return pa.array(column.to_numpy(na_value=np.nan).round(DECIMALS), from_pandas=True)
-    if pd.api.types.is_numeric_dtype(column):
-        return pa.array(column)
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.dtype == "str":
-        column = pd.Series(as_text(column))
-    if column.dtype != "str":
+    kind = column.dtype
+    if pd.api.types.is_float_dtype(kind):
+        return pa.array(np.asarray(column.array, float).round(DECIMALS), from_pandas=True)
+    if pd.api.types.is_numeric_dtype(kind):
+        return pa.array(column.values)
+    is_named = isinstance(kind, pd.CategoricalDtype) and kind.categories.dtype == "str"
+    if not is_named and not isinstance(kind, pd.StringDtype):
         return pa.array(column.map(_as_cell, na_action="ignore"))
-    if (is_formula := column.str.startswith(FORMULA_STARTS)).any():
-        column = column.mask(is_formula, "'" + column)
-    return pa.array(column)
+    texts = pa.array(as_text(column))
+    is_formula = pc.is_in(pc.utf8_slice_codeunits(texts, 0, 1), pa.array(FORMULA_STARTS))
+    if pc.any(is_formula).as_py():
+        return pc.if_else(is_formula, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
+    return texts
 
 
 def _as_cell(value: object) -> object:
