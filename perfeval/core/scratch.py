@@ -56,6 +56,11 @@ def mapped(file: BinaryIO) -> mmap.mmap:
     return pages
 
 
+def mapped_bytes() -> int:
+    with _lock:
+        return sum(map(len, _maps))
+
+
 @cache
 def _prepare() -> None:
     if sys.platform != "win32":  # each column keeps a file open, and macOS allows 256 at first

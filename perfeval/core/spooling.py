@@ -10,16 +10,23 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from perfeval.core.scratch import naming_the_folder
+from perfeval.core.scratch import mapped_bytes, naming_the_folder
 from perfeval.core.spooled_columns import SpooledTable
 
 HELD_MB = 64
+LONG_RUN_TABLES = 8
 ROWS_PER_STEP, MIN_STEP_ROWS = 200_000, 500
 
 
 def held_bytes() -> float:
     """The most that one table takes in memory."""
     return 1e6 * float(os.environ.get("PERFEVAL_HELD_MB", HELD_MB))
+
+
+def _most_held_bytes() -> float:
+    """A long run has dozens of middling tables besides its long ones, and they add up."""
+    is_long_run = mapped_bytes() > LONG_RUN_TABLES * held_bytes()
+    return held_bytes() / LONG_RUN_TABLES if is_long_run else held_bytes()
 
 
 def table_bytes(table: pd.DataFrame) -> int:
@@ -38,7 +45,7 @@ class Stack:
         self._held.append(part)
         if self._spooled is None:
             self._bytes += table_bytes(part)
-            if self._bytes > held_bytes():
+            if self._bytes > _most_held_bytes():
                 self._spooled = SpooledTable(self._held[0])
         with naming_the_folder():
             while self._spooled and self._held:

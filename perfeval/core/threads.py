@@ -14,9 +14,9 @@ THREADS = 2  # kernels, NumPy and Arrow release the GIL, but pandas holds it too
 
 
 @contextmanager
-def thread_pool() -> Iterator[ThreadPoolExecutor]:
+def thread_pool(threads: int = THREADS) -> Iterator[ThreadPoolExecutor]:
     """After an error or an interrupt, the jobs that have not begun are dropped."""
-    pool = ThreadPoolExecutor(THREADS)
+    pool = ThreadPoolExecutor(threads)
     try:
         yield pool
     finally:

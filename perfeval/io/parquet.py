@@ -1,6 +1,6 @@
-"""Writing and reading long tables, some rows at a time."""
+"""Writing long tables, some rows at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from perfeval.core.spooling import parts_of, step_rows
+from perfeval.core.spooling import parts_of
 
 
 def write_parquet(
@@ -29,12 +29,3 @@ def write_parquet(
         for part in chain([first], parts):
             writer.write_table(pa.Table.from_pandas(part, schema, preserve_index=False, nthreads=1))
     pa.default_memory_pool().release_unused()  # else it adds to the peak of what is written next
-
-
-def parquet_parts(path: Path, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
-    """At least one."""
-    with pq.ParquetFile(path, pre_buffer=False) as file:
-        if not file.metadata.num_rows:
-            yield file.read(columns).to_pandas()
-        for batch in file.iter_batches(step_rows(), columns=columns):
-            yield batch.to_pandas(split_blocks=True)

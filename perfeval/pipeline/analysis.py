@@ -7,7 +7,7 @@ from typing import Any
 
 from perfeval.core.messages import Message
 from perfeval.core.progress import tracked
-from perfeval.core.threads import thread_pool
+from perfeval.core.threads import THREADS, thread_pool
 from perfeval.evaluation.accounting import account_summary, view_account
 from perfeval.evaluation.analysis import ViewAnalysis, analyse_view
 from perfeval.evaluation.checks import Check, sample_size
@@ -27,6 +27,8 @@ from perfeval.evaluation.slices import NAMED
 from perfeval.pipeline.benchmarks import BenchmarkScores, benchmark_scores, entry_of
 from perfeval.pipeline.inputs import Prepared
 from perfeval.pipeline.workers import spread_for
+
+FEW_DETECTIONS = 20_000  # with fewer, two threads only wait for one another in pandas
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ def analyse(inputs: Prepared) -> Analysis:
     def outcomes(protocol: Protocol) -> Outcomes:
         return outcomes_of(protocol, matches[protocol.name], inputs, screen)
 
-    with thread_pool() as pool:
+    with thread_pool(THREADS if len(inputs.detections.rows) > FEW_DETECTIONS else 1) as pool:
         benchmarks = pool.submit(benchmark_scores, entry_of(inputs), config, resamples)
         of_views = [pool.submit(outcomes, protocol) for protocol in protocols]
         checked = pool.submit(check_conventions, inputs)
