@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.geometry.cameras import LEVEL_UP, Cameras
@@ -207,6 +206,8 @@ def _associate(
     tracks: Tracks, seen: Tracks, camera: Cameras, config: WorldTrackerSettings
 ) -> tuple[Ints, Ints]:
     """The likeliest assignment, where leaving a detection to a new track has its own cost."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and `analyze` needs none
+
     expected_px, seen_px = tracks.boxes(camera), seen.boxes(camera)
     gain = np.zeros((len(expected_px), len(seen_px)))
     at_once = max(PAIRS_AT_ONCE // max(len(seen_px), 1), 1)

@@ -10,8 +10,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numba import njit
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from perfeval.core.geometry import Ints, Mask
 from perfeval.core.tables import floats, ints
@@ -83,6 +81,9 @@ def _near_pairs(labels: pd.DataFrame, boxes: pd.DataFrame) -> tuple[Ints, Ints, 
 
 
 def _replayed_steps(labels: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components  # slow, and `analyze` needs none
+
     label, box, distance_nm = _near_pairs(labels, boxes)
     objects, tracks = ints(labels, "track"), ints(boxes, "track")
     nodes = len(labels) + len(boxes) + 1

@@ -5,7 +5,6 @@ from itertools import chain
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.sequences import Sequences
@@ -103,6 +102,8 @@ def _counted(
 
 def _matched(label_boxes: Floats, track_boxes: Floats, min_iou: float) -> Ints:
     """The rows of the tracks that the best assignment gives a label."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and `analyze` needs none
+
     iou = ious(label_boxes, track_boxes)
     labels, tracks = linear_sum_assignment(iou * (iou >= min_iou), maximize=True)
     return np.asarray(tracks[iou[labels, tracks] >= min_iou])
