@@ -8,7 +8,7 @@ import pandas as pd
 
 from perfeval.core.geometry import Floats
 from perfeval.core.predictions import Predictions
-from perfeval.core.sequences import Sequences, sequences
+from perfeval.core.sequences import Sequences
 from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import BOX_3D, DETECTIONS, conform, floats, ints
 from perfeval.evaluation.checks import Check, class_space
@@ -117,7 +117,7 @@ def track_resets(tracks: pd.DataFrame, frames: pd.DataFrame) -> Check:
     ranks = (ids["min"] <= 1) & (ids["max"] - ids["min"] == ids["size"] - 1)
     # While the same objects stay in view, real ids are 1 to N as well.
     sizes = floats(ids.reindex(frames.index), "size")
-    orders = (sequence.index.to_numpy() for *_, sequence in sequences(frames))
+    orders = Sequences(frames).frames
     changes = [order[1:][np.abs(np.diff(sizes[order])) > 0] for order in orders]
     changed = ids.index.isin(np.concatenate(changes))
     if changed.sum() < 3:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from perfeval.core.sequences import sequences
 from perfeval.core.tables import BOX_2D, floats
-from perfeval.pipeline.tracking import Tracking, sequences
+from perfeval.pipeline.tracking import Tracking
 from perfeval.reporting import drawing
 from perfeval.reporting.gallery_totals import range_names, totals_of
 from perfeval.reporting.page import Clip, Gallery, Picture

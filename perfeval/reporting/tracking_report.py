@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from perfeval.core.sequences import Sequences
 from perfeval.core.settings.commands import TrackConfig
 from perfeval.core.tables import ints
 from perfeval.evaluation.measures import Measure
@@ -12,7 +13,7 @@ from perfeval.evaluation.tracking.pooling import COUNTS_FILE
 from perfeval.pipeline.analysis import describe
 from perfeval.pipeline.benchmarks import BenchmarkScores
 from perfeval.pipeline.exports import write_exports
-from perfeval.pipeline.tracking import Tracking, sequences
+from perfeval.pipeline.tracking import Tracking
 from perfeval.reporting.benchmark_report import write_benchmarks
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.picture_names import file_safe
@@ -86,13 +87,18 @@ def _write_motchallenge(tracking: Tracking, folder: Path) -> None:
     """Frames, ids and pixels all count from 1. frames.csv says which frame each number is."""
     folder.mkdir()
     tracks, index = tracking.scored.tracks, []
-    for number, (scene, camera, frames) in enumerate(sequences(tracking.inputs.dataset.frames)):
+    frames = tracking.inputs.dataset.frames
+    sequences = Sequences(frames)
+    steps = sequences.steps_of(tracks)
+    for number, ((scene, camera), indexes, rows) in enumerate(
+        zip(sequences.names, sequences.frames, sequences.rows_of(tracks), strict=True)
+    ):
         name = f"{number:04d}_{file_safe(scene)}_{file_safe(camera)}.txt"
-        boxes = tracks[tracks["sample_index"].isin(frames.index)]
+        boxes = tracks.iloc[rows]
         numeric = boxes["track_id"].str.fullmatch(r"[1-9]\d{0,8}").all()
         lines = pd.DataFrame(
             {
-                "frame": frames.index.get_indexer(pd.Index(boxes["sample_index"])) + 1,
+                "frame": steps[rows] + 1,
                 "id": boxes["track_id"] if numeric else pd.factorize(boxes["track_id"])[0] + 1,
                 "left": boxes["x1"] + 1,
                 "top": boxes["y1"] + 1,
@@ -104,7 +110,6 @@ def _write_motchallenge(tracking: Tracking, folder: Path) -> None:
         lines.sort_values("frame", kind="stable").to_csv(
             folder / name, header=False, index=False, float_format="%.4f"
         )
-        index += [
-            (name, place, frame_name) for place, frame_name in enumerate(frames["frame_name"], 1)
-        ]
+        frame_names = frames["frame_name"].iloc[indexes]
+        index += [(name, place, frame_name) for place, frame_name in enumerate(frame_names, 1)]
     write_csvs(folder, {"frames": pd.DataFrame(index, columns=["file", "frame", "frame_name"])})
