@@ -49,6 +49,7 @@ def _sweep(command: str, options: list[str], overrides: list[str]) -> int:
     plan = plan_sweep(command, options, overrides)
 
     from perfeval.cli.sweep import HYDRA_FOLDER, Sweep, run_job
+    from perfeval.cli.sweep_losses import minding_lost_jobs
     from perfeval.cli.sweep_summary import summarise_sweep
     from perfeval.runs.run import start_run
 
@@ -63,7 +64,8 @@ def _sweep(command: str, options: list[str], overrides: list[str]) -> int:
         ]
         sweep = Sweep(command, parent.id, parent.out, plan, parent.store)
         arguments = [*options, *jobs, *plan.of_sweeper, sweep_dir]
-        _hydra_main(command, arguments, lambda config: run_job(config, sweep))
+        with minding_lost_jobs(sweep):
+            _hydra_main(command, arguments, lambda config: run_job(config, sweep))
         summarise_sweep(parent, plan)
     counts, report = parent.journal.metrics, parent.out / "report.html"
     if failed := counts["failed_jobs"]:

@@ -2,22 +2,27 @@
 
 import json
 import logging
-from dataclasses import dataclass
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+from filelock import FileLock
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from perfeval.cli.configs import typed
 from perfeval.cli.execution import module_of, say_objective, say_where, started
 from perfeval.cli.objective import not_logged
+from perfeval.cli.sweep_launchers import Workplace
 from perfeval.cli.sweep_plan import SweepPlan, values_of
 from perfeval.core.errors import InputError, StorageError
 from perfeval.evaluation.checks import Check
 from perfeval.io.console import show_log
 from perfeval.io.paths import written_atomically
 from perfeval.reporting.sweep_axes import shortened
+from perfeval.runs.failures import STORE_ERRORS
 from perfeval.runs.journal import SWEPT_TAG
 from perfeval.runs.store import Store
 
@@ -26,6 +31,7 @@ log = logging.getLogger(__name__)
 JOB_TAG = "perfeval.job"
 HYDRA_FOLDER = "hydra"
 REFUSAL_FILE = "refusal.txt"  # why no further job is worth running
+UNFINISHED = "Its process ended in mid-run. It may have been killed for memory or time."
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,18 @@ class Sweep:
     out: Path
     plan: SweepPlan
     store: Store
+    workplace: Workplace = field(default_factory=Workplace.here)
 
     @property
     def shared(self) -> Path:
         return self.out / HYDRA_FOLDER
+
+    def folder_of(self, number: int) -> Path:
+        return self.out / f"job{number}"
+
+    def lock_of(self, number: int) -> Path:
+        """A job holds it while it lives."""
+        return self.shared / f"job{number}.lock"
 
 
 class Outcome(msgspec.Struct):
@@ -54,26 +68,56 @@ class Outcome(msgspec.Struct):
     unsent_folder: str | None = None
     repeats: int | None = None  # the number of the job that had these values, and stands for it
 
+    @classmethod
+    def of(cls, number: int, overrides: list[str], plan: SweepPlan) -> "Outcome":
+        values = values_of(overrides)
+        # A custom search space adds keys that the plan could not know.
+        swept = dict.fromkeys([*plan.swept, *(key for key in values if key not in plan.fixed)])
+        return cls(number, {key: values.get(key, "") for key in swept}, overrides)
+
+    def save(self, shared: Path) -> None:
+        with written_atomically(shared / f"job{self.number}.json") as scratch:
+            scratch.write_bytes(msgspec.json.encode(self))
+
 
 def run_job(config: DictConfig, sweep: Sweep) -> float | None:
     """One job, in whichever process the launcher chose. Returns the objective, if there is one."""
     show_log()
     plan, hydra_config = sweep.plan, HydraConfig.get()
-    overrides = list(hydra_config.overrides.task)
-    values = values_of(overrides)
-    # A custom search space adds keys that the plan could not know.
-    swept = dict.fromkeys([*plan.swept, *(key for key in values if key not in plan.fixed)])
     number = int(hydra_config.job.num)
-    outcome = Outcome(number, {key: values.get(key, "") for key in swept}, overrides)
-    if plan.is_search and (earlier := _earlier_job(outcome, sweep)):
-        log.info("Trial %d repeats job %d, and takes its figure.", number, earlier.number)
-        outcome.repeats, outcome.metrics = earlier.number, earlier.metrics
-    elif not (sweep.shared / REFUSAL_FILE).exists():
-        _run(config, outcome, sweep)
-        _refuse_unknown_objective(outcome, sweep)
-    with written_atomically(sweep.shared / f"job{number}.json") as scratch:
-        scratch.write_bytes(msgspec.json.encode(outcome))
+    outcome = Outcome.of(number, list(hydra_config.overrides.task), plan)
+    with FileLock(sweep.lock_of(number)):
+        _set_aside_last_try(number, sweep)
+        _save_as_unfinished(outcome, sweep)
+        if plan.is_search and (earlier := _earlier_job(outcome, sweep)):
+            log.info("Trial %d repeats job %d, and takes its figure.", number, earlier.number)
+            outcome.repeats, outcome.metrics = earlier.number, earlier.metrics
+        elif not (sweep.shared / REFUSAL_FILE).exists():
+            _run(config, outcome, sweep)
+            _refuse_unknown_objective(outcome, sweep)
+        outcome.save(sweep.shared)
     return plan.objective.returned(outcome.metrics) if plan.objective else None
+
+
+def _save_as_unfinished(outcome: Outcome, sweep: Sweep) -> None:
+    """What the parent finds if this process is killed."""
+    msgspec.structs.replace(outcome, error=UNFINISHED).save(sweep.shared)
+
+
+def _set_aside_last_try(number: int, sweep: Sweep) -> None:
+    """Ray and Slurm start a job again whose worker they lost."""
+    path, folder = sweep.shared / f"job{number}.json", sweep.folder_of(number)
+    if not path.exists():
+        return
+    end_lost_run(msgspec.json.decode(path.read_bytes(), type=Outcome), sweep.store)
+    if folder.exists():
+        folder.rename(Path(tempfile.mkdtemp(prefix="lost-", dir=sweep.shared), folder.name))
+
+
+def end_lost_run(job: Outcome, store: Store) -> None:
+    if run_id := job.run_id:
+        with suppress(*STORE_ERRORS):
+            store.ask(lambda client: client.set_terminated(run_id, "KILLED"))
 
 
 def outcomes_in(shared: Path) -> list[Outcome]:
@@ -94,11 +138,15 @@ def _run(config: DictConfig, outcome: Outcome, sweep: Sweep) -> None:
     if outcome.values:
         words = (f"{key}={shortened(value)}" for key, value in outcome.values.items())
         tags[SWEPT_TAG] = " ".join(words)
-    config.out, config.parent_run = str(sweep.out / f"job{number}"), sweep.run_id
+    config.out, config.parent_run = str(sweep.folder_of(number)), sweep.run_id
     store.outage = store.outage or outage_in(shared)
     try:
-        with started(command, config, store, tags) as (run, settings):
+        with (
+            sweep.workplace.entered(store.uri),
+            started(command, config, store, tags) as (run, settings),
+        ):
             outcome.run_id = run.id
+            _save_as_unfinished(outcome, sweep)
             _share_outage(store, shared)
             module_of(command).run(typed(command, settings), run)
             store.outage = store.outage or outage_in(shared)

@@ -17,6 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from perfeval.cli import search
 from perfeval.cli.configs import composing, typed
 from perfeval.cli.overrides import quoted
+from perfeval.cli.sweep_launchers import is_elsewhere, launcher_overrides
 from perfeval.core.errors import InputError
 from perfeval.core.settings.keys import measure_keys
 from perfeval.io.paths import existing_path
@@ -39,7 +40,9 @@ class SweepPlan:
     of_parent: dict[str, Any]  # as much of a config as starts the parent run
     objective: "Objective | None"
     is_search: bool
-    of_sweeper: list[str]  # overrides
+    of_sweeper: list[str]  # overrides, also of the launcher
+    grid: list[list[str]]  # each job's overrides, unless a search chooses them
+    is_elsewhere: bool  # the jobs run in other processes
     only_numbers: bool  # are swept, so that all jobs have the same views, classes and slices
     measures: list[str]  # the keys that say what is measured, and in which the jobs differ
 
@@ -100,6 +103,9 @@ def plan_sweep(command: str, options: list[str], overrides: list[str]) -> SweepP
     swept = [key for key in values[0] if len({job.get(key) for job in values}) > 1]
     settings = _accepted(command, configs, is_search)
     objective = _objective(command, settings, sweeper)
+    of_sweeper = launcher_overrides(base.hydra.launcher)
+    if is_search and objective:
+        of_sweeper += search.sweeper_overrides(sweeper, objective.direction, settings[0].seed)
 
     of_parent = {key: configs[0][key] for key in ("out", "run_name", "parent_run")}
     of_parent["data"] = {"root": OmegaConf.select(configs[0], "data.root")}
@@ -115,11 +121,9 @@ def plan_sweep(command: str, options: list[str], overrides: list[str]) -> SweepP
         of_parent=of_parent,
         objective=objective,
         is_search=is_search,
-        of_sweeper=(
-            search.sweeper_overrides(sweeper, objective.direction, settings[0].seed)
-            if is_search and objective
-            else []
-        ),
+        of_sweeper=of_sweeper,
+        grid=[] if is_search else jobs,
+        is_elsewhere=is_elsewhere(base.hydra.launcher),
         only_numbers=all(_is_number(job.get(key, "")) for job in values for key in swept),
         measures=_differing_measures(settings),
     )

@@ -17,6 +17,7 @@ from perfeval.evaluation.registry import views_of
 from perfeval.inference import cluster as on_cluster
 from perfeval.pipeline.inputs import open_models, prepare
 from perfeval.pipeline.workers import spread_for
+from tests.cli.launched import statuses_of_children, swept
 from tests.support import CHECKOUT, TINY_DEMO, CountingDetector, random_drive, write_tables
 
 SCENES = (*TINY_DEMO, "data.demo.val_scenes=4", "cache=false")
@@ -154,6 +155,20 @@ def test_a_job_that_kills_every_worker_is_given_up(spread, monkeypatch):
     monkeypatch.setattr(on_cluster, "RETRIES_PER_TASK", 0)
     with pytest.raises(StorageError, match="lost a task for good: The worker died"):
         list(spread(lambda _: os.kill(os.getpid(), signal.SIGKILL), [0]))
+
+
+def test_a_sweep_through_hydras_ray_launcher(address, tmp_path, monkeypatch):
+    """The workers know neither this folder nor these variables. One is killed, and tried again."""
+    import ray
+
+    ray.shutdown()  # so that the launcher has to connect
+    monkeypatch.setenv("PERFEVAL_CACHE", str(tmp_path / "cache"))
+    launcher = "hydra/launcher=ray", f"hydra.launcher.ray.init.address={address}"
+    jobs = swept("detector.fate=well,dies_once,refuses", *launcher)
+    assert jobs["status"].tolist() == ["FINISHED", "FINISHED", "FAILED"]
+    assert jobs["error"][2] == "This detector refuses."
+    assert statuses_of_children() == ["FAILED", "FINISHED", "FINISHED", "KILLED"]
+    assert any(Path("cache/predictions").iterdir())
 
 
 def test_the_driver_needs_no_gpu_to_know_a_model(monkeypatch, tmp_path):
