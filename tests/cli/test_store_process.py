@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import environment, store
+from tests.support import environment, in_new_process, store
 
 # The command line as it is, with a command that needs no data.
 PROGRAM = """
@@ -68,7 +68,7 @@ def test_an_interrupted_run_is_ended_and_no_process_stays():
     command.send_signal(signal.SIGTERM)
     assert command.wait() == 130
     assert not second.is_running()
-    assert command.communicate()[1] == "interrupted\n"
+    assert command.communicate()[1].splitlines() == ["epoch 1: ", "interrupted"]
     run = stored_run()
     assert (run.info.status, run.data.params["seed"]) == ("KILLED", "1")
     assert run.data.metrics == {"loss": 0.25}
@@ -91,3 +91,15 @@ def test_a_refusal_of_the_store_stops_a_command_that_is_at_work():
     assert command.returncode == 2
     assert line.startswith("error: The run cannot be started in sqlite:")
     assert not Path("out").exists()
+
+
+def test_scoring_and_comparing_import_no_library_that_they_may_not_need():
+    code = """
+import sys
+from perfeval.cli.commands import analyze, compare, rank
+from perfeval.evaluation.registry import all_benchmarks, all_metrics
+all_benchmarks(), all_metrics()
+slow = "mlflow sqlalchemy matplotlib scipy.optimize scipy.spatial scipy.stats torch ray"
+print(*(name for name in slow.split() if name in sys.modules))
+"""
+    assert in_new_process("-c", code).stdout.split() == []
