@@ -39,11 +39,16 @@ IDENTIFIER = re.compile(
 
 @dataclass(frozen=True)
 class Quantity:
-    sql: str
+    expression: str
     key: str  # how sentences call it: one of ours, TAG, USERS or BLANK
     name: str  # of the column or the tag
     weight: float
     of: Callable[[Objects], Values] = field(compare=False, repr=False)
+
+    @property
+    def sql(self) -> str:
+        """A user's name is quoted only now, since that starts DuckDB."""
+        return sql_name(self.name) if self.key in (USERS, BLANK) else self.expression
 
 
 @dataclass(frozen=True)
@@ -102,8 +107,7 @@ def literal(value: Value | tuple[str, ...]) -> str:
 
 
 def column(name: str, key: str | None = None, weight: float = PLAIN) -> Quantity:
-    sql = sql_name(name) if key == USERS else name
-    return Quantity(sql, key or name, name, weight, lambda objects: objects[name])
+    return Quantity(name, key or name, name, weight, lambda objects: objects[name])
 
 
 def quantities(objects: Objects, path_names: dict[str, str]) -> Iterator[Quantity]:
@@ -141,7 +145,7 @@ def _blank(name: str) -> Quantity:
     def of(objects: Objects) -> Coded:
         return Coded.of_flags(is_unknown(objects[name]))
 
-    return Quantity(sql_name(name), BLANK, name, TECHNICAL, of)
+    return Quantity(name, BLANK, name, TECHNICAL, of)
 
 
 def _commonest_tags(lists: Coded) -> list[str]:
