@@ -1,10 +1,11 @@
 """The output folder of an analysis, and its report."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.inputs import Inputs
 from perfeval.evaluation.portrait import make_portrait
+from perfeval.io.forking import beside, can_fork
 from perfeval.io.images import opencv_on_one_thread
 from perfeval.pipeline.analysis import Analysis
 from perfeval.pipeline.exports import write_exports
@@ -38,29 +39,38 @@ def write_analysis(
     write_summary(out, command, run_id, analysis.summary)
     for name in views:
         (out / name).mkdir(exist_ok=True)
-    with ThreadPoolExecutor(1) as storing, opencv_on_one_thread():  # Arrow releases the GIL
-        stored = [
-            storing.submit(store_inputs, out, inputs),
-            storing.submit(write_benchmarks, analysis.benchmarks, out),
-            *(storing.submit(write_view_files, view, out / name) for name, view in views.items()),
-        ]
+    with opencv_on_one_thread(), beside(lambda: _write_tables(analysis, out)) as written:
         html = render(_page(analysis, out, run_id, more or {}))
-        for job in stored:
-            job.result()
+        written()
     (out / "report.html").write_bytes(html)
     write_exports(analysis.benchmarks.entry, inputs.config, out, tracks=False)
 
 
+def _write_tables(analysis: Analysis, out: Path) -> None:
+    store_inputs(out, analysis.inputs)
+    write_benchmarks(analysis.benchmarks, out)
+    for name, view in analysis.views.items():
+        write_view_files(view, out / name)
+
+
 def _draw_views(analysis: Analysis, out: Path) -> dict[str, Files]:
     config, photos = analysis.inputs.config, Photos(analysis.inputs.dataset.frames)
-    return {
-        name: Files(
-            write_plots(view, out / name),
-            write_visuals(view, config, out / name / "visuals", photos),
-            write_path_visuals(view, config, out / name / "visuals", photos),
-        )
-        for name, view in analysis.views.items()
-    }
+
+    def drawn(views: list[ViewAnalysis]) -> dict[str, Files]:
+        return {
+            view.name: Files(
+                write_plots(view, out / view.name),
+                write_visuals(view, config, out / view.name / "visuals", photos),
+                write_path_visuals(view, config, out / view.name / "visuals", photos),
+            )
+            for view in views
+        }
+
+    first, *others = analysis.views.values()
+    if not can_fork():  # a second thread would only contend for the GIL
+        return drawn([first, *others])
+    with beside(lambda: drawn(others)) as drawn_beside:
+        return drawn([first]) | drawn_beside()
 
 
 def _page(analysis: Analysis, out: Path, run_id: str | None, more: Sections) -> Page:
