@@ -23,6 +23,7 @@ KEY_3D = "solid green: label, dashed orange: prediction, cross: front"
 KEY_FRAME = "solid green: found, dashed red: missed, dotted yellow: false"
 AROUND_M = 5  # of a miss or a phantom, as seen from above
 INSTANT_PX = 420
+CROWD, SHOWN_OF_CROWD = 200, 20  # boxes: more would bury the one that a close-up is about
 
 Drawn = tuple[list[Image.Image], str, str]  # panels, caption and key
 
@@ -74,6 +75,21 @@ class _Confused:
 def _overlaps(boxes: Floats, box: Floats) -> Floats:
     shared_px = area_px(clip_to(boxes, box.repeat(len(boxes), axis=0))[0])
     return shared_px / (area_px(boxes) + area_px(box) - shared_px)
+
+
+def _nearest(distances: Floats) -> tuple[Mask, str]:
+    """Which boxes a close-up shows, and what its key says if those are not all."""
+    if len(distances) <= CROWD:
+        return np.ones(len(distances), bool), ""
+    is_shown = np.argsort(np.argsort(distances, kind="stable")) < SHOWN_OF_CROWD
+    return is_shown, f". The nearest {SHOWN_OF_CROWD} of {len(distances):,} boxes"
+
+
+def _around(layers: list[drawing.Layer], solid: Boxes3D) -> tuple[list[drawing.Layer], str]:
+    centers_m = [boxes.center_m for boxes, _ in layers]
+    is_shown, remark = _nearest(np.linalg.norm(np.vstack(centers_m) - solid.center_m, axis=1))
+    by_layer = np.split(is_shown, np.cumsum(list(map(len, centers_m)))[:-1])
+    return [(boxes[rows], pen) for (boxes, pen), rows in zip(layers, by_layer, strict=True)], remark
 
 
 def _name_both(canvas: drawing.Canvas, box: Floats, *names: tuple[str, drawing.Pen]) -> None:
@@ -148,12 +164,15 @@ class Painter:
         if other and other.solid.known.any():
             layers.append((other.solid, other.pen))
         if self.shapes.around:
-            self.solids(canvas, self.layers, width=1)
+            around, remark = _around(self.layers, solid)
+            self.solids(canvas, around, width=1)
             self.solids(canvas, layers[1:])
             self.solids(canvas, layers[:1], width=3)
-            panels.append(drawing.birds_eye(layers, others=self.layers, margin_m=AROUND_M))
+            panels.append(drawing.birds_eye(layers, others=around, margin_m=AROUND_M))
         else:
-            canvas.boxes(self.boxes(drawing.FOUND), drawing.FOUND, width=1)
+            found = self.boxes(drawing.FOUND)
+            is_shown, remark = _nearest(np.abs(found - box).sum(axis=1))
+            canvas.boxes(found[is_shown], drawing.FOUND, width=1)
             canvas.boxes(box, pen, width=3)
             if other:
                 canvas.boxes(other.boxes, other.pen)
@@ -167,7 +186,7 @@ class Painter:
                 (f"{sides[0]}: {choice.cases[0]['cls_name']}", pen),
                 (f"{sides[1]}: {other.cls_name}", other.pen),
             )
-        return panels, self.unmatched_caption(choice, shape, other), KEY_FRAME
+        return panels, self.unmatched_caption(choice, shape, other), KEY_FRAME + remark
 
     def unmatched_caption(self, choice: Choice, shape: Shapes, other: _Confused | None) -> str:
         case = choice.cases[0]

@@ -35,7 +35,7 @@ def write_words(
     """For a text that comes once, in words that come often."""
     x_px, y_px = at_px
     for word in text.split() if not _is_right_to_left(text) else [text]:
-        write(image, (x_px, y_px), word, colour, size_px)
+        write(image, (x_px, y_px + size_px), word, colour, size_px, "ls")  # fonts differ in height
         x_px += width_px(word, size_px) + SPACE_EM * size_px
 
 

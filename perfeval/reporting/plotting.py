@@ -19,9 +19,7 @@ from matplotlib.textpath import text_to_path
 
 from perfeval.io.images import write_png
 from perfeval.reporting.lettering import CJK_FONTS
-from perfeval.reporting.palette import BLUE, COLOURS, GREEN, GREY, GRID, ORANGE, RED
-
-__all__ = ["BLUE", "GREEN", "GREY", "ORANGE", "RED"]
+from perfeval.reporting.palette import COLOURS, GRID
 
 STYLE: Any = {
     "font.family": ["DejaVu Sans", *sorted(CJK_FONTS & set(fontManager.get_font_names()))],
@@ -112,11 +110,7 @@ def plot(
         if not margins:
             TightLayoutEngine().execute(figure)  # as the figure's own engine, it would run twice
         figure.canvas.draw()
-        save_drawn(figure, path)
-
-
-def save_drawn(figure: Any, path: Path) -> None:
-    write_png(path, np.asarray(figure.canvas.buffer_rgba()))
+        write_png(path, np.asarray(figure.canvas.buffer_rgba()))
 
 
 def legend_beside(axes: Any) -> None:

@@ -4,13 +4,18 @@ import gc
 import weakref
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from perfeval.reporting import drawing
+from perfeval.reporting.case_painter import Painter, ViewShapes
+from perfeval.reporting.case_samples import MISSED, sample_cases
+from perfeval.reporting.photos import Photos
 from perfeval.reporting.remembering import remembered
 from perfeval.reporting.table_rows import largest, most_rows
 from tests.reporting.page_parts import text_of, totals_of
-from tests.support import flat, score
+from tests.support import car, flat, score
 
 CLASSES = [f"c{number:03d}" for number in range(104)]
 COMMON = CLASSES[-2:]
@@ -51,6 +56,31 @@ def test_few_classes_get_pictures_and_the_totals_are_of_all(out):
     totals = totals_of(out, "cases")
     assert totals.groupby("error")["count"].sum().to_dict() == {"false positive": 105, "missed": 2}
     assert set(totals["class"]) == set(CLASSES)
+
+
+def test_a_close_up_in_a_crowd_shows_the_nearest_and_says_so(monkeypatch):
+    crowd = [
+        car(
+            box=(7 * number, 400, 7 * number + 5, 500),
+            x=3.0 * (number % 10),
+            z=20.0 + 5 * (number // 10),
+        )
+        for number in range(211)
+    ]
+    analysis, counts = score(crowd, crowd[1:], "roi=whole")._analysis, []
+    for method in ("boxes", "footprints"):
+        monkeypatch.setattr(
+            drawing.Canvas, method, lambda _, shown, *__, **___: counts.append(len(shown))
+        )
+    for name, total in (("roi0", 210), ("3d", 211)):
+        view, frames = analysis.views[name], np.array([0])
+        painter = Painter(
+            ViewShapes(view, frames), Photos(view.outcomes.frames).shots(frames)[0], None
+        )
+        counts.clear()
+        *_, key = painter.draw(next(sample_cases(view, MISSED, analysis.inputs.config)))
+        assert key.endswith(f"The nearest 20 of {total} boxes")
+        assert 20 <= sum(counts) <= 22  # with the miss itself, close up and from above
 
 
 def test_each_kind_of_slice_gets_its_turn():
