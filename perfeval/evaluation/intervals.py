@@ -40,8 +40,9 @@ def change_interval(changes: Draws, metric: Metric, support: SceneSupport, level
 
 
 def _can_be_bounded(draws: Draws, support: SceneSupport) -> bool:
-    is_resampled = np.isfinite(draws[0]) and np.isfinite(draws[RESAMPLED]).any()
-    return bool(is_resampled) and support.shortfall is None
+    if support.shortfall is not None:
+        return False
+    return bool(np.isfinite(draws[0]) and np.isfinite(draws[RESAMPLED]).any())
 
 
 def _distance(draws: Draws, figure: float) -> float:
