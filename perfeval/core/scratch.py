@@ -31,7 +31,8 @@ def scratch_folder() -> str:
 
 
 def scratch_file() -> BinaryIO:
-    _prepare()
+    with _lock:
+        _prepare()
     return tempfile.TemporaryFile(dir=scratch_folder())
 
 
@@ -63,9 +64,13 @@ def mapped_bytes() -> int:
 
 @cache
 def _prepare() -> None:
-    if sys.platform != "win32":  # each column keeps a file open, and macOS allows 256 at first
+    if sys.platform != "win32":
         import resource
 
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )
+        # Each column keeps a file open, and macOS allows 256 at first.
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_000)), hard))

@@ -106,7 +106,8 @@ def object_parts(outcomes: Outcomes) -> Iterator[pd.DataFrame]:
     false = false[np.argsort(false_frames[false], kind="stable")]
     label_starts = frame_starts(labels, frame_count)
     false_starts = np.searchsorted(false_frames[false], np.arange(frame_count + 1))
-    firsts = np.unique((label_starts + false_starts)[:-1] // step_rows(), return_index=True)[1]
+    part_of_frame = (label_starts + false_starts)[:-1] // (step_rows() // 2)  # its rows are wide
+    firsts = np.unique(part_of_frame, return_index=True)[1]
     for first, end in pairwise([*firsts, frame_count]):
         wrong = gathered(outcomes.unmatched, false[false_starts[first] : false_starts[end]])
         parts = (

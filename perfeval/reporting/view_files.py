@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from perfeval.core.settings.commands import AnalyzeConfig
-from perfeval.core.spooling import parts_of
+from perfeval.core.spooling import parts_of, step_rows
 from perfeval.evaluation.analysis import ViewAnalysis
 from perfeval.evaluation.attributes import as_text
 from perfeval.evaluation.objects import object_parts
@@ -21,7 +21,8 @@ def write_view_files(view: ViewAnalysis, folder: Path) -> None:
     assert isinstance(config, AnalyzeConfig), "only its runs are written"
     write_json(folder / "summary.json", view.summary)
     write_json(folder / "breakdowns.json", view.breakdowns)
-    write_parquet(folder / "records.parquet", map(_with_text, parts_of(view.records)))
+    records = parts_of(view.records, step_rows() // 2)  # its rows are wide
+    write_parquet(folder / "records.parquet", map(_with_text, records))
     write_parquet(folder / "objects.parquet", object_parts(outcomes))
     write_matches(folder, outcomes.matches)
     write_draws(folder, outcomes, view.measures, config.seed)
