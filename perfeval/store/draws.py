@@ -4,11 +4,10 @@ Nothing is lost without these files. They are used only by the very code that wr
 """
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -34,8 +33,18 @@ FOLDER = f"{MATCHES_FOLDER}/reduced"  # so that they come and go with the matche
 DRAWS_FILE, HITS_FILE = f"{FOLDER}/draws.parquet", f"{FOLDER}/hits.parquet"
 FORMAT_VERSION = 1
 METADATA_KEY = b"perfeval"
-OF_MEASURE = "measure", "level", "kind", "name", "scene_count", "has_false"
-OF_SUPPORT = tuple(entry.name for entry in fields(SceneSupport))
+OF_MEASURE = {
+    "measure": pa.int64(),
+    **dict.fromkeys(["level", "kind", "name"], pa.string()),
+    "scene_count": pa.int64(),
+    "has_false": pa.bool_(),
+}
+OF_SUPPORT = {
+    **dict.fromkeys(["rows", "scenes"], pa.int64()),
+    **dict.fromkeys(["effective_scenes", "largest_share"], pa.float64()),
+}
+COLUMNS = OF_MEASURE | OF_SUPPORT | {"metric": pa.string(), "draws": pa.binary()}
+FIGURES_PER_PART = 1000
 FLOAT = np.dtype("<f8")
 
 
@@ -89,7 +98,8 @@ class StoredDraws:
 
     def measures(self) -> list[Measure]:
         """Without the metrics of found objects."""
-        rows, measures = _read(self.view_folder / DRAWS_FILE).to_pylist(), []
+        rows = (row for part in _parts(self.view_folder / DRAWS_FILE) for row in part.to_pylist())
+        measures = []
         for place, group in groupby(rows, lambda row: [row[name] for name in OF_MEASURE]):
             _, level, kind, name, scene_count, has_false = place
             draws, support = {}, {}
@@ -109,8 +119,8 @@ class StoredDraws:
 
     def hit_rows(self) -> Ints:
         """Of the detections that find a label if there is no threshold."""
-        rows: Ints = _read(self.view_folder / HITS_FILE)["row"].to_numpy()
-        return rows
+        parts = [part["row"].to_numpy() for part in _parts(self.view_folder / HITS_FILE)]
+        return np.concatenate([np.zeros(0, np.int64), *parts])
 
 
 def write_draws(
@@ -124,36 +134,35 @@ def write_draws(
     header = Header(
         FORMAT_VERSION, code_hash(), count, seed, protocol.space.name, protocol.distance
     )
-    rows: list[tuple[Any, ...]] = [
-        (
-            *(number, each.level.name, each.kind, each.name, each.scene_count, each.has_false),
-            *(getattr(each.support[key], name) for name in OF_SUPPORT),
-            key,
-            draws.astype(FLOAT).tobytes(),
-        )
+    rows = (
+        {
+            **dict(zip(OF_MEASURE, _place(number, each), strict=True)),
+            **{name: getattr(each.support[key], name) for name in OF_SUPPORT},
+            "metric": key,
+            "draws": draws.astype(FLOAT).tobytes(),
+        }
         for number, each in enumerate(measures)
         for key, draws in each.draws.items()
         if not is_of_found_objects(metric_of(key, protocol.space))
-    ]
-    names = [*OF_MEASURE, *OF_SUPPORT, "metric", "draws"]
-    metadata = {METADATA_KEY: msgspec.json.encode(header)}
+    )
     (view_folder / FOLDER).mkdir(parents=True, exist_ok=True)
-    for name, table in (
-        (HITS_FILE, pa.table({"row": outcomes.pairs.hit_rows()})),
-        (DRAWS_FILE, pa.table(list(zip(*rows, strict=True)), names, metadata=metadata)),
-    ):
-        pq.write_table(
-            table,
-            view_folder / name,
-            use_dictionary=False,
-            write_statistics=False,
-            write_page_checksum=True,
-        )
+    options = {"use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
+    pq.write_table(pa.table({"row": outcomes.pairs.hit_rows()}), view_folder / HITS_FILE, **options)
+    schema = pa.schema(COLUMNS, {METADATA_KEY: msgspec.json.encode(header)})
+    with pq.ParquetWriter(view_folder / DRAWS_FILE, schema, **options) as writer:
+        while part := list(islice(rows, FIGURES_PER_PART)):
+            writer.write_table(pa.Table.from_pylist(part, schema))
 
 
-def _read(path: Path) -> pa.Table:
+def _place(number: int, measure: Measure) -> tuple[object, ...]:
+    level, kind, name = measure.identity
+    return number, level.name, kind, name, measure.scene_count, measure.has_false
+
+
+def _parts(path: Path) -> Iterator[pa.Table]:
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            return file.read(use_threads=False)
+            for group in range(file.num_row_groups):
+                yield file.read_row_group(group, use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is damaged. Remove it: it only saves time.") from error

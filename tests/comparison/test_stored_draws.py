@@ -48,7 +48,9 @@ def store(folder, found, *more, labels=LABELS):
 def made(tmp_path_factory):
     """b finds less. At its higher `conf`, some objects pass to another of a's boxes."""
     home = tmp_path_factory.mktemp("runs")
-    store(home / "a", NOISY)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(draws, "FIGURES_PER_PART", 100)
+        store(home / "a", NOISY)
     store(home / "b", NOISY[NOISY["x1"] > 400].assign(z=NOISY["z"] + 1), "conf=0.4")
     return home
 
@@ -194,3 +196,10 @@ def test_stored_predictions_are_mapped_as_they_were_when_scored(runs, monkeypatc
     expected = map_detections(pd.read_parquet(path), inputs.dataset.frames, inputs.taxonomy)
     pd.testing.assert_frame_equal(inputs.detections.rows, expected.rows, check_dtype=False)
     assert inputs.detections.unmapped == expected.unmapped == {"yeti": 1}
+
+
+def test_what_is_too_large_is_refused_before_the_work(runs):
+    with pytest.raises(InputError, match="at most 500 runs"):
+        rank([Entrant(str(n), Path(str(n))) for n in range(501)], None, BootstrapSettings(), 0)
+    with pytest.raises(InputError, match="resamples=100000000 is too many"):
+        compared(runs, resamples=10**8)
