@@ -45,10 +45,11 @@ def rematched(own: Finds, ranked: RankedDetections, common: Sequence[Finds]) -> 
 
     Another `conf` can hand an object to another box of the same model. That is no change.
     """
-    is_rematched = np.zeros(len(own.label_rows), bool)
-    for other in common:
-        if (differs := other.boxes != own.boxes).any():
-            is_rematched[differs] |= ranked.holds(other.boxes[differs], other.confidence[differs])
+    differing = [(other, np.flatnonzero(other.boxes != own.boxes)) for other in common]
+    boxes = np.concatenate([other.boxes[places] for other, places in differing])
+    confidence = np.concatenate([other.confidence[places] for other, places in differing])
+    is_rematched, places = np.zeros(len(own.boxes), bool), [places for _, places in differing]
+    is_rematched[np.concatenate(places)[ranked.holds(boxes, confidence)]] = True
     return is_rematched
 
 

@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from perfeval.comparison.ranking_figures import Placed, Sheet
+from perfeval.comparison.ranking_figures import Sheet, likeness
 from perfeval.comparison.ranking_order import Standing, standings
 from perfeval.core.settings.scoring import BootstrapSettings
 from perfeval.evaluation.metric import Metric
 from perfeval.evaluation.registry import benchmark_headlines
 
 GROUPS = {"class": ("class",), "range": ("range", "distance_bin")}  # and their kinds
-# Where the ranked metric is not measured. A 2D model's detections have no range, and so no AP.
-STAND_INS = ("ap", "map50", "ap50", "hota", "recall")
 
 
 @dataclass(frozen=True)
@@ -61,25 +59,15 @@ def detail_contests(
             if each.kind in kinds and each.figure.metric.direction
         }
         choices = [
-            (likeness, each.kind, each.figure.metric.key)
+            (unlike, each.kind, each.figure.metric.key)
             for key, each in placed.items()
-            if (likeness := _likeness(each, ranked)) is not None
+            if (unlike := likeness(each.figure.metric, ranked)) is not None
             and all(key in sheet.figures for sheet in sheets.values())
         ]
         chosen = min(choices)[1:] if choices else None
         for key, each in placed.items():
             if (each.kind, each.figure.metric.key) == chosen:
                 yield contest_of(key, group, sheets, bootstrap)
-
-
-def _likeness(placed: Placed, ranked: Metric | None) -> int | None:
-    """Lower is more alike. The mean over classes of AP50 has the title mAP50."""
-    metric = placed.figure.metric
-    if ranked and metric.key == ranked.key:
-        return -2
-    if ranked and metric.title.removeprefix("m") == ranked.title.removeprefix("m"):
-        return -1
-    return STAND_INS.index(metric.key) if metric.key in STAND_INS else None
 
 
 def benchmark_contests(

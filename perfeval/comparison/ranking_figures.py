@@ -30,6 +30,8 @@ from perfeval.store.draws import StoredDraws
 from perfeval.store.scored_run import ScoredRun
 
 DETAIL_KINDS = ("class", "range", "distance_bin")
+# Where the ranked metric is not measured. A 2D model's detections have no range, and so no AP.
+STAND_INS = ("ap", "map50", "ap50", "hota", "recall")
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,25 @@ class Sheet:
 Sheets = dict[str, Sheet]  # by a run's reference
 
 
+def likeness(metric: Metric, ranked: Metric | None) -> int | None:
+    """Lower is more alike. The mean over classes of AP50 has the title mAP50."""
+    if ranked and metric.key == ranked.key:
+        return -2
+    if ranked and metric.title.removeprefix("m") == ranked.title.removeprefix("m"):
+        return -1
+    return STAND_INS.index(metric.key) if metric.key in STAND_INS else None
+
+
 def _sheet(view: str, measures: Iterable[Measure], by: str | None) -> Sheet:
-    """With `by`, only that figure and those of classes and ranges."""
+    """With `by`, only that figure and its likes in classes and ranges, to save memory."""
     figures, scene_count = {}, 0
     for measure in measures:
         scene_count = max(scene_count, measure.scene_count)
+        ranked = find_metric(by.rpartition("/")[2], measure.space) if by else None
         for metric in metrics_at(measure.space, measure.level):
             key, draws = metric_key(view, *measure.path, metric.key), measure.draws.get(metric.key)
-            is_wanted = by in (None, key) or measure.kind in DETAIL_KINDS
+            is_detail = measure.kind in DETAIL_KINDS and likeness(metric, ranked) is not None
+            is_wanted = by in (None, key) or is_detail
             if is_wanted and measure.has_objects and draws is not None and np.isfinite(draws[0]):
                 figure = Figure(metric, draws, measure.support[metric.key])
                 figures[key] = Placed(measure.kind, measure.name, figure)

@@ -14,6 +14,7 @@ from perfeval.reporting.subset_names import key_name, subset_name
 from perfeval.reporting.terms import BLANK, Terms
 
 TERMS = Terms()
+MAX_WINNERS_NAMED = 4  # winners.csv has all
 VERDICT = Cell(
     "Verdict", "Worse than the leader if the interval of the difference excludes 0, else unclear."
 )
@@ -156,7 +157,9 @@ def _winner(contest: Contest, place: int, run_count: int) -> list[Cell]:
     best, leaders = contest.standings[0], contest.leaders
     behind = contest.standings[len(leaders) :]
     is_all = len(leaders) == run_count
-    winner = "all are equal" if is_all else " = ".join(standing.name for standing in leaders)
+    named = [standing.name for standing in leaders[:MAX_WINNERS_NAMED]]
+    more = [f"{len(leaders) - len(named)} more"] if len(leaders) > len(named) else []
+    winner = "all are equal" if is_all else " = ".join([*named, *more])
     name = subset_name(contest.group, contest.name).removeprefix("distance ")
     lacking = run_count - len(contest.standings)
     return [
