@@ -36,7 +36,7 @@ from perfeval.runs.journal import (
     now_ms,
 )
 from perfeval.runs.opening import Opened, Opening
-from perfeval.runs.sending import as_metrics, run_for, send, send_header
+from perfeval.runs.sending import as_metrics, run_for, send, send_figures, send_header
 from perfeval.runs.store import Store
 from perfeval.runs.upload import send_steps, store_of, upload_command
 
@@ -138,6 +138,18 @@ class Run:
         def send_early(opened: Opened) -> None:
             self._placed(header, opened)
             store.ask(lambda client: send_header(client, header, str(opened.stored_id)))
+
+        self.opening.then(send_early)
+
+    def send_figures_ahead(self) -> None:
+        """Those logged so far, if that costs the command no time. They must not change later."""
+        if not self.opening.is_deferred:
+            return
+        journal, store = deepcopy(self.journal), self.store
+
+        def send_early(opened: Opened) -> None:
+            out, stored_id = self._placed(journal, opened), str(opened.stored_id)
+            store.transfer(lambda client: send_figures(client, journal, out, stored_id))
 
         self.opening.then(send_early)
 

@@ -33,17 +33,20 @@ def send_header(client: MlflowClient, journal: Journal, stored_id: str) -> None:
     """`mlflow run` has logged its own parameters already, and a second value would raise."""
     from mlflow.entities import Param, RunTag
 
-    logged = client.get_run(stored_id).data
+    stored = client.get_run(stored_id)
+    logged = stored.data
     params = [
         Param(key, value[:MAX_PARAMETER_CHARS])
         for key, value in journal.params.items()
         if key not in logged.params and len(key) <= MAX_KEY_CHARS
     ]
     tags = {FIRST_ID_TAG: journal.run_id} | journal.tags
-    client.log_batch(stored_id, params=params, tags=[RunTag(*tag) for tag in tags.items()])
+    new_tags = [RunTag(key, text) for key, text in tags.items() if logged.tags.get(key) != text]
+    client.log_batch(stored_id, params=params, tags=new_tags)
     if ERROR_TAG in logged.tags and ERROR_TAG not in tags:  # of an earlier try
         client.delete_tag(stored_id, ERROR_TAG)
-    client.update_run(stored_id, name=journal.title)
+    if stored.info.run_name != journal.title:
+        client.update_run(stored_id, name=journal.title)
 
 
 def as_metrics(values: Mapping[str, float], step: int, timestamp_ms: int) -> list[Metric]:
@@ -90,7 +93,7 @@ def _ending(journal: Journal, out: Path) -> str:
 
 
 def _send_content(client: MlflowClient, journal: Journal, out: Path, stored_id: str) -> None:
-    figures = in_background(lambda: _send_figures(client, journal, out, stored_id))
+    figures = in_background(lambda: send_figures(client, journal, out, stored_id))
     entries = {path for path in out.iterdir() if path.name not in journal.local_only}
     summary = entries & {out / "summary.json"}
     try:
@@ -117,20 +120,26 @@ def _send_files(client: MlflowClient, entries: list[Path], stored_id: str) -> No
             client.log_artifact(stored_id, str(path))
 
 
-def _send_figures(client: MlflowClient, journal: Journal, out: Path, stored_id: str) -> None:
+def send_figures(client: MlflowClient, journal: Journal, out: Path, stored_id: str) -> None:
+    """All but the files. What the store has is left out, since each write waits for its disk."""
     from mlflow.entities import RunTag
     from mlflow.utils.mlflow_tags import MLFLOW_LOGGED_ARTIFACTS
 
     send_header(client, journal, stored_id)
-    metrics = as_metrics(journal.metrics, 0, journal.timestamp_ms)
+    stored, metrics = client.get_run(stored_id), []
     for epoch in epochs_in(out):
         metrics += as_metrics(epoch.figures, epoch.step, epoch.timestamp_ms)
+    known = {} if metrics else stored.data.metrics  # these are the last values, of whichever step
+    new = {key: value for key, value in journal.metrics.items() if known.get(key) != value}
+    metrics += as_metrics(new, 0, journal.timestamp_ms)
     tables = sorted((out / TABLES_FOLDER).glob("*.json"))
     listed = [{"path": f"{TABLES_FOLDER}/{path.name}", "type": "table"} for path in tables]
     listing_tag = RunTag(MLFLOW_LOGGED_ARTIFACTS, json.dumps(listed))  # `log_table` would append
     client.log_batch(stored_id, metrics, tags=[listing_tag])
+    inputs = {(sent.dataset.name, sent.dataset.digest) for sent in stored.inputs.dataset_inputs}
     for data in journal.inputs:
-        _send_input(client, data, stored_id)
+        if (data.name, data.digest) not in inputs:
+            _send_input(client, data, stored_id)
 
 
 def _send_input(client: MlflowClient, data: DataInput, stored_id: str) -> None:

@@ -28,6 +28,9 @@ class Command:
     def run(config, run):
         run.describe("nothing", config)
         run.log_metrics({"map": 0.5})
+        if not config.seed:
+            run.send_figures_ahead()
+        run.log_metrics({"later": 0.0})
         if config.run_name != "endless":
             (run.out / "report.html").write_text(run.id)
             if config.seed:
@@ -82,7 +85,8 @@ def test_the_results_arrive_although_the_second_process_is_killed():
     said = command.communicate()[1]
     assert command.returncode == 0, said
     run = stored_run()
-    assert (run.info.status, run.data.metrics) == ("FINISHED", {"map": 0.5})
+    assert (run.info.status, run.data.metrics) == ("FINISHED", {"map": 0.5, "later": 0})
+    assert len(store().get_metric_history(run.info.run_id, "map")) == 1
 
 
 def test_a_refusal_of_the_store_stops_a_command_that_is_at_work():

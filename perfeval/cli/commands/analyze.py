@@ -125,6 +125,7 @@ def report(analysis: Analysis, run: Run, more: Sections | None = None) -> None:
         run.log_metrics({name: summary["overall"] | intervals})
         log_followed(view.measures[1:], run, name)
     log_checks(analysis.checks, run)
+    run.send_figures_ahead()
     with working("writing the results"):
         write_analysis(analysis, run.out, run.command, run.id, more)
     _log_tables(analysis, run)
