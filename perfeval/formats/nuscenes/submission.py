@@ -55,7 +55,8 @@ def _decoded(pieces: Iterable[Samples], wanted: Collection[str], path: Path) -> 
             if token not in wanted
         }
 
-    stack, box_counts = Stack(), {}
+    stack = Stack()
+    box_counts: dict[str, int] = {}
     for boxes, counts in in_threads(decode, pieces):
         stack.add(boxes)
         box_counts |= counts
@@ -86,7 +87,7 @@ def _cut(path: Path) -> Iterator[tuple[bytes, str | None]]:
             if key := SAMPLE_START.search(block):
                 token = msgspec.json.decode(key[1], type=str)
                 yield b"".join([*pending, block[: key.end()], b"]}}"]), token
-                pending = [b'{"results":{', memoryview(block)[key.start() :]]
+                pending = [b'{"results":{', block[key.start() :]]
             else:
                 pending.append(block)
     yield b"".join(pending), None

@@ -1,6 +1,6 @@
 """The JSON lists of some samples' boxes, as a table.
 
-DuckDB decodes them three times as fast as msgspec, and beside other threads, but takes more and
+DuckDB decodes them faster than msgspec, and beside other threads, but is more lenient and
 names no bad entry. So it gets only boxes that are all alike, as a program writes them.
 """
 
