@@ -116,6 +116,10 @@ def describe(inputs: Inputs) -> dict[str, Any]:
     }
 
 
+def threads_for(inputs: Inputs) -> int:
+    return THREADS if len(inputs.detections.rows) > FEW_DETECTIONS else 1
+
+
 def analyse(inputs: Prepared) -> Analysis:
     config, dataset = inputs.config, inputs.dataset
     scene_count = dataset.frames["scene"].nunique()
@@ -127,7 +131,7 @@ def analyse(inputs: Prepared) -> Analysis:
     def outcomes(protocol: Protocol) -> Outcomes:
         return outcomes_of(protocol, matches[protocol.name], inputs, screen)
 
-    with thread_pool(THREADS if len(inputs.detections.rows) > FEW_DETECTIONS else 1) as pool:
+    with thread_pool(threads_for(inputs)) as pool:
         benchmarks = pool.submit(benchmark_scores, entry_of(inputs), config, resamples)
         of_views = [pool.submit(outcomes, protocol) for protocol in protocols]
         checked = pool.submit(check_conventions, inputs)

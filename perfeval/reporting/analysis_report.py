@@ -13,7 +13,6 @@ from perfeval.pipeline.inputs import Prepared
 from perfeval.reporting import first_screen
 from perfeval.reporting.analysis_sections import Details
 from perfeval.reporting.at_a_glance import glance
-from perfeval.reporting.benchmark_report import write_benchmarks
 from perfeval.reporting.case_pictures import write_visuals
 from perfeval.reporting.findings_report import analysis_cards, cards_note
 from perfeval.reporting.operating_report import operating_section
@@ -22,11 +21,10 @@ from perfeval.reporting.page_html import render
 from perfeval.reporting.path_report import write_path_visuals
 from perfeval.reporting.photos import Photos
 from perfeval.reporting.summaries import Files, write_summaries
+from perfeval.reporting.table_files import write_tables
 from perfeval.reporting.timelines import over_time_section
-from perfeval.reporting.view_files import write_view_files
 from perfeval.reporting.view_plots import write_plots
 from perfeval.store.folder import write_summary
-from perfeval.store.scored_run import store_inputs
 
 Sections = dict[str, list[Block]]
 
@@ -39,18 +37,11 @@ def write_analysis(
     write_summary(out, command, run_id, analysis.summary)
     for name in views:
         (out / name).mkdir(exist_ok=True)
-    with opencv_on_one_thread(), beside(lambda: _write_tables(analysis, out)) as written:
+    with opencv_on_one_thread(), beside(lambda: write_tables(analysis, out)) as written:
         html = render(_page(analysis, out, run_id, more or {}))
         written()
     (out / "report.html").write_bytes(html)
     write_exports(analysis.benchmarks.entry, inputs.config, out, tracks=False)
-
-
-def _write_tables(analysis: Analysis, out: Path) -> None:
-    store_inputs(out, analysis.inputs)
-    write_benchmarks(analysis.benchmarks, out)
-    for name, view in analysis.views.items():
-        write_view_files(view, out / name)
 
 
 def _draw_views(analysis: Analysis, out: Path) -> dict[str, Files]:
