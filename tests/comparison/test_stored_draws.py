@@ -80,6 +80,14 @@ def compared(runs, resamples=RESAMPLES, seed=0, rules=(), **more):
     return compare(runs, list(rules), BootstrapSettings(resamples), seed, **more)
 
 
+def ranked(runs, by=None):
+    return rank([Entrant(run.name, run) for run in runs], by, BootstrapSettings(RESAMPLES), 0)
+
+
+def ranked_values(runs):
+    return [standing.value for standing in ranked(runs).overall.standings]
+
+
 def is_poisoned(comparison):
     return any(delta.change.a == POISON for delta in comparison.deltas)
 
@@ -113,9 +121,7 @@ def test_stored_draws_give_what_the_matches_give(runs, monkeypatch):
 @pytest.mark.parametrize("by", [None, "roi0/worn/true/recall", "3d/z_abs_mae_m"])
 def test_a_ranking_is_the_same_without_them(runs, by):
     def tables():
-        ranking = rank(
-            [Entrant(run.name, run) for run in runs], by, BootstrapSettings(RESAMPLES), 0
-        )
+        ranking = ranked(runs, by)
         return ranking_rows(ranking), detail_rows(ranking)
 
     quick = tables()
@@ -128,8 +134,7 @@ def test_they_are_used_and_a_ranking_then_reads_no_prediction(runs, monkeypatch)
     rewrite(runs[0])
     assert is_poisoned(compared(runs))
     monkeypatch.delattr(StoredDetections, "read")
-    ranking = rank([Entrant(run.name, run) for run in runs], None, BootstrapSettings(RESAMPLES), 0)
-    assert POISON in [standing.value for standing in ranking.overall.standings]
+    assert POISON in ranked_values(runs)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +142,7 @@ def test_they_are_used_and_a_ranking_then_reads_no_prediction(runs, monkeypatch)
 )
 def test_those_of_other_resamples_or_code_are_not_used(runs, header):
     rewrite(runs[0], **header)
-    assert not is_poisoned(compared(runs))
+    assert POISON not in ranked_values(runs)
 
 
 def test_the_code_is_known_by_its_source_its_metrics_and_numpy(monkeypatch):
@@ -172,14 +177,14 @@ def test_they_are_not_used_with_a_setting_that_the_other_run_lends(runs):
     rewrite(runs[0])
     settings = runs[0] / "inputs/settings.yaml"
     settings.write_text(settings.read_text().replace("  conf: 0.25\n", "", 1))
-    assert not is_poisoned(compared(runs))
+    assert POISON not in ranked_values(runs)
 
 
 def test_a_file_that_is_cut_short_is_passed_over_and_a_changed_one_is_refused(runs):
-    path, true = runs[0] / "3d" / draws.DRAWS_FILE, compared(runs)
+    path, true = runs[0] / "3d" / draws.DRAWS_FILE, ranked_values(runs)
     whole = path.read_bytes()
     path.write_bytes(whole[:-100])
-    assert compared(runs).deltas == true.deltas
+    assert ranked_values(runs) == true
     middle = len(whole) // 2
     path.write_bytes(whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :])
     with pytest.raises(InputError, match=r"draws\.parquet is damaged\. Remove it"):
