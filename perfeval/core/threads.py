@@ -6,7 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-Job, Outcome = TypeVar("Job"), TypeVar("Outcome")
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
 # A lazy `map` that keeps the order. Elsewhere than in threads, all must be picklable.
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
