@@ -1,6 +1,7 @@
 """Average precision."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -116,7 +117,7 @@ def _single_ap(verdicts: Verdicts, scenes: Ints, label_count: float, repeats: We
         return np.nan
     best, right, counted = np.zeros(len(RECALL_LEVELS) + 1), 0, 0
     for row in range(_hits_end(verdicts)):
-        repeat = np.int64(repeats[np.uint64(scenes[row])])
+        repeat: Any = np.int64(repeats[np.uint64(scenes[row])])
         counted += repeat * (verdicts[row] != EXCUSED)
         if verdicts[row] == TRUE:
             right += repeat

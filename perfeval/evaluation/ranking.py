@@ -81,7 +81,8 @@ class Ranking:
         if size > 1 and size * self.count > held_bytes():
             with naming_the_folder():
                 return self._spooled(values, dtype)
-        ordered, heads = np.empty(self.count, dtype), self._starts[:-1].copy()
+        ordered: np.ndarray = np.empty(self.count, dtype)
+        heads = self._starts[:-1].copy()
         for step in steps(self.count):
             _deal(self._typed(values(step), dtype), read_only(self.cls_ids[step]), heads, ordered)
         return ordered
@@ -90,7 +91,8 @@ class Ranking:
         file, heads = scratch_file(), self._starts[:-1].copy()
         for step in steps(self.count):
             cls_ids = read_only(self.cls_ids[step])
-            sizes, ordered = np.bincount(cls_ids), np.empty(len(cls_ids), dtype)
+            ordered: np.ndarray = np.empty(len(cls_ids), dtype)
+            sizes = np.bincount(cls_ids)
             starts = np.cumsum(sizes) - sizes
             _deal(self._typed(values(step), dtype), cls_ids, starts.copy(), ordered)
             for cls_id in np.flatnonzero(sizes):

@@ -23,7 +23,8 @@ BREAKDOWNS = ("cut_status", "face_visibility", "distance_bin", "bbox_diag_bin", 
 NEED_3D = {"x", "z", "distance_m", "cut_status", "face_visibility"}
 
 SliceGroup = tuple[str, Mapping[str, Selection]]  # a kind, and slices to compare with one another
-Source, Made = TypeVar("Source"), TypeVar("Made")
+Source = TypeVar("Source")
+Made = TypeVar("Made")
 
 
 class _MadeOnUse(Mapping[str, Made]):
