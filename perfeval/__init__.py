@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from perfeval.core.caller import state_kept
 from perfeval.core.errors import InputError
+from perfeval.core.release import VERSION
 
 if TYPE_CHECKING:
     from perfeval.api import Comparison, Result, analyze, compare, load
     from perfeval.inference.interface import Crop, Detections, Detector
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Comparison",
     "Crop",

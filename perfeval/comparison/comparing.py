@@ -131,7 +131,7 @@ def _with_views(
         evidence.deltas.extend(view.deltas(reduction, bootstrap, pool))
         if rules:
             sides = *view.compared, view.b
-            evidence.views[view.name] = tuple(side and side.outcomes for side in sides)
+            evidence.views[view.name] = tuple(side.outcomes if side else None for side in sides)
             evidence.figures_of_b.update(view.figures_of_b_alone(reduction, bootstrap))
     cases = pool.map(regressions, pairs.values(), common.values())
     of_path = _path_notes([view.outcomes for view in views_b.values()], evidence)

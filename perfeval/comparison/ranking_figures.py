@@ -220,7 +220,7 @@ def _may_be_of_a_slice(key: str) -> bool:
     return key.count("/") > 1
 
 
-def _is_of_all_objects(metric: Metric) -> bool:
+def _is_of_all_objects(metric: Metric | None) -> bool:
     return not is_of_found_objects(metric)
 
 

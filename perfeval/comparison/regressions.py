@@ -17,7 +17,7 @@ def regressions(pair: Pair, common: Pair) -> dict[str, pd.DataFrame]:
     labels, protocol = pair.a.labels[columns], pair.a.protocol
 
     def listed(more: pd.DataFrame) -> pd.DataFrame:
-        keys = labels[[protocol.distance, "bbox_diag_px"]].take(more.index)
+        keys = labels[[protocol.distance, "bbox_diag_px"]].take(more.index.to_numpy())
         rows = nearest_first(keys, protocol).index
         cases = named(taken(labels, rows.to_numpy()).set_axis(rows), pair.a)
         return pd.concat([cases, more.loc[rows]], axis=1)
@@ -41,7 +41,8 @@ def _grown_errors(common: Pair) -> pd.DataFrame:
     if not before.index.equals(after.index):  # as when one run has no 3D
         before, after = before.align(after, join="inner", axis=0)
     kinds = bad_case_kinds(common.a.settings)
-    errors, grown = {}, np.zeros(len(before), np.uint8)
+    errors: dict[str, pd.Series] = {}
+    grown = np.zeros(len(before), np.uint8)
     for bit, name in enumerate(GROWN):
         kind = kinds[name]
         in_a, in_b = before[kind.column], after[kind.column]

@@ -117,10 +117,12 @@ def counted(numbers: "pd.Series[int] | np.ndarray", count: int) -> np.ndarray:
     return counts[1:]
 
 
-def tallied(texts: "pd.Series[str]", chosen: np.ndarray) -> dict[str, int]:
+def tallied(texts: "pd.Series[str]", chosen: np.ndarray | None = None) -> dict[str, int]:
     """How often each occurs in the chosen rows, by name. Nulls are not counted."""
     counts: Counter[str] = Counter()
     for step in steps(len(texts)):
-        if (rows := chosen[step] & texts.iloc[step].notna().to_numpy()).any():
-            counts.update(texts.iloc[step][rows].value_counts().to_dict())
+        rows = texts.iloc[step].notna().to_numpy() & (True if chosen is None else chosen[step])
+        if rows.any():
+            part = texts.iloc[step][rows].value_counts()
+            counts.update(dict(zip(part.index.tolist(), part.tolist(), strict=True)))
     return dict(sorted(counts.items()))

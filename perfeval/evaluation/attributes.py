@@ -66,7 +66,7 @@ def with_attributes(
     )
 
 
-def categories(codes: Ints, names: tuple[str, ...] | list[str]) -> pd.Categorical:
+def categories(codes: np.ndarray, names: tuple[str, ...] | list[str]) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, dtype=category_type(tuple(names)))
 
 
@@ -74,7 +74,7 @@ def as_text(column: pd.Series) -> ExtensionArray:
     """`astype` would make a Python string of each row of a column of categories."""
     values = column.array
     if isinstance(values, pd.Categorical):
-        return pd.array(values.categories, "str").take(values.codes, allow_fill=True)
+        return values.categories.astype("str").array.take(values.codes, allow_fill=True)
     return values if column.dtype == "str" else column.astype("str").array
 
 

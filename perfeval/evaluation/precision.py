@@ -115,14 +115,14 @@ def _single_ap(verdicts: Verdicts, scenes: Ints, label_count: float, repeats: We
     """Of one draw. It walks down the ranking, with the best precision at each level of recall."""
     if not label_count:
         return np.nan
-    best, right, counted = np.zeros(len(RECALL_LEVELS) + 1), 0, 0
+    best, right, counted = np.zeros(len(RECALL_LEVELS) + 1), np.int64(0), np.int64(0)
     for row in range(_hits_end(verdicts)):
         repeat: Any = np.int64(repeats[np.uint64(scenes[row])])
         counted += repeat * (verdicts[row] != EXCUSED)
         if verdicts[row] == TRUE:
             right += repeat
-            reached = min(int(_levels_reached(right, label_count)), len(RECALL_LEVELS))
-            best[reached] = max(best[reached], right / max(counted, 1))
+            reached = min(int(_levels_reached(float(right), label_count)), len(RECALL_LEVELS))
+            best[reached] = max(best[reached], right / max(float(counted), 1.0))
     area, highest = 0.0, 0.0
     for reached in range(len(RECALL_LEVELS), 0, -1):
         highest = max(highest, best[reached])

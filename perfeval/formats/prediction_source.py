@@ -91,7 +91,8 @@ class FrameChoice:
         rows, is_chosen = rows.assign(**{self.column: names.array}), is_among(names, self.chosen)
         if is_chosen.all():
             return rows
-        self.others.update(names[~is_chosen].value_counts(sort=False).to_dict())
+        counts = names[~is_chosen].value_counts(sort=False)
+        self.others.update(dict(zip(counts.index.tolist(), counts.tolist(), strict=True)))
         return rows[is_chosen]
 
     def leave_out_others(self, account: Account) -> list[str]:

@@ -9,9 +9,9 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from perfeval import __version__
 from perfeval.core.errors import InputError, StorageError, first_line
 from perfeval.core.installing import require_extra
+from perfeval.core.release import VERSION
 from perfeval.core.settings.models import RaySettings
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 RETRIES_PER_TASK = 5
 JOBS_PER_WORKER = 2  # one runs while the next travels, and a waiting one makes a cluster grow
 MAX_JOBS_IN_FLIGHT = 32  # the driver cannot feed more, and its node holds each until it is done
-SAME_RELEASE = f"Install perfeval {__version__} on every node."
+SAME_RELEASE = f"Install perfeval {VERSION} on every node."
 
 
 def connect(config: RaySettings) -> ModuleType:
@@ -44,13 +44,13 @@ def task_of(function: Callable[..., Any], config: RaySettings, gpus: float) -> C
         max_calls=0,  # by default a GPU worker exits, and so reloads its model, after each task
         max_retries=RETRIES_PER_TASK,
     )(_in_worker)
-    return partial(task.remote, __version__, function)
+    return partial(task.remote, VERSION, function)
 
 
 def _in_worker(driver_version: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    if driver_version != __version__:  # its figures might differ, and nothing would show it
+    if driver_version != VERSION:  # its figures might differ, and nothing would show it
         raise InputError(
-            f"A Ray worker has perfeval {__version__}. Install {driver_version} on every node."
+            f"A Ray worker has perfeval {VERSION}. Install {driver_version} on every node."
         )
     return function(*arguments)
 

@@ -39,13 +39,14 @@ def draw_lines(
     """Within the box. Points are (N, 2) pixels of the image. A band is an outline to shade."""
     behind = np.asarray(image.crop(box_px))
     fine = _scaled(behind, FINER, cv2.INTER_NEAREST)
+    corner_px: Floats = np.array(box_px[:2], float)
     for outline_px, colour in bands:
         if len(outline_px):
-            filled, outline = fine.copy(), _whole((outline_px - box_px[:2]) * FINER)
+            filled, outline = fine.copy(), _whole((outline_px - corner_px) * FINER)
             cv2.fillPoly(filled, [outline], ImageColor.getrgb(colour))
             cv2.addWeighted(filled, BAND_OPACITY, fine, 1 - BAND_OPACITY, 0, fine)
     for points_px, stroke in lines:
-        _draw_line(fine, (points_px - box_px[:2]) * FINER, stroke)
+        _draw_line(fine, (points_px - corner_px) * FINER, stroke)
     # OpenCV halves an image far faster than it quarters one.
     shrunk = _scaled(_scaled(fine, 0.5, cv2.INTER_AREA), 0.5, cv2.INTER_AREA)
     image.paste(Image.fromarray(shrunk), box_px)

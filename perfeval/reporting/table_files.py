@@ -50,4 +50,5 @@ def _of_view(view: ViewAnalysis, folder: Path, seed: int) -> list[Job]:
 
 
 def _with_text(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.assign(**{name: as_text(rows[name]) for name in rows.select_dtypes("category")})
+    names = rows.select_dtypes("category").columns
+    return rows.assign(**{name: as_text(rows[name]) for name in names})

@@ -14,7 +14,7 @@ from perfeval.core.errors import refuse_newer_format
 from perfeval.core.geometry import Ints
 from perfeval.core.mapping import Mapped, places_in_frame
 from perfeval.core.predictions import FORMAT_VERSION, Origin
-from perfeval.core.spooling import stacked
+from perfeval.core.spooling import stacked, tallied
 from perfeval.core.tables import DETECTIONS, conform, positions
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.table.predictions import METADATA_KEY
@@ -68,7 +68,7 @@ def _read(path: Path, frames: pd.DataFrame, taxonomy: Taxonomy) -> Mapped:
     def mapped(part: pd.DataFrame) -> pd.DataFrame:
         frame = _numbers(part["frame_name"], lambda names: positions(names, frames["frame_name"]))
         cls_id = _numbers(part["cls_name"], taxonomy.class_ids)
-        unmapped.update(part["cls_name"][cls_id < 0].astype("str").value_counts().to_dict())
+        unmapped.update(tallied(part["cls_name"][cls_id < 0].astype("str")))
         pred_index = seen[frame] + places_in_frame(frame, len(frames))
         np.add.at(seen, frame, 1)
         return conform(part, OTHERS).assign(

@@ -131,7 +131,7 @@ def test_a_file_is_scored_on_the_cluster_as_it_is_here(on_ray, monkeypatch):
     words = *write_tables(labels, predictions, frames), "bootstrap.resamples=20"
     remote = analyze(*words, *on_ray)
     assert remote.summary == analyze(*words).summary
-    monkeypatch.setattr(on_cluster, "__version__", "0.0.1")  # here, and not in the workers
+    monkeypatch.setattr(on_cluster, "VERSION", "0.0.1")  # here, and not in the workers
     with pytest.raises(InputError, match=r"^A Ray worker has perfeval \S+ Install 0.0.1 on every"):
         analyze(*words, *on_ray)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,8 +50,8 @@ class Cameras:
         places = np.asarray(rows)
         places = np.flatnonzero(places) if places.dtype == bool else places.astype(int, copy=False)
         # `take` copies whole rows, and is several times quicker than indexing.
-        parts: list[Any] = list(vars(self).values())
-        return Cameras(*(part if part is None else part.take(places, axis=0) for part in parts))
+        known = {name: part for name, part in vars(self).items() if part is not None}
+        return Cameras(**{name: part.take(places, axis=0) for name, part in known.items()})
 
     def without_poses(self) -> "Cameras":
         at_origin = Cameras.at_origin(self.intrinsics, self.image_px)

@@ -197,9 +197,8 @@ def _linear_turn(cameras: Cameras | None, sign: int, quarters: int) -> _Turn:
     def turned_in_world(world: pd.DataFrame) -> pd.DataFrame:
         given = rotations(floats(world, ROTATION))
         half_rad = added_rad(_world_yaw(given.apply([1, 0, 0]))) / 2
-        about_z = np.outer(np.cos(half_rad), [1, 0, 0, 0]) + np.outer(
-            np.sin(half_rad), [0, 0, 0, 1]
-        )
+        zeros = np.zeros(len(half_rad))
+        about_z = np.column_stack([np.cos(half_rad), zeros, zeros, np.sin(half_rad)])
         wxyz = (rotations(about_z) * given).as_quat(scalar_first=True)
         return world.assign(**columns_of(ROTATION, wxyz))
 

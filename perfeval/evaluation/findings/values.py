@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -63,8 +63,8 @@ def values_of(column: pd.Series) -> Values:
         kind = np.float32 if str(column.dtype).lower() == "float32" else np.float64
         return column.to_numpy(kind, na_value=np.nan)
     if types.infer_dtype(column) == "string":
-        codes, distinct = pd.factorize(column.astype("str").array)
-        texts = pa.table({"texts": distinct})[0].combine_chunks().cast(pa.large_string())
+        codes, distinct = pd.factorize(column.astype("str"))
+        texts = pa.table({"texts": distinct.array})[0].combine_chunks().cast(pa.large_string())
         return Coded(codes.astype(_code_type(len(texts))), texts)
     return Coded(-column.isna().to_numpy(np.int8), UNTOLD)
 
@@ -81,7 +81,9 @@ def joined(parts: Sequence[Values | None], sizes: Sequence[int]) -> Values:
     kinds = {part.distinct.type if isinstance(part, Coded) else None for part in given}
     distinct = UNTOLD  # also where two runs have a column in different types
     if len(kinds) == 1 and UNTOLD.type not in kinds:
-        distinct = pc.unique(pa.concat_arrays([part.distinct for part in given])).sort()
+        distinct = pc.unique(
+            pa.concat_arrays([cast(Coded, part).distinct for part in given])
+        ).sort()
 
     def codes(part: Values | None, size: int) -> NDArray[Any]:
         if part is None:

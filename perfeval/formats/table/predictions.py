@@ -154,7 +154,8 @@ def write_predictions(
         predictions.as_written.to_parquet(lines_path(path), index=False)
     if predictions.world is not None:
         metadata[WORLD_KEY] = _digest(parts_of(predictions.rows))
-        write_parquet(world_path(path), predictions.world)
+        texts = predictions.world.select_dtypes("str").columns.tolist()  # its index is kept
+        predictions.world.to_parquet(world_path(path), use_dictionary=texts)
     write_parquet(path, predictions.rows, metadata)
 
 
