@@ -80,7 +80,9 @@ def _page(
 ) -> Page:
     name_a, name_b = answer.names(comparison, differences)
     dataset, details = comparison.a.dataset, tables.details(comparison)
-    same_boxes = comparison.a.predictions.rows.equals(comparison.b.predictions.rows)
+    same_boxes = True
+    if comparison.pairs and differences is not None and not differences:  # else it is not said
+        same_boxes = comparison.a.detections.rows.equals(comparison.b.detections.rows)
     facts = {
         "a, the reference": name_a,
         "b, the candidate": name_b,
