@@ -8,7 +8,7 @@ import pandas as pd
 from perfeval.core.account import Account
 from perfeval.core.cards import Card
 
-FORMAT_VERSION = 1
+PLAIN_FORMAT, PACKED_FORMAT = 1, 2  # of a stored table. The second is for very many frames
 LABELS_ORIGIN = "ground_truth"  # the name of the labels, scored as predictions
 
 
@@ -22,7 +22,7 @@ class Origin(msgspec.Struct, frozen=True):
     windows: dict[str, list[list[float]]] | None = None  # by ROI, one for each of `frames`
     score_floor: float | None = None
     unknown_frames: int = 0  # that had predictions, but are not in the data set
-    format_version: int = FORMAT_VERSION
+    format_version: int = PLAIN_FORMAT
     unlisted_frames: list[str] = []  # without a file or entry, where an empty one is the rule
     of_instants: bool = False
     empty_in_3d: bool = False  # there is no row, and rows would have had 3D boxes

@@ -119,11 +119,12 @@ def analyse_view(outcomes: Outcomes, resamples: Resamples) -> ViewAnalysis:
 def named(rows: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
     """With the names of frame, scene and class. Categories keep long tables small."""
     frames, frame_rows = outcomes.frames, ints(rows, "sample_index")
+    of_frames = outcomes.inputs.frame_categories
     names = {
         "sample_index": frame_rows,
         "roi": categories(np.zeros_like(frame_rows), [outcomes.protocol.name]),
-        "frame_name": pd.Categorical.from_codes(frame_rows, pd.Index(frames["frame_name"].array)),
-        "scene": pd.Categorical(frames["scene"])[frame_rows],
+        "frame_name": of_frames["frame_name"][frame_rows],
+        "scene": of_frames["scene"][frame_rows],
         "cls_id": ints(rows, "cls_id"),
         "cls_name": categories(ints(rows, "cls_id"), outcomes.taxonomy.names),
     }
@@ -131,7 +132,7 @@ def named(rows: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
     rest = rows.drop(columns=internal, errors="ignore")
     return pd.concat([pd.DataFrame(names, rows.index), rest], axis=1).assign(
         time_s=frames["time_s"].to_numpy()[frame_rows],
-        camera=pd.Categorical(frames["camera"])[frame_rows],
+        camera=of_frames["camera"][frame_rows],
     )
 
 

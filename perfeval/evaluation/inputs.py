@@ -1,6 +1,9 @@
 """What is scored."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+
+import pandas as pd
 
 from perfeval.core.account import Account
 from perfeval.core.dataset import Dataset
@@ -23,6 +26,12 @@ class Inputs:
     checks: list[Check]
     account: Account = field(default_factory=Account)  # empty for a stored run
     thresholds: Thresholds | None = None  # by class, in place of `conf`
+
+    @cached_property
+    def frame_categories(self) -> dict[str, pd.Categorical]:
+        """By frame. Made once, since each new type of category holds all of its names again."""
+        frames = self.dataset.frames
+        return {name: pd.Categorical(frames[name]) for name in ("frame_name", "scene", "camera")}
 
     @property
     def title(self) -> str:

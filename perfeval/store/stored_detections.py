@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from perfeval.core.errors import refuse_newer_format
 from perfeval.core.geometry import Ints
 from perfeval.core.mapping import Mapped, places_in_frame
-from perfeval.core.predictions import FORMAT_VERSION, Origin
+from perfeval.core.predictions import PACKED_FORMAT, Origin
 from perfeval.core.spooling import stacked, tallied
 from perfeval.core.tables import DETECTIONS, conform, positions
 from perfeval.core.taxonomy import Taxonomy
@@ -55,7 +55,7 @@ def origin_without_frames(path: Path) -> Origin | None:
         return None
     entries = decode_json(stored, dict[str, msgspec.Raw], path)
     version = decode_json(bytes(entries.get("format_version", b"0")), int, path)
-    refuse_newer_format(path, version, FORMAT_VERSION)
+    refuse_newer_format(path, version, PACKED_FORMAT)
     brief = {name: value for name, value in entries.items() if name not in ("frames", "windows")}
     return decode_json(msgspec.json.encode(brief), Origin, path)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.scoring_data import add_drives, overrides, write_data
@@ -13,7 +14,10 @@ from perfeval.cli import main
 from perfeval.core import spooled_columns
 from perfeval.core.errors import InputError
 from perfeval.core.piles import SortedStack
+from perfeval.core.predictions import Origin, Predictions
+from perfeval.core.tables import DETECTIONS, conform
 from perfeval.evaluation import scenes
+from perfeval.formats.table import predictions as tables
 from perfeval.io import parquet_batches
 from tests.support import car, write_tables
 
@@ -90,3 +94,21 @@ def test_a_scene_that_is_too_long_is_refused(monkeypatch):
     frames = {"frame_name": ["f0", "f1", "f2"], "scene": ["short", "long", "long"]}
     with pytest.raises(InputError, match="The scene long has 4 boxes, and the limit is 3"):
         analyze(*write_tables(boxes, boxes, frames))
+
+
+def test_a_long_list_of_frames_is_packed_and_read_back(monkeypatch):
+    monkeypatch.setattr(tables, "MAX_PLAIN_BYTES", 100)
+    rows = conform(pd.DataFrame([car(confidence=0.9)]), DETECTIONS)
+    path, frames = Path("predictions.parquet"), [f"f{number}" for number in range(50)]
+    windows = np.tile([0, 0, 1600, 900], (50, 1))
+    tables.write_predictions(path, Predictions(rows, Origin("m", ["car"])), frames, {"w": windows})
+    metadata = pq.read_schema(path).metadata
+    assert json.loads(metadata[b"perfeval"])["format_version"] == 2
+    assert b"f49" not in metadata[b"perfeval"]
+    origin = tables.stored_origin(path)
+    assert (origin.name, origin.frames, origin.windows) == ("m", frames, {"w": windows.tolist()})
+
+    del metadata[tables.PACKED_KEY]
+    pq.write_table(pq.read_table(path).replace_schema_metadata(metadata), path)
+    with pytest.raises(InputError, match="has lost its list of frames"):
+        tables.stored_origin(path)

@@ -1,5 +1,7 @@
 """Tables of detections. Our own predictions.parquet has its origin in the file's metadata."""
 
+import base64
+import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,9 +13,9 @@ import pyarrow.parquet as pq
 from perfeval.core.account import Account
 from perfeval.core.box_frames import BoxLayout, frames_with_car
 from perfeval.core.dataset import Dataset
-from perfeval.core.errors import refuse_newer_format
+from perfeval.core.errors import InputError, refuse_newer_format
 from perfeval.core.geometry import Floats
-from perfeval.core.predictions import FORMAT_VERSION, Origin, Predictions
+from perfeval.core.predictions import PACKED_FORMAT, PLAIN_FORMAT, Origin, Predictions
 from perfeval.core.progress import tracked
 from perfeval.core.sanity import sane_batches
 from perfeval.core.settings.labels import ProjectionSettings
@@ -28,7 +30,8 @@ from perfeval.io.parquet import write_parquet
 from perfeval.io.textfiles import decode_json, parquet_errors, read_parquet
 
 FILE_NAME = "predictions.parquet"
-METADATA_KEY = b"perfeval"
+METADATA_KEY, PACKED_KEY = b"perfeval", b"perfeval_packed"
+MAX_PLAIN_BYTES = 20_000_000
 # A digest of the rows, where what they were read from lies beside them.
 LINES_KEY, WORLD_KEY = b"perfeval_kitti", b"perfeval_world"
 REQUIRED_COLUMNS = ["cls_name", "confidence"]
@@ -148,7 +151,7 @@ def write_predictions(
 ) -> None:
     listed = {name: _listed(boxes) for name, boxes in windows.items()}
     origin = msgspec.structs.replace(predictions.origin, frames=frames, windows=listed)
-    metadata = {METADATA_KEY: msgspec.json.encode(origin)}
+    metadata = _metadata(origin)
     if predictions.as_written is not None:
         metadata[LINES_KEY] = _digest(parts_of(predictions.rows))
         predictions.as_written.to_parquet(lines_path(path), index=False)
@@ -157,6 +160,16 @@ def write_predictions(
         texts = predictions.world.select_dtypes("str").columns.tolist()  # its index is kept
         predictions.world.to_parquet(world_path(path), use_dictionary=texts)
     write_parquet(path, predictions.rows, metadata)
+
+
+def _metadata(origin: Origin) -> dict[bytes, bytes]:
+    """Arrow reads no entry over 100 MB, which the names of a million frames would be."""
+    whole = msgspec.json.encode(msgspec.structs.replace(origin, format_version=PLAIN_FORMAT))
+    if len(whole) <= MAX_PLAIN_BYTES:
+        return {METADATA_KEY: whole}
+    brief = msgspec.structs.replace(origin, frames=None, windows=None, format_version=PACKED_FORMAT)
+    packed = base64.b64encode(zlib.compress(whole, level=1))
+    return {METADATA_KEY: msgspec.json.encode(brief), PACKED_KEY: packed}
 
 
 def _listed(windows: Floats) -> list[list[float]]:
@@ -173,8 +186,14 @@ class _Versioned(msgspec.Struct):
 def stored_origin(path: Path) -> Origin | None:
     """None for a Parquet file that perfeval did not write."""
     with parquet_errors(path):
-        stored = (pq.read_schema(path).metadata or {}).get(METADATA_KEY)
-    if stored is None:
+        metadata = pq.read_schema(path).metadata or {}
+    if (stored := metadata.get(METADATA_KEY)) is None:
         return None
-    refuse_newer_format(path, decode_json(stored, _Versioned, path).format_version, FORMAT_VERSION)
+    version = decode_json(stored, _Versioned, path).format_version
+    refuse_newer_format(path, version, PACKED_FORMAT)
+    if version == PACKED_FORMAT:
+        try:
+            stored = zlib.decompress(base64.b64decode(metadata[PACKED_KEY]))
+        except (KeyError, ValueError, zlib.error) as error:
+            raise InputError(f"{path} has lost its list of frames. Restore it.") from error
     return decode_json(stored, Origin, path)
