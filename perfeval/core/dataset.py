@@ -13,7 +13,7 @@ from perfeval.core.account import Account
 from perfeval.core.copies import described_boxes, exact_copies, leave_out_copies
 from perfeval.core.errors import InputError, listing
 from perfeval.core.hashing import text_hash
-from perfeval.core.spooling import parts_of, taken
+from perfeval.core.spooling import gathered, parts_of, taken
 from perfeval.core.tables import (
     BOX_2D,
     BOX_3D,
@@ -28,7 +28,6 @@ from perfeval.core.tables import (
     conform_keeping_others,
     is_among,
     lenses_of,
-    take_rows,
     ups_of,
 )
 from perfeval.core.taxonomy import Taxonomy
@@ -103,7 +102,7 @@ class Dataset:
         names = frames["frame_name"].array
         if (names[:-1] < names[1:]).all():
             return frames.reset_index(drop=True)
-        frames = take_rows(frames, names.argsort())
+        frames = gathered(frames, names.argsort())
         if len(twice := frames["frame_name"][frames["frame_name"].duplicated()]):
             raise InputError(
                 f"{self.source} has two frames named {twice.iloc[0]}. Rename or remove one."
@@ -144,7 +143,7 @@ class Dataset:
         account.leave_out("labels", "rows", reason, gone.sum(), why)
         return replace(
             self,
-            frames=take_rows(self.frames, np.flatnonzero(keep)),
+            frames=gathered(self.frames, np.flatnonzero(keep)),
             objects=taken(self.objects, ~gone),
             account=account,
             unchosen=pd.concat([self.unchosen, others], ignore_index=True),

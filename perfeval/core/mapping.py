@@ -12,8 +12,8 @@ from perfeval.core.dataset import Dataset
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.grouping import rows_of_groups
 from perfeval.core.settings.labels import LabelSettings
-from perfeval.core.spooling import parts_of, stacked, steps
-from perfeval.core.tables import BOX_2D, BOX_3D, OBJECTS, floats, ints, positions, take_rows
+from perfeval.core.spooling import gathered, parts_of, stacked, steps
+from perfeval.core.tables import BOX_2D, BOX_3D, OBJECTS, floats, ints, positions
 from perfeval.core.taxonomy import Taxonomy
 
 ANY_CLASS = -1  # the cls_id of an ignored region
@@ -38,7 +38,7 @@ def map_labels(dataset: Dataset, taxonomy: Taxonomy, config: LabelSettings) -> M
 
     def mapped(source_rows: Ints) -> pd.DataFrame:
         source_rows = source_rows[_label_order(objects, source_rows, region[source_rows])]
-        rows, is_region = take_rows(objects, source_rows), region[source_rows]
+        rows, is_region = gathered(objects, source_rows), region[source_rows]
         ignored = rows["ignored_region"] | is_region | _is_beyond(rows, config)
         rows = rows.assign(ignored=ignored, cls_id=rows["cls_id"].mask(is_region, ANY_CLASS))
         rows.insert(0, "source_row", source_rows)
@@ -82,7 +82,7 @@ def in_rank_order(detections: pd.DataFrame, chosen: Mask | bool = True) -> pd.Da
     rows = np.flatnonzero(known & chosen)
     tie_breakers = (detections[name].to_numpy()[rows] for name in TIE_BREAKERS)
     rows = rows[rank_order(floats(detections, "confidence")[rows], tie_breakers)]
-    return take_rows(detections, rows).assign(detection_id=rows)
+    return gathered(detections, rows).assign(detection_id=rows)
 
 
 def rank_order(confidence: Floats, tie_breakers: Iterable[Floats | Ints]) -> Ints:

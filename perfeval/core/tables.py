@@ -1,7 +1,6 @@
 """The schemas of the three tables that everything else is computed from."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -140,26 +139,6 @@ def ints(table: pd.DataFrame, column: str) -> Ints:
 def identities(table: pd.DataFrame) -> "pd.Series[str]":
     """The track ids, null where a box has none."""
     return table["track_id"].mask(table["track_id"] == NO_IDENTITY)
-
-
-def take_rows(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
-    """Newly numbered. Columns that share their memory, as absent ones do, still share it."""
-    places = {name: _place_in_memory(column) for name, column in table.items()}
-    distinct = {place: table[name].array for name, place in places.items()}
-    with ThreadPoolExecutor(2) as pool:  # gathering a column by itself releases the GIL
-        arrays = pool.map(lambda values: values.take(rows), distinct.values())
-        columns = {
-            place: pd.Series(values, copy=False)
-            for place, values in zip(distinct, arrays, strict=True)
-        }
-    return pd.DataFrame({name: columns[place] for name, place in places.items()}, copy=False)
-
-
-def _place_in_memory(column: pd.Series) -> Hashable:
-    if column.dtype != np.float64:
-        return column.name
-    values = column.to_numpy()
-    return values.ctypes.data, values.strides
 
 
 def columns_of(names: Sequence[str], values: Floats) -> dict[str, Floats]:

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.mapping import rank_order
-from perfeval.core.tables import SIZE, floats, ints, positions, take_rows
+from perfeval.core.spooling import gathered
+from perfeval.core.tables import SIZE, floats, ints, positions
 from perfeval.core.world_boxes import ROTATION, VELOCITY
 from perfeval.evaluation.benchmark import Tables
 from perfeval.evaluation.benchmarks.nuscenes_boxes import (
@@ -42,7 +43,7 @@ def match_tables(
         for side in (boxes.labels, boxes.predictions)
     )
     labels = labels.sort_values("group", kind="stable", ignore_index=True)
-    predictions = take_rows(predictions, _rank_order(predictions))
+    predictions = gathered(predictions, _rank_order(predictions))
 
     group_count = frames["sample_token"].nunique() * len(CLASSES)
     starts = np.searchsorted(ints(labels, "group"), np.arange(group_count + 1))
@@ -61,8 +62,8 @@ def match_tables(
         if name != "band":
             found = np.flatnonzero(partners >= 0)
             tables[f"{name}_errors"] = _errors(
-                take_rows(boxes.labels[COMPARED], ints(labels, "row")[partners[found]]),
-                take_rows(boxes.predictions[COMPARED], ints(predictions, "row")[found]),
+                gathered(boxes.labels[COMPARED], ints(labels, "row")[partners[found]]),
+                gathered(boxes.predictions[COMPARED], ints(predictions, "row")[found]),
             )
     return tables | {"predictions": predictions.drop(columns=["row", "group", "x", "y"])}
 
