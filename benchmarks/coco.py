@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import best_seconds
-from benchmarks.scoring import DETECTIONS, overrides, write_data
+from benchmarks.scoring_data import DETECTIONS, overrides, write_data
 from perfeval.api import configured
 from perfeval.core.tables import BOX_2D, floats
 from perfeval.evaluation.benchmark import Entry

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import process
-from benchmarks.scoring import DETECTIONS, add_drives, overrides, time_ap, write_data
+from benchmarks.scoring import time_ap
+from benchmarks.scoring_data import DETECTIONS, add_drives, overrides, write_data
 from perfeval.store.draws import FOLDER as DRAWS_FOLDER
 
 NAMES, REPEATS = "abcde", 5
@@ -31,7 +32,7 @@ def time_commands(folder: Path, hotcoco_s: float) -> pd.DataFrame:
     """The commands take turns. The first turn compiles the kernels, and does not count."""
     runs = [str(folder / name) for name in NAMES]
     commands = {
-        "compare of two": ["compare", f"a={runs[0]}", f"b={runs[1]}", "pictures=0"],
+        "compare of two": ["compare", f"a={runs[0]}", f"b={runs[1]}"],
         "rank of five": ["rank", f"runs=[{','.join(runs)}]"],
     }
     rows = []

@@ -20,7 +20,7 @@ import duckdb
 import requests
 
 from benchmarks.measuring import process
-from benchmarks.scoring import add_drives, overrides, write_data
+from benchmarks.scoring_data import add_drives, overrides, write_data
 from perfeval.explorer.runs import Runs
 from perfeval.explorer.server import HOST, listening, server_of
 

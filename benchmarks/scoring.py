@@ -93,7 +93,8 @@ def time_commands(folder: Path, against: str | None, hotcoco_s: float) -> None:
     """The contenders take turns, so that a busy spell hits them all. The first only warms up."""
     contenders: dict[str, tuple[Path | None, list[str]]] = {
         "default: two ROIs and 3d": (None, []),
-        "match=none: two ROIs": (None, ["match=none"]),
+        "without pictures": (None, ["visuals.enabled=false"]),
+        "without pictures and 3d": (None, ["visuals.enabled=false", "match=none"]),
     }
     if against:
         shutil.unpack_archive(_archived(against, folder), folder / "other")
