@@ -62,8 +62,10 @@ class Reduction:
         if with_slices and (is_lent or slices != _slices(inputs.config)):
             return None
         stored = StoredDraws.of(run.folder / view) if is_as_scored(run, inputs) else None
-        resampling = stored and (stored.header.resamples, stored.header.seed)
-        return stored if resampling == (self.resample_count, self.seed) else None
+        resampling = self.resample_count, self.seed
+        if not stored or (stored.header.resamples, stored.header.seed) != resampling:
+            return None
+        return stored if stored.are_of_the_files else None
 
 
 def is_as_scored(run: ScoredRun, inputs: Inputs) -> bool:

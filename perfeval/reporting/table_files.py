@@ -30,13 +30,18 @@ def write_tables(analysis: Analysis, out: Path) -> None:
         partial(write_benchmarks, analysis.benchmarks, out),
     ]
     for name, view in analysis.views.items():
-        jobs += _of_view(view, out / name, analysis.inputs.config.seed)
+        jobs += _of_view(view, out / name)
+    of_draws = [
+        partial(write_draws, out / name, view.outcomes, view.measures, analysis.inputs.config.seed)
+        for name, view in analysis.views.items()
+    ]
     with thread_pool(threads_for(analysis.inputs)) as pool:
-        for job in tracked([pool.submit(job) for job in jobs], "writing tables"):
-            job.result()
+        for stage in (jobs, of_draws):
+            for job in tracked([pool.submit(job) for job in stage], "writing tables"):
+                job.result()
 
 
-def _of_view(view: ViewAnalysis, folder: Path, seed: int) -> list[Job]:
+def _of_view(view: ViewAnalysis, folder: Path) -> list[Job]:
     outcomes, records = view.outcomes, parts_of(view.records, step_rows() // 2)  # rows are wide
     return [
         partial(write_json, folder / "summary.json", view.summary),
@@ -45,7 +50,6 @@ def _of_view(view: ViewAnalysis, folder: Path, seed: int) -> list[Job]:
         partial(write_parquet, folder / "objects.parquet", object_parts(outcomes)),
         partial(write_matches, folder, outcomes.matches),
         partial(write_parquet, folder / "records.parquet", map(_with_text, records)),
-        partial(write_draws, folder, outcomes, view.measures, seed),
     ]
 
 

@@ -1,11 +1,14 @@
 """What `analyze` reduced of a view's matches, so that `compare` and `rank` need not do it again.
 
-Nothing is lost without these files. They are used only by the very code that wrote them.
+Nothing is lost without these files. They are used only by the very code that wrote them, and only
+beside the files that they were reduced from.
 """
 
 import hashlib
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby, islice
 from pathlib import Path
 
@@ -26,6 +29,8 @@ from perfeval.evaluation.paired_metrics import is_of_found_objects
 from perfeval.evaluation.registry import all_metrics, metric_of
 from perfeval.evaluation.spaces import Space
 from perfeval.evaluation.support import SceneSupport
+from perfeval.formats.table.predictions import FILE_NAME as PREDICTIONS_FILE
+from perfeval.store.folder import INPUTS_FOLDER
 from perfeval.store.matches import FOLDER as MATCHES_FOLDER
 from perfeval.store.matches import read_table
 
@@ -45,6 +50,7 @@ OF_SUPPORT = {
 }
 COLUMNS = OF_MEASURE | OF_SUPPORT | {"metric": pa.string(), "draws": pa.binary()}
 FIGURES_PER_PART = 1000
+BLOCK_BYTES = 1 << 20
 FLOAT = np.dtype("<f8")
 
 
@@ -66,6 +72,30 @@ def code_hash() -> str:
     return text_hash(SOURCE_HASH, np.__version__, metrics)
 
 
+def sources_hash(view_folder: Path) -> str:
+    """Of the files that the draws come from. Another run may have been copied over this one."""
+    out = view_folder.parent
+    patterns = f"{INPUTS_FOLDER}/*.parquet", f"{INPUTS_FOLDER}/*.yaml", PREDICTIONS_FILE
+    paths = [path for pattern in patterns for path in sorted(out.glob(pattern))]
+    paths += sorted((view_folder / MATCHES_FOLDER).glob("*.parquet"))
+    return text_hash([(path.name, _checksum(path, _state(path))) for path in paths])
+
+
+def _state(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(64)
+def _checksum(path: Path, state: tuple[int, ...]) -> int:
+    """The views share most files, so each is read once while its `state` stays."""
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(BLOCK_BYTES):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
 class Header(msgspec.Struct, frozen=True):
     format_version: int
     code: str
@@ -73,6 +103,7 @@ class Header(msgspec.Struct, frozen=True):
     seed: int
     space: str
     distance: str  # the column of the labels that the view's bins of range go by
+    sources: str
 
 
 @dataclass(frozen=True)
@@ -91,6 +122,10 @@ class StoredDraws:
             return None
         is_current = (header.format_version, header.code) == (FORMAT_VERSION, code_hash())
         return cls(view_folder, header) if is_current else None
+
+    @property
+    def are_of_the_files(self) -> bool:
+        return self.header.sources == sources_hash(self.view_folder)
 
     @property
     def space(self) -> Space:
@@ -126,14 +161,13 @@ class StoredDraws:
 def write_draws(
     view_folder: Path, outcomes: Outcomes, measures: Iterable[Measure], seed: int
 ) -> None:
-    """`measures` are on the slices and the number of resamples of the run's own settings.
+    """After the inputs and the matches. `measures` are on the run's own slices and resamples.
 
     The metrics of found objects are left out, as each comparison has its own such objects.
     """
     protocol, count = outcomes.protocol, outcomes.settings.bootstrap.resamples
-    header = Header(
-        FORMAT_VERSION, code_hash(), count, seed, protocol.space.name, protocol.distance
-    )
+    of_view = protocol.space.name, protocol.distance, sources_hash(view_folder)
+    header = Header(FORMAT_VERSION, code_hash(), count, seed, *of_view)
     rows = (
         {
             **dict(zip(OF_MEASURE, _place(number, each), strict=True)),

@@ -145,6 +145,16 @@ def test_those_of_other_resamples_or_code_are_not_used(runs, header):
     assert POISON not in ranked_values(runs)
 
 
+@pytest.mark.parametrize(
+    "name", ["3d/matches/detections.parquet", "inputs/frames.parquet", "predictions.parquet"]
+)
+def test_they_are_not_used_once_a_file_beside_them_has_changed(runs, name):
+    rewrite(runs[0])
+    assert POISON in ranked_values(runs)
+    pq.write_table(pq.read_table(runs[0] / name), runs[0] / name, compression="gzip")
+    assert POISON not in ranked_values(runs)
+
+
 def test_the_code_is_known_by_its_source_its_metrics_and_numpy(monkeypatch):
     hashes = [draws.code_hash()]
     for owner, name, value in (
