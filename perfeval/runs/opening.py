@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 UNNOTICED_S = 3.0  # how long a command may work on after the store has refused its run
+AGAIN_S = 3.0
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,11 @@ class Opening:
 
     def _stop_if_refused(self) -> None:
         """Or the user would learn of a wrong password after hours of inference."""
-        if self._opened.exception() and not self._noticed.wait(UNNOTICED_S):
+        if not self._opened.exception() or self._noticed.wait(UNNOTICED_S):
+            return
+        while not self._noticed.is_set():  # Python drops an interrupt that comes in a finaliser
             _thread.interrupt_main(signal.SIGTERM)
+            self._noticed.wait(AGAIN_S)
 
 
 def _open(store: Store, journal: Journal, is_joined: bool, is_resumed: bool) -> Opened:
