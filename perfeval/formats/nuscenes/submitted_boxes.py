@@ -79,12 +79,20 @@ def _of_like_boxes(texts: list[msgspec.Raw]) -> tuple[Fields, Ints] | None:
     except (msgspec.DecodeError, UnicodeDecodeError, duckdb.Error):
         return None
     boxes = decoded.flatten()
-    # DuckDB refuses a missing key, but passes over a further one, and makes a text of any value.
+    # DuckDB refuses a missing key, but passes over a further one, makes a text of any value, and
+    # a number of true.
     text_count = sum(isinstance(value, str) or name in TEXTS for name, value in first.items())
+    list_count = sum(isinstance(value, list) for value in first.values())
+    expected = {
+        ":": len(first) * len(boxes),
+        '"': 2 * (len(first) + text_count) * len(boxes),
+        "[": list_count * len(boxes) + len(texts),
+    }
     characters = np.frombuffer(joined, np.uint8)
-    for character, per_box in ((":", len(first)), ('"', 2 * (len(first) + text_count))):
-        if np.count_nonzero(characters == ord(character)) != per_box * len(boxes):
-            return None
+    if b"true" in joined or b"false" in joined:
+        return None
+    if any(np.count_nonzero(characters == ord(mark)) != count for mark, count in expected.items()):
+        return None
     fields = {
         name: boxes.field(name).cast(kind) if name in first else pa.nulls(len(boxes), kind)
         for name, kind in ARROW_TYPES.items()
