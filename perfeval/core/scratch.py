@@ -25,9 +25,9 @@ _lock = threading.Lock()
 
 
 def scratch_folder() -> str:
-    if "TMPDIR" not in os.environ and os.access(LARGE_FILES, os.W_OK):
-        return LARGE_FILES
-    return tempfile.gettempdir()
+    """`tempfile` would pass over a mistyped $TMPDIR in silence."""
+    usual = LARGE_FILES if os.access(LARGE_FILES, os.W_OK) else tempfile.gettempdir()
+    return os.environ.get("TMPDIR") or usual
 
 
 def scratch_file() -> BinaryIO:

@@ -3,13 +3,16 @@
 It costs memory only where it is copied, so long tables are worked on in steps.
 """
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
+from perfeval.core.errors import InputError
 from perfeval.core.scratch import mapped_bytes, naming_the_folder
 from perfeval.core.spooled_columns import SpooledTable
 
@@ -20,7 +23,11 @@ ROWS_PER_STEP, MIN_STEP_ROWS = 200_000, 500
 
 def held_bytes() -> float:
     """The most that one table takes in memory."""
-    return 1e6 * float(os.environ.get("PERFEVAL_HELD_MB", HELD_MB))
+    given = os.environ.get("PERFEVAL_HELD_MB") or str(HELD_MB)
+    with suppress(ValueError):
+        if 0 <= float(given) < math.inf:
+            return 1e6 * float(given)
+    raise InputError(f"PERFEVAL_HELD_MB={given} is no number of megabytes. Give one, such as 16.")
 
 
 def _most_held_bytes() -> float:

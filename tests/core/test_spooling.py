@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from perfeval.core import spooled_columns
-from perfeval.core.errors import StorageError
+from perfeval.core.errors import InputError, StorageError
 from perfeval.core.spooling import in_steps, stacked, taken
 
 
@@ -71,4 +71,13 @@ def test_a_long_table_is_not_held(monkeypatch):
 def test_a_full_disk_is_named(spooled, monkeypatch):
     monkeypatch.setattr(spooled_columns, "scratch_file", lambda: open("/dev/full", "wb", 0))  # noqa: SIM115
     with pytest.raises(StorageError, match=r"No space left on device.*\$TMPDIR"):
+        stacked([pd.DataFrame({"n": [1]})])
+
+
+def test_a_mistyped_folder_or_size_is_named(spooled, monkeypatch):
+    monkeypatch.setenv("TMPDIR", "nowhere")
+    with pytest.raises(StorageError, match="cannot be written to nowhere: No such file"):
+        stacked([pd.DataFrame({"n": [1]})])
+    monkeypatch.setenv("PERFEVAL_HELD_MB", "1G")
+    with pytest.raises(InputError, match="PERFEVAL_HELD_MB=1G is no number"):
         stacked([pd.DataFrame({"n": [1]})])
