@@ -1,7 +1,6 @@
 """The wall time and peak memory of a call or of a whole process with its children."""
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -33,9 +32,14 @@ def process(folder: Path, *arguments: str, code: Path | None = None) -> tuple[fl
         "MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db",
     }
     start_s = time.perf_counter()
-    child = psutil.Popen(
-        [sys.executable, *arguments], env=os.environ | places, cwd=code, stdout=subprocess.DEVNULL
-    )
+    with (folder / "log.txt").open("w") as log:
+        child = psutil.Popen(
+            [sys.executable, *arguments],
+            env=os.environ | places,
+            cwd=code or folder,
+            stdout=log,
+            stderr=log,
+        )
     # The kernel knows the peak of one process only, so that of several together is sampled.
     family_bytes = 0
     with ThreadPoolExecutor(1) as waiter:
@@ -46,5 +50,5 @@ def process(folder: Path, *arguments: str, code: Path | None = None) -> tuple[fl
                 family_bytes = max(family_bytes, sum(member.memory_info().rss for member in family))
     _, status, usage = ended.result()
     if status:
-        raise RuntimeError(f"{arguments} failed")
+        raise RuntimeError(f"{arguments} failed:\n{(folder / 'log.txt').read_text()}")
     return time.perf_counter() - start_s, max(usage.ru_maxrss * 1024, family_bytes) / 1e9

@@ -53,7 +53,7 @@ def main(scales: list[float], keys: list[str], kept: Path | None, check: bool) -
         home = Path(scratch, "home")
         analyze(generated(Path(scratch), 0.1), home, keys)  # compiles the kernels
         for scale in scales:
-            data = generated(kept or Path(scratch), scale)
+            data = generated((kept or Path(scratch)).absolute(), scale)
             used, summary = analyze(data, home, keys)
             figures = ", ".join(f"{name} {value:.2f}" for name, value in used.items())
             print(f"{round(DETECTIONS * scale):,} detections: {figures}", flush=True)

@@ -6,7 +6,6 @@ DATA holds `kitti-object`, and MonoDLE's results on it in `predictions/kitti-obj
 import shutil
 import sys
 import tempfile
-from contextlib import chdir
 from pathlib import Path
 from statistics import median
 
@@ -30,7 +29,7 @@ def analyze_s(data: Path, home: Path) -> float:
 
 
 def main(data: Path) -> None:
-    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+    with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
         analyze_s(data, home)  # makes the store, and compiles
         rounds = [(process(home, "-c", PEER)[0], analyze_s(data, home)) for _ in range(ROUNDS)]
