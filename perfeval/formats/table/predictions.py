@@ -157,8 +157,8 @@ def write_predictions(
         predictions.as_written.to_parquet(lines_path(path), index=False)
     if predictions.world is not None:
         metadata[WORLD_KEY] = _digest(parts_of(predictions.rows))
-        texts = predictions.world.select_dtypes("str").columns.tolist()  # its index is kept
-        predictions.world.to_parquet(world_path(path), use_dictionary=texts)
+        texts: list[str] = predictions.world.select_dtypes("str").columns.tolist()
+        predictions.world.to_parquet(world_path(path), use_dictionary=texts)  # with its index
     write_parquet(path, predictions.rows, metadata)
 
 
