@@ -15,9 +15,10 @@ from perfeval.core.settings.labels import LabelSettings
 from perfeval.core.spooling import gathered, parts_of, stacked, steps
 from perfeval.core.tables import BOX_2D, BOX_3D, OBJECTS, floats, ints, positions
 from perfeval.core.taxonomy import Taxonomy
+from perfeval.core.threads import in_threads
 
 ANY_CLASS = -1  # the cls_id of an ignored region
-NAMES_PER_STEP = 1_000_000  # each step hashes the names of all frames anew
+NAMES_PER_STEP = 500_000  # each step passes over the names of all frames
 TIE_BREAKERS = ["sample_index", *BOX_2D, "cls_id", *BOX_3D, "edge_yaw", "edge_length"]
 
 
@@ -108,16 +109,17 @@ def _numbered(
 ) -> pd.DataFrame:
     names, seen = ["frame_name", "cls_name"], np.zeros(len(frames) + 1, np.int64)
 
-    def numbers_of(part: pd.DataFrame) -> pd.DataFrame:
-        sample_index = positions(part["frame_name"], frames["frame_name"])
-        columns = {
-            "sample_index": sample_index,
+    def looked_up(part: pd.DataFrame) -> dict[str, Ints]:
+        return {
+            "sample_index": positions(part["frame_name"], frames["frame_name"]),
             "cls_id": taxonomy.class_ids(part["cls_name"]),
-            index_name: _next_places(sample_index, seen),
         }
-        return pd.DataFrame(columns, copy=False)
 
-    numbers = stacked(map(numbers_of, parts_of(table[names], NAMES_PER_STEP)))
+    def numbered(columns: dict[str, Ints]) -> pd.DataFrame:
+        places = _next_places(columns["sample_index"], seen)
+        return pd.DataFrame(columns | {index_name: places}, copy=False)
+
+    numbers = stacked(map(numbered, in_threads(looked_up, parts_of(table[names], NAMES_PER_STEP))))
     return table.drop(columns=names).assign(**numbers.set_axis(table.index))
 
 

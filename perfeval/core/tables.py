@@ -35,6 +35,7 @@ EGO_POSITION = ["ego_x", "ego_y", "ego_z"]  # the car in the world
 CAMERA_VELOCITY = ["vx", "vy", "vz"]  # an object's speed over the ground, along the camera's axes
 CONDITION_FLAGS = ["night", "rain"]
 TAG_SEPARATOR = ";"
+MAX_HASHED_NAMES = 20_000
 NO_IDENTITY = "-1"  # the track id by which MOT's and KITTI's files say that a box has none
 
 FRAMES: Schema = {
@@ -199,15 +200,26 @@ def box_3d_columns(boxes: Boxes3D) -> dict[str, Floats]:
 
 
 def positions(values: "pd.Series[str]", among: "Sequence[str] | pd.Series[str]") -> Ints:
-    """Where each value stands in `among`, or -1."""
+    """Where each value first stands in `among`, or -1."""
     wanted, known = (pa.array(pd.Series(text, dtype="str")) for text in (values, among))
+    if len(known) <= MAX_HASHED_NAMES:
+        return _index_in(wanted, known)
+    # A batch of a long table names few of all frames, and a small hash table is far quicker.
+    codes, distinct = pd.factorize(pd.Series(values, dtype="str"))
+    code_of_known = _index_in(known, pa.array(pd.Series(distinct)))
+    rows = np.flatnonzero(code_of_known >= 0)[::-1]
+    places = np.full(len(distinct) + 1, -1)  # the last is for a null
+    places[code_of_known[rows]] = rows
+    return places[codes]
+
+
+def _index_in(wanted: pa.Array, known: pa.Array) -> Ints:
     return np.array(pc.index_in(wanted, known, skip_nulls=True).fill_null(-1), np.int64)
 
 
 def is_among(values: "pd.Series[str]", among: "Sequence[str] | pd.Series[str]") -> Mask:
     """A null never is. `isin` would turn each of `among` into a Python object."""
-    wanted, known = (pa.array(pd.Series(text, dtype="str")) for text in (values, among))
-    return np.array(pc.is_in(wanted, known, skip_nulls=True), bool)
+    return positions(values, among) >= 0
 
 
 def image_windows(frames: pd.DataFrame) -> Floats:

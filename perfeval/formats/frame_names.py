@@ -63,6 +63,7 @@ class Spellings:
         self._first_spellings: dict[str, str] = {}
 
     def resolved(self, names: "pd.Series[str]") -> "pd.Series[str]":
+        """The very same `names` only if each is known as it is."""
         places = positions(names, self._known)[names.notna().to_numpy()]
         if not self._first_spellings and (places >= 0).all():
             self._is_met[places] = True

@@ -12,6 +12,7 @@ from perfeval.core.box_frames import BoxLayout
 from perfeval.core.copies import exact_copies, without_copies
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
+from perfeval.core.geometry import Ints
 from perfeval.core.kitti_lines import DONT_CARE
 from perfeval.core.mapping import NAMES_PER_STEP, map_labels
 from perfeval.core.predictions import Origin, Predictions
@@ -21,6 +22,7 @@ from perfeval.core.settings.labels import LabelSettings
 from perfeval.core.spooling import counted, parts_of
 from perfeval.core.tables import CAMERA_VELOCITY, DETECTIONS, conform, ints, positions
 from perfeval.core.taxonomy import Taxonomy
+from perfeval.core.threads import in_threads
 from perfeval.formats.class_names import class_names
 from perfeval.formats.prediction_source import Found, PredictionSource
 from perfeval.formats.registry import (
@@ -129,9 +131,11 @@ def _refuse_empty(path: TableSource, unknown_frames: list[str], dataset: Dataset
 
 
 def _refuse_floods(rows: pd.DataFrame, names: "pd.Series[str]", path: TableSource) -> None:
-    counts = np.zeros(len(names), np.int64)
-    for part in parts_of(rows[["frame_name"]], NAMES_PER_STEP):
-        counts += counted(positions(part["frame_name"], names), len(names))
+    def counts_in(part: pd.DataFrame) -> Ints:
+        return counted(positions(part["frame_name"], names), len(names))
+
+    parts = parts_of(rows[["frame_name"]], NAMES_PER_STEP)
+    counts = sum(in_threads(counts_in, parts), np.zeros(len(names), np.int64))
     if counts.max() > MAX_DETECTIONS_PER_FRAME:
         raise InputError(
             f"{path} has {counts.max():,} detections in frame {names.iloc[counts.argmax()]}, and"

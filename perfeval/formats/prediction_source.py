@@ -87,7 +87,10 @@ class FrameChoice:
 
     def kept(self, rows: pd.DataFrame) -> pd.DataFrame:
         """With their frames named as the data set names them."""
-        names = self.spellings.resolved(rows[self.column])
+        given = rows[self.column]
+        names = self.spellings.resolved(given)
+        if names is given and self.unchosen.empty and names.notna().all():  # all are known
+            return rows
         rows, is_chosen = rows.assign(**{self.column: names.array}), is_among(names, self.chosen)
         if is_chosen.all():
             return rows

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from perfeval.core import spooled_columns
+from perfeval.core import spooled_columns, tables
 from perfeval.core.errors import InputError, StorageError
 from perfeval.core.spooling import in_steps, stacked, taken
 
@@ -81,3 +81,11 @@ def test_a_mistyped_folder_or_size_is_named(spooled, monkeypatch):
     monkeypatch.setenv("PERFEVAL_HELD_MB", "1G")
     with pytest.raises(InputError, match="PERFEVAL_HELD_MB=1G is no number"):
         stacked([pd.DataFrame({"n": [1]})])
+
+
+@pytest.mark.parametrize("most_hashed", [0, 100])
+def test_names_are_found_alike_among_few_and_among_many(monkeypatch, most_hashed):
+    monkeypatch.setattr(tables, "MAX_HASHED_NAMES", most_hashed)
+    names, among = pd.Series(["c", None, "x", "a", "c"], dtype="str"), ["a", None, "c", "a", "b"]
+    assert tables.positions(names, among).tolist() == [2, -1, -1, 0, 2]
+    assert tables.positions(names[:0], among).tolist() == []
