@@ -1,5 +1,6 @@
 """Nameless files for what is too large to hold. The system removes them, however a run ends."""
 
+import ctypes
 import mmap
 import os
 import sys
@@ -17,7 +18,7 @@ from perfeval.core.errors import StorageError
 
 LARGE_FILES = "/var/tmp"  # /tmp is often in memory itself
 MAX_RESIDENT_BYTES = 300e6  # of mapped pages
-CHECK_GAP_S = 0.02
+CHECK_GAP_S, TRIM_GAP_S = 0.02, 2
 PAGE_COUNTS = Path("/proc/self/statm")
 
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
@@ -76,6 +77,8 @@ def _prepare() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_000)), hard))
     if PAGE_COUNTS.exists():
         threading.Thread(target=_hand_back_pages, daemon=True).start()
+        if hasattr(ctypes.CDLL(None), "malloc_trim"):  # only glibc has it
+            threading.Thread(target=_hand_back_heap, daemon=True).start()
 
 
 def _hand_back_pages() -> None:
@@ -87,6 +90,14 @@ def _hand_back_pages() -> None:
             _unmap_pages()
             # What stays is libraries, some loaded since, and what was read in the meantime.
             settled_bytes = min(_resident_file_bytes(), settled_bytes + MAX_RESIDENT_BYTES / 30)
+
+
+def _hand_back_heap() -> None:
+    """glibc keeps freed arrays of up to 32 MB, for each thread apart."""
+    while True:
+        time.sleep(TRIM_GAP_S)
+        if mapped_bytes() > MAX_RESIDENT_BYTES:
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def _unmap_pages() -> None:
