@@ -77,6 +77,22 @@ def stacked(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
     return stack.table()
 
 
+def set_aside(values: np.ndarray) -> np.ndarray:
+    """The same numbers, for keeping. Many of them go into a scratch file, and are read-only."""
+    if values.nbytes <= _most_held_bytes():
+        return values
+    return stacked([pd.DataFrame({"values": values}, copy=False)])["values"].to_numpy()
+
+
+def indexed_by(table: pd.DataFrame, numbers: np.ndarray) -> pd.DataFrame:
+    return table.set_axis(pd.Index(set_aside(numbers), copy=False))
+
+
+def with_numbers(table: pd.DataFrame, name: str, numbers: np.ndarray) -> pd.DataFrame:
+    """`assign` would copy them into memory."""
+    return table.assign(**{name: pd.Series(set_aside(numbers), table.index, copy=False)})
+
+
 def step_rows() -> int:
     """Fewer where less may be held."""
     return int(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from perfeval.core.geometry import Ints
 from perfeval.core.messages import Message
-from perfeval.core.spooling import taken
+from perfeval.core.spooling import indexed_by, stacked, taken
 from perfeval.core.tables import BOX_2D, BOX_3D, floats, ints
 from perfeval.evaluation.attributes import categories
 from perfeval.evaluation.bad_cases import bad_case_kinds
@@ -128,12 +128,14 @@ def named(rows: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
         "cls_id": ints(rows, "cls_id"),
         "cls_name": categories(ints(rows, "cls_id"), outcomes.taxonomy.names),
     }
+    last = {
+        "time_s": frames["time_s"].to_numpy()[frame_rows],
+        "camera": of_frames["camera"][frame_rows],
+    }
+    added = stacked([pd.DataFrame(names | last, copy=False)]).set_axis(rows.index)
     internal = ["sample_index", "cls_id", "scene_id", "label_id", "detection_id"]
     rest = rows.drop(columns=internal, errors="ignore")
-    return pd.concat([pd.DataFrame(names, rows.index), rest], axis=1).assign(
-        time_s=frames["time_s"].to_numpy()[frame_rows],
-        camera=of_frames["camera"][frame_rows],
-    )
+    return pd.concat([added[list(names)], rest], axis=1).assign(**added[list(last)])
 
 
 def nearest_first(labels: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
@@ -237,7 +239,7 @@ def _bad_cases(outcomes: Outcomes) -> dict[str, pd.DataFrame]:
 
     def cases(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
         """They keep their index, which names their pictures."""
-        return named(taken(table, rows).set_axis(table.index[rows]), outcomes)
+        return named(indexed_by(taken(table, rows), table.index.to_numpy()[rows]), outcomes)
 
     tables = {}
     for kind in bad_case_kinds(outcomes.settings).values():

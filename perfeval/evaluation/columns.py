@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from perfeval.core.geometry import Ints, Mask
-from perfeval.core.spooling import steps
+from perfeval.core.spooling import set_aside, steps
 from perfeval.core.tables import floats
 
 
@@ -18,7 +18,7 @@ class Columns(dict[str, np.ndarray]):
     def __missing__(self, name: str) -> np.ndarray:
         column = self.table[name]
         is_plain = isinstance(column.dtype, np.dtype)
-        self[name] = column.to_numpy() if is_plain else floats(self.table, name)
+        self[name] = column.to_numpy() if is_plain else set_aside(floats(self.table, name))
         return self[name]
 
     def equal(self, name: str, value: str) -> Mask:

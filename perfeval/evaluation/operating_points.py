@@ -11,7 +11,7 @@ import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.settings.operating import F1, PRECISION, Target
-from perfeval.core.spooling import ROWS_PER_STEP, stacked, steps
+from perfeval.core.spooling import ROWS_PER_STEP, set_aside, stacked, steps
 from perfeval.core.tables import ints
 from perfeval.evaluation.outcomes import Outcomes
 from perfeval.evaluation.precision import split_by_class
@@ -47,7 +47,8 @@ class Curve:
         """From each hit's confidence, and the number of detections that count and reach it."""
         # A threshold takes all of equal scores, or none.
         last = np.flatnonzero(np.diff(conf, append=-np.inf))
-        return cls(cls_name, label_count, frame_count, conf[last], last + 1, kept[last] - last - 1)
+        points = conf[last], last + 1, kept[last] - last - 1
+        return cls(cls_name, label_count, frame_count, *map(set_aside, points))
 
     @property
     def recall(self) -> Floats:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.settings.scoring import ScoringSettings
-from perfeval.core.spooling import in_steps, stacked, taken
+from perfeval.core.spooling import in_steps, indexed_by, set_aside, stacked, taken, with_numbers
 from perfeval.core.tables import CENTER, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.close_pairs import ClosePairs
@@ -93,7 +93,7 @@ def outcomes_of(
     scenes, windows = scene_ids(frames), protocol.windows(frames)
 
     def with_scenes(rows: pd.DataFrame) -> pd.DataFrame:
-        return rows.assign(scene_id=scenes[ints(rows, "sample_index")])
+        return with_numbers(rows, "scene_id", scenes[ints(rows, "sample_index")])
 
     def counted(labels: pd.DataFrame) -> pd.DataFrame:
         labels = labels[~labels["ignored"]] if labels["ignored"].any() else labels
@@ -121,8 +121,8 @@ def outcomes_of(
         matches=matches,
         windows=windows,
         labels=labels.assign(found_recommended=found),
-        records=with_scenes(matches.records).set_axis(
-            label_rows[ints(matches.records, "label_id")]
+        records=indexed_by(
+            with_scenes(matches.records), label_rows[ints(matches.records, "label_id")]
         ),
         detections=matches.detections,
         unmatched=_with_phantoms(unmatched, screen),
@@ -151,18 +151,18 @@ def _at(
 def _by_row(table: pd.DataFrame) -> pd.DataFrame:
     rows = ints(table, "row")
     order = np.argsort(rows)
-    return taken(table.drop(columns="row"), order).set_axis(rows[order])
+    return indexed_by(taken(table.drop(columns="row"), order), rows[order])
 
 
 def _with_phantoms(unmatched: pd.DataFrame, screen: PathScreen) -> pd.DataFrame:
     false, events = unmatched["false_at_conf"].to_numpy(), np.full(len(unmatched), NO_EVENT)
     columns = ["detection_id", "sample_index", "cls_id", "in_path", *CENTER]
     events[false] = phantom_events(taken(unmatched[columns], false), screen)
-    return unmatched.assign(phantom=events)
+    return with_numbers(unmatched, "phantom", events)
 
 
 def _rows_by_id(ids: Ints) -> Ints:
     """The last is for UNMATCHED."""
     rows = np.full(ids.max(initial=0) + 2, UNMATCHED)
     rows[ids] = np.arange(len(ids))
-    return rows
+    return set_aside(rows)

@@ -11,7 +11,7 @@ from numba import njit
 
 from perfeval.core.geometry import Floats, Ints, Mask
 from perfeval.core.scratch import mapped, naming_the_folder, scratch_file
-from perfeval.core.spooling import held_bytes, steps
+from perfeval.core.spooling import held_bytes, set_aside, steps
 from perfeval.evaluation.columns import Columns, read_only
 from perfeval.evaluation.precision import EXCUSED, TRUE, ClassHits, Verdicts, split_by_class
 
@@ -69,7 +69,7 @@ class Ranking:
             np.full(self.class_count, self.count), np.arange(self.class_count), counted
         )
         groups = zip(split_by_class(cls_ids, self.class_count), totals.tolist(), strict=True)
-        return Hits(rows, [ClassHits(places[hits], total) for hits, total in groups])
+        return Hits(set_aside(rows), [ClassHits(places[hits], total) for hits, total in groups])
 
     def counted(self) -> Mask:
         """Those that are right or wrong under the first criterion."""

@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from perfeval.core.geometry import Floats, Ints, Mask
+from perfeval.core.geometry import Floats, Ints
 from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.mapping import ANY_CLASS, in_rank_order, places_in_frame
 from perfeval.core.rois import serving, whole_image_roi
-from perfeval.core.spooling import counted
+from perfeval.core.spooling import counted, gathered, stacked, steps
 from perfeval.core.tables import cameras_of, floats, ints
 from perfeval.evaluation.conventions.boxes import Boxes, best_overlaps
 from perfeval.evaluation.inputs import Inputs
@@ -22,6 +22,7 @@ SIDES: tuple[Side, Side] = "predictions", "labels"
 SEED = 0  # not the run's, so that the same files always get the same findings
 MAX_FRAMES, MAX_LABELS, MAX_DETECTIONS, MAX_PER_FRAME = 250, 2000, 1000, 50
 MAX_RANKED = 40_000  # detections of any confidence in the drawn frames
+ROWS_PER_GATHER = 4_000
 SHORTLIST = 4  # times the boxes wanted, since crowded frames give only some of theirs
 PAIR_IOU = 0.5
 MIN_PAIRS = 20  # fewer boxes than this show no convention
@@ -84,14 +85,17 @@ def other_side(side: Side) -> Side:
 
 def labels_in(inputs: Inputs, frames: Ints) -> Boxes:
     """Without ignored regions."""
-    rows = inputs.labels.rows
-    return Boxes.of(rows[_in_frames(rows, frames, inputs) & (ints(rows, "cls_id") != ANY_CLASS)])
+    rows = _of_frames(inputs.labels.rows, frames, inputs)
+    return Boxes.of(rows[ints(rows, "cls_id") != ANY_CLASS])
 
 
-def _in_frames(rows: pd.DataFrame, frames: Ints, inputs: Inputs) -> Mask:
+def _of_frames(rows: pd.DataFrame, frames: Ints, inputs: Inputs) -> pd.DataFrame:
+    """A few at a time, as each row of a long table maps many pages."""
     wanted = np.zeros(len(inputs.dataset.frames) + 1, bool)  # the last is for -1, an unknown frame
     wanted[frames[frames >= 0]] = True
-    return wanted[ints(rows, "sample_index")]
+    places = np.flatnonzero(wanted[ints(rows, "sample_index")])
+    parts = (gathered(rows, places[step]) for step in steps(len(places), ROWS_PER_GATHER))
+    return stacked(parts).set_axis(rows.index[places])
 
 
 def _drawn_frames(inputs: Inputs) -> Ints:
@@ -110,7 +114,7 @@ def _drawn_frames(inputs: Inputs) -> Ints:
 def _most_confident(inputs: Inputs, frames: Ints, count: int) -> Boxes:
     """By rank and not by `conf`, which may be what is wrong. Unmapped classes stay."""
     settings, all_frames, rows = inputs.config, inputs.dataset.frames, inputs.detections.rows
-    rows = rows.reset_index(drop=True)[_in_frames(rows, frames, inputs)]
+    rows = _of_frames(rows.reset_index(drop=True), frames, inputs)
     rows = rows[serving(rows, whole_image_roi(all_frames, settings) or next(iter(settings.roi)))]
     rows = rows.nlargest(SHORTLIST * count, "confidence", keep="all")
     # Ties go by geometry and a seeded draw, so that neither row order nor frame order decides.
