@@ -17,6 +17,7 @@ from perfeval.evaluation.inputs import Inputs
 
 STEPS_PER_BATCH = 0.8  # less would spend the time in pandas, and more the memory
 MAX_BOXES_PER_SCENE = 10_000_000
+MAX_BOXES = 2_000_000_000  # rows are numbered in 32 bits
 SEARCHED_ROW_BYTES = 32  # in so short a table, each batch finds its rows quicker than by dealing
 
 
@@ -48,6 +49,11 @@ class Batches:
                 f"The scene {frames['scene'][scenes == boxes.argmax()].iloc[0]} has"
                 f" {boxes.max():,} boxes, and the limit is {MAX_BOXES_PER_SCENE:,}, since a scene"
                 " is matched whole. Cut long drives into scenes of some minutes."
+            )
+        if boxes.sum() > MAX_BOXES:
+            raise InputError(
+                f"The run has {boxes.sum():,} boxes, and the limit is {MAX_BOXES:,}. Score fewer"
+                " scenes, or fewer detections of each frame."
             )
         filled = (np.cumsum(boxes) - boxes) // (boxes_per_batch or STEPS_PER_BATCH * step_rows())
         # The last is for -1, an unknown frame.

@@ -96,6 +96,13 @@ def test_a_scene_that_is_too_long_is_refused(monkeypatch):
         analyze(*write_tables(boxes, boxes, frames))
 
 
+def test_more_boxes_than_can_be_numbered_are_refused(monkeypatch):
+    monkeypatch.setattr(scenes, "MAX_BOXES", 3)
+    boxes = [car(frame="f0"), car(frame="f1")]
+    with pytest.raises(InputError, match="The run has 4 boxes, and the limit is 3"):
+        analyze(*write_tables(boxes, boxes))
+
+
 def test_a_long_list_of_frames_is_packed_and_read_back(monkeypatch):
     monkeypatch.setattr(tables, "MAX_PLAIN_BYTES", 100)
     rows = conform(pd.DataFrame([car(confidence=0.9)]), DETECTIONS)
