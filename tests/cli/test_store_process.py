@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import psutil
@@ -90,7 +91,7 @@ def test_the_results_arrive_although_the_second_process_is_killed():
 
 
 def test_a_refusal_of_the_store_stops_a_command_that_is_at_work():
-    command = started("run_name=endless", f"parent_run={'ab' * 16}", "out=out")
+    command = started("run_name=endless", f"parent_run={uuid.uuid4().hex}", "out=out")
     (line,) = command.communicate(timeout=120)[1].splitlines()
     assert command.returncode == 2
     assert line.startswith("error: The run cannot be started in sqlite:")
