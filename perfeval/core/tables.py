@@ -201,20 +201,21 @@ def box_3d_columns(boxes: Boxes3D) -> dict[str, Floats]:
 
 def positions(values: "pd.Series[str]", among: "Sequence[str] | pd.Series[str]") -> Ints:
     """Where each value first stands in `among`, or -1."""
-    wanted, known = (pa.array(pd.Series(text, dtype="str")) for text in (values, among))
+    wanted, known = (pd.Series(text, dtype="str") for text in (values, among))
     if len(known) <= MAX_HASHED_NAMES:
         return _index_in(wanted, known)
     # A batch of a long table names few of all frames, and a small hash table is far quicker.
-    codes, distinct = pd.factorize(pd.Series(values, dtype="str"))
-    code_of_known = _index_in(known, pa.array(pd.Series(distinct)))
+    codes, distinct = pd.factorize(wanted)
+    code_of_known = _index_in(known, pd.Series(distinct))
     rows = np.flatnonzero(code_of_known >= 0)[::-1]
     places = np.full(len(distinct) + 1, -1)  # the last is for a null
     places[code_of_known[rows]] = rows
     return places[codes]
 
 
-def _index_in(wanted: pa.Array, known: pa.Array) -> Ints:
-    return np.array(pc.index_in(wanted, known, skip_nulls=True).fill_null(-1), np.int64)
+def _index_in(wanted: "pd.Series[str]", known: "pd.Series[str]") -> Ints:
+    places = pc.index_in(pa.array(wanted), pa.array(known), skip_nulls=True)
+    return np.array(places.fill_null(-1), np.int64)
 
 
 def is_among(values: "pd.Series[str]", among: "Sequence[str] | pd.Series[str]") -> Mask:
