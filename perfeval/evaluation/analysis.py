@@ -239,7 +239,7 @@ def _bad_cases(outcomes: Outcomes) -> dict[str, pd.DataFrame]:
 
     def cases(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
         """They keep their index, which names their pictures."""
-        return named(indexed_by(taken(table, rows), table.index.to_numpy()[rows]), outcomes)
+        return named(indexed_by(taken(table, rows), table.index[rows].to_numpy()), outcomes)
 
     tables = {}
     for kind in bad_case_kinds(outcomes.settings).values():
