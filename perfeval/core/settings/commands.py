@@ -12,16 +12,15 @@ from perfeval.core.settings.keys import (
     ONE_OR_MORE,
     POSITIVE,
     REQUIRED,
-    ZERO_TO_ONE,
     Rule,
     each,
     key,
-    named,
     one_of,
     require,
 )
 from perfeval.core.settings.labels import LabelSettings, SourceSettings
 from perfeval.core.settings.models import InferenceSettings, PredictionSettings, TrackerSettings
+from perfeval.core.settings.mono3d import Mono3DSettings
 from perfeval.core.settings.operating import ThresholdSettings
 from perfeval.core.settings.outputs import PictureSettings, RunSettings
 from perfeval.core.settings.scoring import BenchmarkSettings, BootstrapSettings, ScoringSettings
@@ -30,19 +29,6 @@ ENGINES = ("pytorch_fp32", "pytorch_fp16", "onnx", "openvino", "tensorrt_fp16")
 KNOWN_ENGINES = Rule(
     f"a list out of {listing(ENGINES)}", lambda names: set() < set(names) <= set(ENGINES)
 )
-PIECE_SIZE = Rule(
-    "[width,height] in multiples of 32",
-    lambda size: len(size) in (0, 2) and all(side > 0 and side % 32 == 0 for side in size),
-)
-LOSS_WEIGHTS = {
-    "center": 2.0,
-    "depth": 0.25,
-    "size": 3.0,
-    "axis": 2.0,
-    "heading": 1.0,
-    "visibility": 0.5,
-    "edge": 4.0,
-}
 # What MLflow's model registry takes. It would say so itself only after the training.
 MODEL_NAME = Rule(
     "a name of at most 256 characters without / and :, and not blank, . or beginning with ..",
@@ -82,21 +68,6 @@ class AnalyzeConfig(
 @dataclass(frozen=True)
 class BaselineConfig(AnalyzeConfig):
     default_ckpt: str = "yolov8s.pt"  # when no ckpt, predictions or detector is given
-
-
-@dataclass(frozen=True)
-class Mono3DSettings:
-    lr: float = key(0.001, POSITIVE)
-    weight_decay: float = key(0.02, NOT_NEGATIVE)
-    loss: dict[str, float] = key(LOSS_WEIGHTS, named(LOSS_WEIGHTS, NOT_NEGATIVE))
-    average_steps: int = key(2000, POSITIVE)  # the time constant of the weight average's warm-up
-    zoom: float = key(1.3, POSITIVE)  # windows are up to this many times larger or smaller
-    shift: float = key(0.1, ZERO_TO_ONE)  # and move by up to this share of their size
-    flip: float = key(0.5, ZERO_TO_ONE)
-    colour: float = key(0.3, NOT_NEGATIVE)
-    piece_px: list[int] | None = key(None, PIECE_SIZE)  # train on pieces: faster on a CPU
-    whole_epochs: int = key(1, NOT_NEGATIVE)  # but for this many last epochs
-    val_every: int = key(1, POSITIVE)
 
 
 @dataclass(frozen=True)

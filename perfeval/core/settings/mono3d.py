@@ -1,0 +1,34 @@
+"""How mono3d is trained."""
+
+from dataclasses import dataclass
+
+from perfeval.core.settings.keys import NOT_NEGATIVE, POSITIVE, ZERO_TO_ONE, Rule, key, named
+
+PIECE_SIZE = Rule(
+    "[width,height] in multiples of 32",
+    lambda size: len(size) in (0, 2) and all(side > 0 and side % 32 == 0 for side in size),
+)
+LOSS_WEIGHTS = {
+    "center": 2.0,
+    "depth": 0.25,
+    "size": 3.0,
+    "axis": 2.0,
+    "heading": 1.0,
+    "visibility": 0.5,
+    "edge": 4.0,
+}
+
+
+@dataclass(frozen=True)
+class Mono3DSettings:
+    lr: float = key(0.001, POSITIVE)
+    weight_decay: float = key(0.02, NOT_NEGATIVE)
+    loss: dict[str, float] = key(LOSS_WEIGHTS, named(LOSS_WEIGHTS, NOT_NEGATIVE))
+    average_steps: int = key(2000, POSITIVE)  # the time constant of the weight average's warm-up
+    zoom: float = key(1.3, POSITIVE)  # windows are up to this many times larger or smaller
+    shift: float = key(0.1, ZERO_TO_ONE)  # and move by up to this share of their size
+    flip: float = key(0.5, ZERO_TO_ONE)
+    colour: float = key(0.3, NOT_NEGATIVE)
+    piece_px: list[int] | None = key(None, PIECE_SIZE)  # train on pieces: faster on a CPU
+    whole_epochs: int = key(1, NOT_NEGATIVE)  # but for this many last epochs
+    val_every: int = key(1, POSITIVE)
