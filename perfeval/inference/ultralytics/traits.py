@@ -17,7 +17,12 @@ from perfeval.core.errors import InputError, first_line
 from perfeval.core.installing import require_extra
 from perfeval.inference.letterbox import whole_strides_px
 from perfeval.inference.options import USUAL_IMGSZ
-from perfeval.inference.ultralytics.weights import IMGSZ_ATTRIBUTE, load_network, task_of
+from perfeval.inference.ultralytics.weights import (
+    IMGSZ_ATTRIBUTE,
+    PRIOR_ATTRIBUTE,
+    load_network,
+    task_of,
+)
 
 TASKS_WITH_BOXES = ("detect", "segment", "pose", "obb")
 EXPORT_AGAIN = "Export it again with Ultralytics, or run it as detector=."
@@ -31,6 +36,7 @@ class Traits:
     task: str
     is_rtdetr: bool
     fixed: bool  # it takes one input size only
+    prior: dict[str, Any] | None = None  # mono3d's, as plain data
 
 
 def network_or_export(path: Path) -> DetectionModel | Path:
@@ -45,7 +51,8 @@ def traits_of(model: DetectionModel | Path, imgsz: int | None) -> Traits:
     trained_px = _size(getattr(model, IMGSZ_ATTRIBUTE, None))
     card = _card(model.names, task, is_rtdetr, _size(imgsz) or trained_px)
     training = read_training(getattr(model, TRAINING_ATTRIBUTE, None), "the checkpoint")
-    return Traits(msgspec.structs.replace(card, training=training), task, is_rtdetr, fixed=False)
+    card = msgspec.structs.replace(card, training=training)
+    return Traits(card, task, is_rtdetr, fixed=False, prior=getattr(model, PRIOR_ATTRIBUTE, None))
 
 
 def _of_export(path: Path, imgsz: int | None) -> Traits:

@@ -17,6 +17,7 @@ from perfeval.io.paths import cache_dir, written_atomically
 
 PLAIN_KEY = "perfeval_format_version"
 IMGSZ_ATTRIBUTE = "perfeval_imgsz"  # of a network: what it was trained at, or None
+PRIOR_ATTRIBUTE = "perfeval_prior"  # of mono3d: what decoding needs beside its output, or None
 # What Ultralytics' loader renames. That loader is not called, as it drops the apostrophes of a
 # path, and then asks GitHub for the file.
 MOVED_MODULES = {
@@ -46,6 +47,7 @@ def save_plain(path: Path, network: DetectionModel, resume: dict[str, Any] | Non
         "names": dict(network.names),
         "training": getattr(network, TRAINING_ATTRIBUTE, None),
         "imgsz": getattr(network, IMGSZ_ATTRIBUTE, None),
+        "prior": getattr(network, PRIOR_ATTRIBUTE, None),
         "weights": {k: v.half() if v.is_floating_point() else v for k, v in state.items()},
         "resume": resume,
     }
@@ -82,6 +84,7 @@ def load_network(path: Path) -> DetectionModel:
         network.load_state_dict(stored["weights"])
         network.names = stored["names"]
         setattr(network, TRAINING_ATTRIBUTE, stored["training"])
+        setattr(network, PRIOR_ATTRIBUTE, stored.get("prior"))
         imgsz = stored.get("imgsz")
     else:
         network = stored.get("ema") or stored["model"]
