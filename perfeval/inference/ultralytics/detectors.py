@@ -21,7 +21,7 @@ from perfeval.inference import mono3d_codec as codec
 from perfeval.inference.interface import Crop, Detections, Detector
 from perfeval.inference.letterbox import Letterbox
 from perfeval.inference.options import Settings
-from perfeval.inference.ultralytics.runtime import torch_device
+from perfeval.inference.ultralytics.runtime import hold_precision, torch_device
 from perfeval.inference.ultralytics.traits import EXPORT_AGAIN, network_or_export, traits_of
 from perfeval.io.images import Pixels
 
@@ -56,6 +56,8 @@ class YoloDetector:
                 verbose=False,
                 end2end=False,  # of a model with two heads, `predict` and `export` take NMS's
             ).eval()
+            if isinstance(model, Path):
+                hold_precision(self.backend, model, self.traits.precision)
         except Exception as error:  # each runtime has exceptions of its own
             raise InputError(
                 f"ckpt: {self.source} cannot be loaded: {first_line(error)} Give a .pt, or an"

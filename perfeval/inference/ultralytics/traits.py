@@ -17,6 +17,7 @@ from perfeval.core.errors import InputError, first_line
 from perfeval.core.installing import require_extra
 from perfeval.inference.letterbox import whole_strides_px
 from perfeval.inference.options import USUAL_IMGSZ
+from perfeval.inference.ultralytics.description import description_in
 from perfeval.inference.ultralytics.weights import (
     IMGSZ_ATTRIBUTE,
     PRIOR_ATTRIBUTE,
@@ -37,6 +38,7 @@ class Traits:
     is_rtdetr: bool
     fixed: bool  # it takes one input size only
     prior: dict[str, Any] | None = None  # mono3d's, as plain data
+    precision: str | None = None  # what perfeval exported it for
 
 
 def network_or_export(path: Path) -> DetectionModel | Path:
@@ -58,6 +60,7 @@ def traits_of(model: DetectionModel | Path, imgsz: int | None) -> Traits:
 def _of_export(path: Path, imgsz: int | None) -> Traits:
     graph = _onnx_graph(path) if path.suffix.lower() == ".onnx" else None
     metadata = BaseBackend.read_metadata(path)
+    described = description_in(metadata, path)
     names, arguments, exported_at = (
         _value(metadata, key, path) for key in ("names", "args", "imgsz")
     )
@@ -79,6 +82,8 @@ def _of_export(path: Path, imgsz: int | None) -> Traits:
         sides_px = [side.dim_value for side in graph.input[0].type.tensor_type.shape.dim[2:]]
         fixed = len(sides_px) == 2 and all(sides_px)
         exported_px = _size(sides_px) if fixed else exported_px
+    if described and not fixed:  # Ultralytics rounds it up to the stride
+        exported_px = described.input_px
     is_rtdetr = metadata.get("head") == RTDETRDecoder.__name__
     asked_px = _size(imgsz)
     input_px = (exported_px or asked_px) if fixed else (asked_px or exported_px)
@@ -91,7 +96,10 @@ def _of_export(path: Path, imgsz: int | None) -> Traits:
     if arguments.get("nms"):
         floor = arguments.get("conf") if graph is None else _score_floor(graph)
         card = msgspec.structs.replace(card, has_nms=True, score_floor=floor)
-    return Traits(card, task, is_rtdetr, fixed)
+    if described is None:
+        return Traits(card, task, is_rtdetr, fixed)
+    card = msgspec.structs.replace(card, training=described.training)
+    return Traits(card, task, is_rtdetr, fixed, described.prior, described.precision)
 
 
 def _card(names: Any, task: str, is_rtdetr: bool, input_px: Size | None) -> Card:
