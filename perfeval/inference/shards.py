@@ -1,7 +1,7 @@
 """Running a detector on a few frames: each image is decoded once, for all of its ROIs."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -37,6 +37,7 @@ CONFIDENCE, CLS_ID, DEPTH = map(NUMBERS.index, ("confidence", "cls_id", "z"))
 class Shard:
     frames: pd.DataFrame
     windows: dict[str, Floats]  # by ROI, one for each frame
+    images: Sequence[Pixels] = ()  # in place of the frames' files
 
 
 def detect_shard(detector: Detector, shard: Shard, settings: Settings, batch: int) -> pd.DataFrame:
@@ -87,7 +88,8 @@ def batches(shard: Shard, batch: int, *, for_pinhole: bool = False) -> Iterator[
     waiting: dict[object, list[Crop]] = defaultdict(list)
     cameras = cameras_of(shard.frames)
     with ThreadPoolExecutor(2) as decoders:
-        for row, image in enumerate(decoders.map(read_rgb, shard.frames["image_path"])):
+        images = shard.images or decoders.map(read_rgb, shard.frames["image_path"])
+        for row, image in enumerate(images):
             if image is None:
                 continue
             for crop in _crops(shard, row, image, cameras[[row]]):

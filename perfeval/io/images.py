@@ -32,9 +32,16 @@ def read_rgb(path: object) -> Pixels | None:
         if Path(path).suffix.lower() in PILLOW_SUFFIXES:
             with Image.open(path) as stored:
                 return np.array(ImageOps.exif_transpose(stored).convert("RGB"))
-        # Unlike imread, imdecode refuses a JPEG that is cut short.
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB)
-    except (*PILLOW_ERRORS, cv2.error):
+        return decode_rgb(Path(path).read_bytes())
+    except PILLOW_ERRORS:
+        return None
+
+
+def decode_rgb(content: bytes | bytearray) -> Pixels | None:
+    """Of a file's bytes. Unlike imread, imdecode refuses a JPEG that is cut short."""
+    try:
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
+    except cv2.error:
         return None
     return None if image is None else np.asarray(image, np.uint8)
 
