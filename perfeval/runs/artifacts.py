@@ -16,6 +16,8 @@ from perfeval.io.paths import cache_dir, content_hash, existing_path
 from perfeval.runs.addresses import tracking_uri
 from perfeval.runs.failures import RefusedError, UnreachableError
 from perfeval.runs.journal import COMMAND_TAG, OUT_TAG
+from perfeval.runs.logged_model import MODEL_NAME
+from perfeval.runs.model_folder import refuse_newer_model
 from perfeval.runs.registry import source_of
 from perfeval.runs.store import Store, await_mlflow
 from perfeval.runs.stored_runs import require_run, runs_in
@@ -73,13 +75,14 @@ def _download(client: MlflowClient, source: str, folder: str) -> Path:
     if not source.startswith("runs:"):
         return Path(download_artifacts(source, dst_path=folder, tracking_uri=client.tracking_uri))
     run_id, _, artifact = source.removeprefix("runs:").strip("/").partition("/")
-    artifact = BEST_WEIGHTS if artifact in ("", "weights") else artifact
+    artifact = BEST_WEIGHTS if artifact in ("", "weights", MODEL_NAME) else artifact
     stored_id = require_run(client, run_id).info.run_id
     return Path(client.download_artifacts(stored_id, artifact, folder))
 
 
 def _checkpoint_in(folder: Path, uri: str) -> Path:
     """Its best weights, its only checkpoint, or itself: some exports are folders."""
+    refuse_newer_model(folder, uri)
     for best in (folder / "best.pt", folder / BEST_WEIGHTS):
         if best.is_file():
             return best

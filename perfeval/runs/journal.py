@@ -53,6 +53,7 @@ class Journal(msgspec.Struct):
     experiment_id: str | None = None
     parent_id: str | None = None
     registration: Registration | None = None
+    model_folder: str | None = None  # an entry of `local_only` that is sent as a logged model
     ending: str | None = None  # how the work ended: FINISHED, FAILED or KILLED
     end_ms: int | None = None
 

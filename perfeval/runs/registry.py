@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from perfeval.core.errors import InputError, listing
 from perfeval.runs.failures import RefusedError, UnreachableError
 from perfeval.runs.journal import Registration
+from perfeval.runs.logged_model import Source
 from perfeval.runs.store import Store
 from perfeval.runs.stored_runs import ABSENT
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 MODEL_URI = re.compile(r"models:/+(?P<name>[^/]+?)(?:@(?P<alias>[^/@]+)|/(?P<version>[^/]+))(/.*)?")
+LOGGED_MODEL_URI = re.compile(r"models:/+(?P<id>m-[0-9a-f]{32})/?")
 
 
 def _prepare_own_file() -> None:
@@ -50,8 +52,11 @@ def check_name(store: Store, name: str) -> None:
         raise InputError(f"register={name}: {error} Correct it, or MLFLOW_REGISTRY_URI.") from error
 
 
-def register(store: Store, run_id: str, registration: Registration) -> str:
-    """The version's URI. A run has one version, and its alias is given only with a new one."""
+def register(store: Store, run_id: str, registration: Registration, model: Source | None) -> str:
+    """The version's URI. A run has one version, and its alias is given only with a new one.
+
+    The first release's runs have no `model`, and their versions point at their weights.
+    """
     name, alias = registration.name, registration.alias
 
     def add_version(client: MlflowClient) -> str:
@@ -60,11 +65,11 @@ def register(store: Store, run_id: str, registration: Registration) -> str:
         _prepare_own_file()
         with suppress(MlflowException):  # it exists; any other cause comes up again below
             client.create_registered_model(name)
-        source = f"{client.get_run(run_id).info.artifact_uri}/weights"
+        source, model_id = model or Source(f"{client.get_run(run_id).info.artifact_uri}/weights")
         for earlier in client.search_model_versions(f"run_id = '{run_id}'"):
             if (earlier.name, earlier.source) == (name, source):
                 return f"models:/{name}/{earlier.version}"
-        version = client.create_model_version(name, source, run_id).version
+        version = client.create_model_version(name, source, run_id, model_id=model_id).version
         if alias:
             client.set_registered_model_alias(name, alias, version)
         return f"models:/{name}@{alias}" if alias else f"models:/{name}/{version}"
@@ -74,6 +79,8 @@ def register(store: Store, run_id: str, registration: Registration) -> str:
 
 def source_of(client: MlflowClient, uri: str) -> str:
     """Where the files are of `models:/<name>@<alias>` or `/<version>`, `/latest` or `/<stage>`."""
+    if logged := LOGGED_MODEL_URI.fullmatch(uri):
+        return str(client.get_logged_model(logged["id"]).artifact_location)
     parts = MODEL_URI.fullmatch(uri.rstrip("/"))
     if not parts:
         raise InputError(f"{uri} names no version. Add /<number>, /latest, /<stage> or @<alias>.")

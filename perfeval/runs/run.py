@@ -21,6 +21,7 @@ from perfeval import __version__
 from perfeval.core.errors import InputError, StorageError
 from perfeval.evaluation.keys import flattened, metric_key
 from perfeval.io.paths import claimed_folder, disk_failure, require_writable
+from perfeval.runs import model_folder
 from perfeval.runs.addresses import require_writable_store, sqlite_path
 from perfeval.runs.failures import STORE_ERRORS
 from perfeval.runs.journal import (
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
 
     from perfeval.core.dataset import Dataset
     from perfeval.evaluation.checks import Check
+    from perfeval.inference.options import Settings
 
 log = logging.getLogger(__name__)
 
@@ -165,6 +167,11 @@ class Run:
 
     def log_dataset(self, dataset: Dataset, context: str) -> None:
         self.journal.inputs.append(DataInput(dataset.name, dataset.digest, dataset.source, context))
+
+    def log_model(self, checkpoint: Path, settings: Settings, conf: float) -> None:
+        self.journal.local_only.append(model_folder.FOLDER)
+        model_folder.write_model(self.out, checkpoint, settings, conf)
+        self.journal.model_folder = model_folder.FOLDER
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from perfeval.core.progress import working
 from perfeval.io.copying import copy_into
 from perfeval.runs.futures import in_background
 from perfeval.runs.journal import ERROR_TAG, TABLES_FOLDER, DataInput, Journal, epochs_in
+from perfeval.runs.logged_model import send_model
 from perfeval.runs.registry import register
 from perfeval.runs.store import Store
 from perfeval.runs.stored_runs import FIRST_ID_TAG, create_run, find_run, is_deleted
@@ -79,9 +80,13 @@ def send(store: Store, journal: Journal, out: Path, stored_id: str) -> None:
         )
     with working("sending to MLflow"):
         store.transfer(lambda client: _send_content(client, journal, out, stored_id))
+        source = None
+        if journal.model_folder:
+            folder = out / journal.model_folder
+            source = store.transfer(lambda client: send_model(client, folder, stored_id))
     ending = _ending(journal, out)
     if journal.registration and ending == "FINISHED":
-        log.info("Registered as %s", register(store, stored_id, journal.registration))
+        log.info("Registered as %s", register(store, stored_id, journal.registration, source))
     status = "FAILED" if journal.failure else ending
     store.transfer(lambda client: client.set_terminated(stored_id, status, journal.end_ms))
 

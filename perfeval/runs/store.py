@@ -38,6 +38,14 @@ def await_mlflow() -> None:
         import_module("perfeval.runs.connection")
 
 
+def where_mlflow_is(work: Callable[[], Answer]) -> Answer:
+    """For work that needs MLflow but no store. It saves this process the import."""
+    process = store_process.running()
+    answer = process.submit(work) if process else at_once(work)
+    wait_for(answer)
+    return answer.result()
+
+
 @dataclass
 class Store:
     """Every request goes through here. Once one finds the store down, no other waits for it."""

@@ -13,11 +13,12 @@ from perfeval.cli.configs import schema
 from perfeval.core.cards import TRAINING_ATTRIBUTE, Card, Training, read_training
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError
-from perfeval.core.rois import refuse_outside_windows
+from perfeval.core.rois import refuse_outside_windows, whole_image_roi
 from perfeval.core.settings.commands import AnalyzeConfig, TrainConfig
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.checks import all_input, generated_data, scene_leakage
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
+from perfeval.inference.options import Settings
 from perfeval.io.textfiles import decode_json, read_text
 from perfeval.pipeline.analysis import analyse
 from perfeval.pipeline.inputs import check_slices, given_thresholds, prepare
@@ -114,6 +115,8 @@ def run(config: TrainConfig, run: Run) -> None:
     elif not job.weights.exists():
         train_yolo(job, start)
     shutil.rmtree(run.out / "dataset", ignore_errors=True)
+    conf = config.operating_conf(whole_image_roi(val.frames, config) or "")
+    run.log_model(job.weights / "best.pt", Settings.of(config), conf)
 
     inputs = prepare(_with_checkpoint(config, job.weights / "best.pt"))
     run.describe(
