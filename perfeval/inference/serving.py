@@ -75,6 +75,11 @@ def _pixels(image: object, name: str) -> Pixels:
                 " and (height, width, 3), in RGB."
             )
         return image.view()  # it is made read-only, which the caller's must not be
+    if isinstance(image, list):  # MLflow cuts the array of a bare dict into a table's rows
+        raise InputError(
+            f"Image {name} arrived as a list. Give a list with a dict for each image, as in"
+            ' predict([{"image": array}]), or over HTTP a JPEG or PNG file in base64.'
+        )
     pixels = decode_rgb(image) if isinstance(image, bytes | bytearray) else None
     # MLflow's server decodes base64 for only some of its request formats.
     if pixels is None and isinstance(image, bytes | str):

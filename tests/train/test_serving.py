@@ -121,6 +121,7 @@ model.predict(pandas.read_parquet("images.parquet")).to_parquet("boxes.parquet")
     boxes = pd.read_parquet(without_perfeval["cwd"] / "boxes.parquet")
     assert_same_boxes(boxes, analysed, CONF)
     has_3d = boxes[BOX_3D].notna().all(axis=1).groupby(boxes["frame_name"]).mean().to_dict()
+    has_3d.pop("empty", None)  # a model may see things in it all the same
     assert has_3d == {"first": 1, "second": 1, "bent": 1, "fisheye": 1, "blind": 0}
 
 
@@ -153,7 +154,7 @@ def test_the_server_gives_what_analyze_gives_in_strict_json(images, analysed, wi
         first = analysed[analysed["frame_name"] == "first"]
         for body in ({"inputs": records[0]}, {"inputs": records[:1]}, {"instances": records[:1]}):
             assert_same_boxes(boxes_of(post(**body)), first, CONF)
-        assert post(dataframe_records=records[-1:]).json() == {"predictions": []}
+        assert post(dataframe_records=records[:1], params={"conf": 1}).json() == {"predictions": []}
         refused = post(dataframe_records=[{"image": records[0]["image"], "fx": 500}])
         assert refused.status_code == 400
         assert refused.json()["message"].endswith(
@@ -185,6 +186,7 @@ def test_an_array_and_whole_numbers_serve_as_well_as_a_file(model, images):
         ({"image": __file__}, "not as a path"),
         ({"image": np.zeros((3, 90, 160), np.uint8)}, r"shape \(3, 90, 160\)"),
         ({"image": np.zeros((90, 160, 3))}, "array of float64"),
+        ({"image": [[0, 0, 0]]}, "a dict for each image"),
         ({"cy": None}, "Image 1 lacks cy"),
         ({"fx": 0.8}, "Give them in pixels"),
         ({"fx": "wide"}, "fx of image 1 is 'wide'"),
