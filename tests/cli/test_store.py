@@ -18,6 +18,8 @@ import pytest
 from mlflow import MlflowClient
 
 from perfeval.core.errors import InputError, StorageError
+from perfeval.core.settings.models import InferenceSettings
+from perfeval.inference.options import Settings
 from perfeval.runs import store as connection
 from perfeval.runs.artifacts import fetch_checkpoint
 from perfeval.runs.journal import DataInput, Registration
@@ -293,6 +295,25 @@ def test_a_server_that_freezes_during_a_run_gets_all_of_it_later(server, monkeyp
     assert client.get_run(run_id).info.status == "FINISHED"
     assert [point.value for point in client.get_metric_history(run_id, "loss")] == [1, 0.5]
     assert not Path("mlflow.db").exists()
+
+
+def test_a_model_that_is_made_beside_a_frozen_server_is_registered_later(
+    server, monkeypatch, capsys
+):
+    def train(run):
+        freeze(run)
+        (weights := run.out / "best.pt").write_text("best")
+        run.log_model(weights, Settings.of(InferenceSettings()), 0.25)
+        run.journal.registration = Registration("late", "best")
+
+    with impatient(server, monkeypatch) as freeze, pytest.raises(StorageError, match="upload"):
+        finish("out", train)
+    run_id = uploaded(capsys, "out")
+    assert uploaded(capsys, "out") == run_id
+    (version,) = store().search_model_versions("name = 'late'")
+    (output,) = store().get_run(run_id).outputs.model_outputs
+    assert version.source == store().get_logged_model(output.model_id).artifact_location
+    assert fetch_checkpoint("models:/late@best").read_text() == "best"
 
 
 def test_a_sweep_runs_beside_a_frozen_server_and_is_nested_later(server, monkeypatch, capsys):

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import mlflow
+import pandas as pd
 import pytest
 import torch
 
@@ -28,6 +30,21 @@ def killed_after_an_epoch(*words):
         process.send_signal(signal.SIGKILL)
     assert not list(home.rglob("settings.json"))  # the user's Ultralytics settings
     return json.loads(Path("out/run.json").read_text())["run_id"]
+
+
+def assert_served_as_analysed(model_uri):
+    frame = pd.read_parquet("out/inputs/frames.parquet").iloc[0]
+    wanted = pd.read_parquet("out/predictions.parquet")
+    wanted = wanted[(wanted["frame_name"] == frame["frame_name"]) & (wanted["confidence"] >= 0.25)]
+    image = {"image": Path(frame["image_path"]).read_bytes(), **frame[["fx", "fy", "cx", "cy"]]}
+    boxes = mlflow.pyfunc.load_model(model_uri).predict([image])
+    assert len(boxes) == len(wanted) > 0
+    for name in ("confidence", "x1", "y2", "z"):
+        assert boxes[name].astype(float).tolist() == pytest.approx(
+            wanted[name].tolist(), rel=1e-3, abs=1e-2, nan_ok=True
+        )
+    named = torch.serialization.get_unsafe_globals_in_checkpoint("out/mlflow-model/data/best.pt")
+    assert not [name for name in named if name.startswith(("perfeval", "train"))]
 
 
 @pytest.mark.parametrize(
@@ -63,6 +80,7 @@ def test_a_killed_training_resumes_into_its_run_and_its_checkpoint_knows_its_sce
             run.data.metrics["roi0/map50_2d"], abs=1e-3
         )
         assert overall(result)["map50_2d"] > 0.1
+    assert_served_as_analysed(store().get_model_version_by_alias(name, "latest_try").source)
     with pytest.raises(InputError, match=r"scene_leakage.*2 of the scored scenes"):
         analyze(f"ckpt=runs:/{run_id}", "split=train")
     allowed = analyze(
