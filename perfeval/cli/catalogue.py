@@ -39,6 +39,11 @@ COMMANDS = {
         "time a checkpoint in its training and deployment formats",
         needs_pytorch=True,
     ),
+    "export": Command(
+        commands.ExportConfig,
+        "write a checkpoint as ONNX, OpenVINO or TensorRT, and check it against PyTorch",
+        needs_pytorch=True,
+    ),
     "convert": Command(commands.ConvertConfig, "write a YOLO data set, with 3D labels beside it"),
     "portrait": Command(commands.PortraitConfig, "describe the labels"),
 }

@@ -95,7 +95,8 @@ def declared_metric(command: str, jobs: Sequence[Any]) -> Metric | None:
             return _of_tracks(parts)
     except LookupError:
         raise not_logged(key, command, usual_keys(command, jobs, parts)) from None
-    return find_metric(parts[-1], Space.LATENCY) if command == "latency" else None
+    is_of_engines = command in ("latency", "export")
+    return find_metric(parts[-1], Space.LATENCY) if is_of_engines else None
 
 
 def not_logged(key: str, who: str, keys: Iterable[str]) -> InputError:

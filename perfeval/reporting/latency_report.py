@@ -1,17 +1,20 @@
 """The output folder of `latency`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from perfeval.core.errors import listing
 from perfeval.core.settings.commands import LatencyConfig
 from perfeval.evaluation.spaces import Space
-from perfeval.inference.ultralytics.engines import STAGES
-from perfeval.pipeline.latency import AGREEING_CONFIDENCE, AGREEING_IOU, REFERENCE, Latency
+from perfeval.inference.ultralytics.engines import ENGINES, REFERENCE
+from perfeval.inference.ultralytics.timing import STAGES
+from perfeval.pipeline.agreement import AGREEING_CONFIDENCE, AGREEING_IOU
+from perfeval.pipeline.latency import Latency
 from perfeval.reporting.analysis_report import data_fact
 from perfeval.reporting.csv_files import write_csvs
 from perfeval.reporting.page import Block, Cell, Page, Picture, Table, Tile
@@ -22,28 +25,28 @@ from perfeval.store.folder import write_config, write_summary
 
 TERMS = Terms(Space.LATENCY)
 MIN_RUNS_FOR_P99 = 100
-ENGINE_NAMES = {
-    "pytorch_fp32": "PyTorch FP32",
-    "pytorch_fp16": "PyTorch FP16",
-    "onnx": "ONNX",
-    "openvino": "OpenVINO",
-    "tensorrt_fp16": "TensorRT FP16",
-}
+ENGINE_NAMES = {name: engine.title for name, engine in ENGINES.items()}
 STAGE_NAMES = dict(zip(STAGES, ("Preparing", "Network", "Decoding"), strict=True))
 TIMES = {
     "mean_ms": Cell("Mean (ms)"),
     "p50_ms": Cell("Median (ms)"),
     "p99_ms": Cell("p99 (ms)", "99 of 100 take no longer."),
 }
+SPEEDUP = Cell("Speed-up", "PyTorch FP32's mean time over this engine's.")
 ACCURACY = {
     "map50_2d": Cell("mAP50", "Average precision at IoU 0.5, as the mean over classes and ROIs."),
     "map50_lost": Cell("mAP50 lost", "Against PyTorch FP32."),
+    "z_abs_mae_m": Cell("Depth error (m)", "Of the objects that this engine finds."),
+    "depth_lost_m": Cell("Depth lost (m)", "Its depth error less PyTorch FP32's."),
+    "yaw_mae_deg": Cell("Yaw error (°)", "Of the objects that this engine finds."),
+    "yaw_lost_deg": Cell("Yaw lost (°)", "Its yaw error less PyTorch FP32's."),
     "agreement": Cell(
         "Agreement",
         f"The share of PyTorch FP32's detections that come back with IoU {AGREEING_IOU} and a"
         f" confidence within {AGREEING_CONFIDENCE}.",
     ),
 }
+LOSSES = ("map50_lost", "depth_lost_m", "yaw_lost_deg", "agreement")
 
 
 def engines_table(latency: Latency) -> pd.DataFrame:
@@ -51,16 +54,20 @@ def engines_table(latency: Latency) -> pd.DataFrame:
 
 
 def headline_table(latency: Latency) -> Table:
-    columns = {"device": Cell("Device"), **TIMES, "fps": Cell("Crops a second"), **ACCURACY}
-    return _table(latency, columns)
+    """What each engine gains, and what it loses for that."""
+    times = {key: TIMES[key] for key in ("mean_ms", "p99_ms")}
+    return _table(latency, {**times, "speedup": SPEEDUP, **{key: ACCURACY[key] for key in LOSSES}})
 
 
 def _table(latency: Latency, columns: dict[str, Cell], title: str = "") -> Table:
+    """Without the columns that no engine has, such as a 2D model's depth."""
+    engines = latency.engines
+    keys = [key for key in columns if any(pd.notna(row[key]) for row in engines.values())]
     rows = [
-        [Cell(ENGINE_NAMES[name]), *(TERMS.figure(key, figures[key]) for key in columns)]
-        for name, figures in latency.engines.items()
+        [Cell(ENGINE_NAMES[name]), *(TERMS.figure(key, figures[key]) for key in keys)]
+        for name, figures in engines.items()
     ]
-    return Table([Cell("Engine"), *columns.values()], rows, title)
+    return Table([Cell("Engine"), *(columns[key] for key in keys)], rows, title)
 
 
 def _times(prefix: str) -> dict[str, Cell]:
@@ -78,6 +85,7 @@ def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: st
     write_summary(out, "latency", run_id, content)
     write_config(out, inputs.config)
     write_csvs(out, {"latency": engines_table(latency), "timings": latency.timings})
+    times = {"device": Cell("Device"), **TIMES, "fps": Cell("Crops a second")}
     sections: dict[str, list[Block]] = {
         "One frame against the budget": [
             _budget_table(latency, config),
@@ -88,6 +96,8 @@ def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: st
             f" {config.runs} were timed one at a time, after {config.warmup} warm-ups and without"
             f" reading the image. Accuracy is on {len(inputs.dataset.frames):,} frames.",
             headline_table(latency),
+            _table(latency, times, "Time"),
+            _table(latency, {k: v for k, v in ACCURACY.items() if k not in LOSSES}, "Accuracy"),
         ],
         "Stages of one crop": [
             "Preparing scales the crop and moves it to the device. Decoding turns the network's"
@@ -115,7 +125,7 @@ def write_latency(latency: Latency, config: LatencyConfig, out: Path, run_id: st
         tiles_note=f"The mean time of one frame, through {_rois(config)}. Under it are the median"
         " and the time that 99 of 100 frames keep.",
         gists={
-            "One crop, and its accuracy": "What each export loses against PyTorch FP32.",
+            "One crop, and its accuracy": "What each engine gains and loses against PyTorch FP32.",
             "Stages of one crop": "Where the time goes.",
             "Skipped engines": "Why each was not timed.",
         },
@@ -141,7 +151,19 @@ def answer(latency: Latency, config: LatencyConfig) -> str:
     if name != REFERENCE and pd.notna(lost := figures["map50_lost"]):
         change = TERMS.number("map50_lost", -lost, signed=True)
         told.append(f"Its mAP50 differs from PyTorch FP32's by {change}.")
+    if name != REFERENCE and (in_3d := changes_in_3d(figures)):
+        told.append(in_3d)
     return " ".join(told)
+
+
+def changes_in_3d(figures: Mapping[str, Any]) -> str:
+    """A sentence, or nothing for a 2D model."""
+    changes = [
+        f"the {what} error by {TERMS.number(key, figures[key], signed=True)}{unit}"
+        for what, key, unit in (("depth", "depth_lost_m", " m"), ("yaw", "yaw_lost_deg", "°"))
+        if pd.notna(figures.get(key))
+    ]
+    return f"It changes {' and '.join(changes)}." if changes else ""
 
 
 def _tiles(latency: Latency) -> Iterator[Tile]:

@@ -25,7 +25,20 @@ from perfeval.core.settings.operating import ThresholdSettings
 from perfeval.core.settings.outputs import PictureSettings, RunSettings
 from perfeval.core.settings.scoring import BenchmarkSettings, BootstrapSettings, ScoringSettings
 
-ENGINES = ("pytorch_fp32", "pytorch_fp16", "onnx", "openvino", "tensorrt_fp16")
+# By format and precision. A format's first precision is its default.
+EXPORT_ENGINES = {
+    "onnx": {"fp32": "onnx", "int8": "onnx_int8"},
+    "openvino": {"fp32": "openvino", "bf16": "openvino_bf16", "int8": "openvino_int8"},
+    "tensorrt": {"fp16": "tensorrt_fp16"},
+}
+ENGINES = (
+    *("pytorch_fp32", "pytorch_fp16"),
+    *(name for names in EXPORT_ENGINES.values() for name in names.values()),
+)
+INPUT_SIZE = Rule(
+    "a width and a height, each a multiple of 32",
+    lambda sides_px: len(sides_px) == 2 and all(px > 0 and px % 32 == 0 for px in sides_px),
+)
 KNOWN_ENGINES = Rule(
     f"a list out of {listing(ENGINES)}", lambda names: set() < set(names) <= set(ENGINES)
 )
@@ -112,17 +125,43 @@ class TrackConfig(TrackerSettings, AnalyzeConfig):
 
 
 @dataclass(frozen=True)
-class LatencyConfig(AnalyzeConfig):
+class EngineTrialConfig(AnalyzeConfig):
+    """Of the commands that hold exports against their checkpoint."""
+
+    accuracy_frames: int = key(100, ONE_OR_MORE)  # evenly spread; each engine's mAP is on them
+    calibration_frames: int = key(100, ONE_OR_MORE)  # of the training split, for INT8
+    train_split_file: str | None = None  # data.split_file is for the scored frames
+
+    def check_together(self, prefix: str) -> None:
+        if self.operating_point or self.thresholds:
+            raise InputError("Engines are compared at one conf. Give conf, and no thresholds.")
+
+
+@dataclass(frozen=True)
+class LatencyConfig(EngineTrialConfig):
     imgsz: int | None = key(None, Rule("a multiple of 32", lambda px: px > 0 and px % 32 == 0))
     engines: list[str] = key(list(ENGINES), KNOWN_ENGINES)
     warmup: int = key(20, NOT_NEGATIVE)
     runs: int = key(200, ONE_OR_MORE)
     budgets_hz: list[float] = key([10.0, 20.0], each(POSITIVE))
-    accuracy_frames: int = key(100, ONE_OR_MORE)  # evenly spread; each engine's mAP is on them
+
+
+@dataclass(frozen=True)
+class ExportConfig(EngineTrialConfig):
+    format: str = key("onnx", one_of(*EXPORT_ENGINES))
+    precision: str | None = None  # null: fp32, and for tensorrt fp16
+    input_px: list[int] | None = key(None, INPUT_SIZE)  # null: any size, but for tensorrt
+
+    @property
+    def export_engine(self) -> str:
+        engines = EXPORT_ENGINES[self.format]
+        return engines[self.precision or next(iter(engines))]
 
     def check_together(self, prefix: str) -> None:
-        if self.operating_point or self.thresholds:
-            raise InputError("latency times a model at one conf. Give conf, and no thresholds.")
+        offered = EXPORT_ENGINES[self.format]
+        choices = f"{' or '.join(offered)} with format={self.format}"
+        require(self.precision in (None, *offered), f"{prefix}precision", self.precision, choices)
+        require(not self.half, f"{prefix}half", self.half, "false: an export has precision=")
 
 
 @dataclass(frozen=True)

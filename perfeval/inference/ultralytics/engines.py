@@ -1,74 +1,134 @@
-"""A checkpoint in its training and deployment formats, and the time that each one takes."""
+"""The engines that run a checkpoint, and how it is exported for each."""
 
-import platform
-import time
+import shutil
+import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import psutil
 import torch
+from numpy.typing import NDArray
 from ultralytics.engine.exporter import Exporter
 from ultralytics.nn.modules import Detect
-from ultralytics.utils.torch_utils import get_cpu_info
+from ultralytics.nn.tasks import DetectionModel
+from ultralytics.utils import YAML
 
 from perfeval.inference.interface import Crop
 from perfeval.inference.options import Settings
+from perfeval.inference.ultralytics.description import METADATA_KEY, Description
 from perfeval.inference.ultralytics.detectors import YoloDetector
-from perfeval.inference.ultralytics.runtime import same_threads
+from perfeval.inference.ultralytics.runtime import has_bf16, same_threads
 from perfeval.inference.ultralytics.weights import load_network
 from perfeval.inference.undistortion import undistorted
+from perfeval.io.paths import written_atomically
 
-STAGES = ("preprocess", "network", "postprocess")
+REFERENCE = "pytorch_fp32"
+ONNX = ("onnx", "onnxruntime")
+# By Ultralytics' name of the format. It tells them apart by these.
+SUFFIXES = {"onnx": ".onnx", "openvino": "_openvino_model", "engine": ".engine"}
 
 
 @dataclass(frozen=True)
 class Engine:
+    title: str
     export_format: str | None = None
+    precision: str = "fp32"
     packages: tuple[str, ...] = ()
-    half: bool = False  # which needs a GPU
+    extras: str = ""  # which bring those
+
+    @property
+    def half(self) -> bool:
+        return self.precision == "fp16"
+
+    @property
+    def is_int8(self) -> bool:
+        return self.precision == "int8"
+
+    @property
+    def missing_packages(self) -> list[str]:
+        return [name for name in self.packages if find_spec(name) is None]
 
     def obstacle(self, device: torch.device) -> str | None:
         """Why it cannot run here."""
-        if missing := [name for name in self.packages if find_spec(name) is None]:
+        if missing := self.missing_packages:
             return f"{missing[-1]} is not installed"
+        if self.precision == "bf16" and not has_bf16():
+            return "this CPU has no BF16"
         return "it needs a CUDA GPU" if self.half and device.type != "cuda" else None
 
-    def open(self, checkpoint: Path, settings: Settings, scratch: Path) -> YoloDetector:
-        settings = replace(settings, half=self.half)
-        network = load_network(checkpoint)
-        if self.export_format is None:
-            detector = YoloDetector(network, settings)
-            detector.stride_px = None  # the exports' square input, so that times and mAP compare
-            return detector
-        network.pt_path = str(scratch / "model.pt")  # exports are written beside it
+    def export(
+        self,
+        network: DetectionModel,
+        description: Description,
+        settings: Settings,
+        folder: Path,
+        calibration: Iterable[Crop] = (),
+    ) -> Path:
+        """It appears in `folder` whole, or not at all."""
+        stem = "model_int8" if self.is_int8 else "model"
+        target = folder / f"{stem}{SUFFIXES[str(self.export_format)]}"
+        with tempfile.TemporaryDirectory() as scratch:
+            network.pt_path = str(Path(scratch, "model.pt"))  # exports are written beside it
+            made, metadata = self._by_ultralytics(network, description, settings.device)
+            if self.is_int8:
+                made = self._quantised(made, metadata, _inputs(made, settings, calibration))
+            with written_atomically(target) as arriving:
+                shutil.move(made, arriving)
+        return target
+
+    def _by_ultralytics(
+        self, network: DetectionModel, description: Description, device: str | None
+    ) -> tuple[Path, dict[str, Any]]:
         options = {
-            "format": self.export_format,
-            "imgsz": settings.imgsz,
+            "format": "onnx" if self.is_int8 else self.export_format,
+            "imgsz": list(description.input_px[::-1]),
+            "dynamic": not description.is_fixed,
             "batch": 1,
             "device": "cpu",
             "simplify": find_spec("onnxslim") is not None,
         }
         if self.half:
-            options |= {"quantize": 16, "device": settings.device or "0"}
-        # The warnings are about torch.jit.
-        with same_threads(), warnings.catch_warnings(action="ignore", category=FutureWarning):
-            exported = Exporter(overrides=options)(model=network)
-        return YoloDetector(Path(exported), settings)
+            options |= {"quantize": 16, "device": device or "0"}
+        exporter = Exporter(overrides=options)
+        ours = {METADATA_KEY: description.as_json()}
+        exporter.add_callback("on_export_start", lambda _: exporter.metadata.update(ours))
+        # The warnings are about torch.jit, and its tracing of sizes.
+        with same_threads(), warnings.catch_warnings(action="ignore"):
+            return Path(exporter(model=network)), exporter.metadata
+
+    def _quantised(
+        self, in_float: Path, metadata: dict[str, Any], images: Iterable[NDArray[np.float32]]
+    ) -> Path:
+        from perfeval.inference.ultralytics.int8 import quantise
+
+        graph, for_openvino = in_float.with_stem("int8"), self.export_format == "openvino"
+        quantise(in_float, graph, images, only_inputs=for_openvino)
+        if not for_openvino:
+            return graph
+        import openvino
+
+        folder = graph.with_suffix("")
+        converted = openvino.convert_model(graph)
+        openvino.save_model(converted, folder / "model.xml", compress_to_fp16=False)
+        YAML.save(folder / "metadata.yaml", metadata)
+        return folder
 
 
 ENGINES = {
-    "pytorch_fp32": Engine(),
-    "pytorch_fp16": Engine(half=True),
-    "onnx": Engine("onnx", ("onnx", "onnxruntime")),
-    "openvino": Engine("openvino", ("openvino",)),
-    "tensorrt_fp16": Engine("engine", ("onnx", "tensorrt"), half=True),
+    REFERENCE: Engine("PyTorch FP32"),
+    "pytorch_fp16": Engine("PyTorch FP16", precision="fp16"),
+    "onnx": Engine("ONNX", "onnx", "fp32", ONNX, "onnx"),
+    "onnx_int8": Engine("ONNX INT8", "onnx", "int8", ONNX, "onnx"),
+    "openvino": Engine("OpenVINO FP32", "openvino", "fp32", ("openvino",), "openvino"),
+    "openvino_bf16": Engine("OpenVINO BF16", "openvino", "bf16", ("openvino",), "openvino"),
+    "openvino_int8": Engine(
+        "OpenVINO INT8", "openvino", "int8", (*ONNX, "openvino"), "onnx,openvino"
+    ),
+    "tensorrt_fp16": Engine("TensorRT FP16", "engine", "fp16", ("onnx", "tensorrt"), "tensorrt"),
 }
 
 
@@ -76,44 +136,11 @@ def is_exportable(checkpoint: Path) -> bool:
     return isinstance(load_network(checkpoint).model[-1], Detect)
 
 
-def stage_times(
-    detector: YoloDetector, crops: Iterable[Crop], conf: float, device: torch.device
-) -> pd.DataFrame:
-    """A row for each crop: one at a time, at the operating confidence, as in the car."""
-
-    def now_ms() -> float:
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        return time.perf_counter() * 1000
-
-    for_accuracy = detector.settings
-    detector.settings = replace(for_accuracy, score_floor=min(max(conf, 0), 1))
-    marks_ms = []
-    for given in crops:
-        for_pinhole = given.lens is not None and detector.assumes_pinhole
-        start_ms = now_ms()
-        crop = undistorted(given) if for_pinhole else given
-        images = detector.preprocess([crop])
-        prepared_ms = now_ms()
-        output = detector.infer(images)
-        inferred_ms = now_ms()
-        detector.postprocess(output, [crop])
-        marks_ms.append((start_ms, prepared_ms, inferred_ms, now_ms()))
-    detector.settings = for_accuracy
-    return pd.DataFrame(np.diff(marks_ms), columns=[f"{stage}_ms" for stage in STAGES])
-
-
-def hardware(device: torch.device, engines: Iterable[str]) -> dict[str, Any]:
-    modules = {"torch", *(name for engine in engines for name in ENGINES[engine].packages)}
-    return {
-        "cpu": get_cpu_info(),
-        "cores": psutil.cpu_count(),
-        "torch_threads": torch.get_num_threads(),
-        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
-        "system": platform.platform(),
-        "versions": {
-            packages[0]: version(packages[0])
-            for module, packages in sorted(packages_distributions().items())
-            if module in modules
-        },
-    }
+def _inputs(
+    export: Path, settings: Settings, crops: Iterable[Crop]
+) -> Iterator[NDArray[np.float32]]:
+    """The crops, prepared as the export will get them."""
+    detector = YoloDetector(export, replace(settings, imgsz=None, device="cpu"))
+    for crop in crops:
+        for_pinhole = crop.lens is not None and detector.assumes_pinhole
+        yield detector.preprocess([undistorted(crop) if for_pinhole else crop]).numpy()
