@@ -4,6 +4,7 @@ import base64
 import binascii
 import logging
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -114,13 +115,13 @@ def _frame(row: dict, name: str, pixels: Pixels) -> pd.DataFrame:
     return frame
 
 
-def _is_blank(cell: object) -> bool:
+def _is_blank(cell: Any) -> bool:
     return pd.isna(cell) is True
 
 
-def _number(cell: object, key: str, name: str) -> float:
+def _number(cell: Any, key: str, name: str) -> float:
     with suppress(TypeError, ValueError):
-        if np.ndim(cell) == 0 and np.isfinite(number := float(cell)):  # type: ignore[arg-type]
+        if np.ndim(cell) == 0 and np.isfinite(number := float(cell)):
             return number
     raise InputError(f"{key} of image {name} is {str(cell)[:40]!r}. Give one finite number.")
 
