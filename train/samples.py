@@ -122,7 +122,9 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         in_pieces = index // len(self) <= config.epochs - config.mono3d.whole_epochs
         if config.mono3d.piece_px and in_pieces:
             piece_px = np.array(config.mono3d.piece_px, float)
-            corner_px = _piece_corner(warp.boxes(boxes), box.content_px, piece_px, rng)
+            share = config.mono3d.background_share
+            wanted = boxes[:0] if share and rng.random() < share else boxes
+            corner_px = _piece_corner(warp.boxes(wanted), box.content_px, piece_px, rng)
             warp = Warp(warp.scale, warp.shift - corner_px)
             box = Letterbox(box.scale, piece_px, piece_px)
         boxes, inside = clip_to(warp.boxes(boxes), np.append([0, 0], box.content_px))
@@ -160,7 +162,7 @@ def refuse_wide_lenses(dataset: Dataset, config: TrainConfig) -> None:
 def _piece_corner(
     boxes: Floats, content_px: Floats, piece_px: Floats, rng: np.random.Generator
 ) -> Floats:
-    """Of a piece that has some object near its middle."""
+    """Of a piece that has some object near its middle, or without one lies anywhere."""
     middles_px = to_center_size(boxes)[:, :2]
     middles_px = middles_px[((middles_px >= 0) & (middles_px < content_px)).all(axis=1)]
     middle_px = rng.choice(middles_px) if len(middles_px) else rng.uniform(0, content_px)
@@ -173,23 +175,3 @@ def _recoloured(image: Pixels, strength: float, rng: np.random.Generator) -> Pix
     gain = np.exp(strength * (rng.uniform(-1, 1) + rng.uniform(-0.3, 0.3, 3)))
     levels = np.linspace(0, 1, 256)[:, None] ** np.exp(strength * rng.uniform(-1, 1))
     return np.asarray(cv2.LUT(image, (levels * gain * 255).clip(0, 255).astype(np.uint8)[:, None]))
-
-
-def collate(batch: list[Sample | None]) -> dict[str, torch.Tensor] | None:
-    """A batch as Ultralytics' loss reads it, with the 3D targets beside it."""
-    samples = [sample for sample in batch if sample is not None]
-    if not samples:
-        return None
-    height, width, _ = np.max([sample.image.shape for sample in samples], axis=0)
-    images = np.full((len(samples), height, width, 3), PADDING_GREY, np.uint8)
-    for padded, sample in zip(images, samples, strict=True):
-        padded[: sample.image.shape[0], : sample.image.shape[1]] = sample.image
-    boxes = to_center_size(np.concatenate([sample.boxes for sample in samples]))
-    columns = {
-        "batch_idx": np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples]),
-        "cls": np.concatenate([sample.cls_ids for sample in samples]),
-        "bboxes": boxes / [width, height, width, height],
-        "solids": np.concatenate([sample.targets for sample in samples]),
-    }
-    tensors = {key: torch.tensor(values, dtype=torch.float32) for key, values in columns.items()}
-    return {"img": torch.from_numpy(images), **tensors}

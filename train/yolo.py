@@ -27,9 +27,11 @@ from perfeval.inference.ultralytics.weights import (
 from perfeval.io.console import show_log
 from perfeval.io.paths import written_atomically
 
+from .diverging import diverged
 from .job import Job
 
 RESERVED_ARGUMENTS = {"data", "model", "project", "name", "save_dir", "exist_ok", "resume"}
+NAN_RETRIES = 3  # Ultralytics' own number
 
 
 def arguments(config: TrainConfig) -> dict[str, Any]:
@@ -80,6 +82,7 @@ def _fit(job: Job, checkpoint: Path, settings: dict[str, Any]) -> None:
     # Callbacks travel to the workers of a multi-GPU training, so they hold only what pickles.
     model.add_callback("on_pretrain_routine_start", partial(_prepare, torch.get_num_threads()))
     model.add_callback("on_pretrain_routine_end", partial(_sign, job.training))
+    model.add_callback("on_train_epoch_end", _refuse_nan)
     model.add_callback("on_model_save", partial(_log_epoch, job.log_epoch))
     level = LOGGER.level
     LOGGER.setLevel(logging.WARNING)
@@ -110,6 +113,13 @@ def _sign(training: dict[str, Any], trainer: Any) -> None:
     """The averaged model is the one that is saved."""
     if trainer.ema:
         setattr(trainer.ema.ema, TRAINING_ATTRIBUTE, training)
+
+
+def _refuse_nan(trainer: Any) -> None:
+    """Ultralytics tries again from the last epoch. Where it cannot, it saves zeros, or crashes."""
+    gives_up = trainer.epoch == trainer.start_epoch or trainer.nan_recovery_attempts >= NAN_RETRIES
+    if gives_up and not trainer.loss.isfinite():
+        raise diverged(trainer.epoch + 1, trainer.last, "model", "ultralytics.lr0")
 
 
 def _log_epoch(log_epoch: Any, trainer: Any) -> None:

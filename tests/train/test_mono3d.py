@@ -3,13 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfeval.cli.configs import compose, typed
 from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg
 from perfeval.core.geometry.cameras import Cameras, clipped_boxes
 from perfeval.core.settings.models import EdgeSettings
-from perfeval.formats.loading import load_dataset
 from perfeval.inference import mono3d_codec as codec
-from tests.support import TINY_DEMO
+from tests.train.trainers import tiny_trainer
 
 CAMERA = Cameras.at_origin(np.array([1000.0, 1000, 790, 460]), np.array([1600.0, 900]))
 INPUT_PX = np.array([640.0, 360])
@@ -61,23 +59,16 @@ def test_pixels_move_with_their_boxes(mirrored):
 
 
 def test_the_loss_falls_on_one_batch(tmp_path):
-    from perfeval.train.job import Job
-    from perfeval.train.mono3d import Trainer
-    from perfeval.train.samples import collate
-    from perfeval.train.starting_points import starting_network
+    from perfeval.train.batches import collate
+    from perfeval.train.learner import Learner
+    from perfeval.train.team import Member
 
-    config = typed(
-        "train", compose("train", [*TINY_DEMO, "model=mono3d", "imgsz=256", "device=cpu"])
-    )
-    dataset = load_dataset(config)
-    trainer = Trainer(
-        Job(config, dataset, dataset, dataset.taxonomy, {}, tmp_path, print),
-        starting_network("demo:baseline", "init"),
-    )
-    trainer.network.train()
+    trainer = tiny_trainer(tmp_path)
+    settings = trainer.job.config.mono3d
+    learner = Learner(trainer.network.train(), settings, Member(*trainer.devices))
     batch = collate([trainer.samples[0], trainer.samples[7]])
-    first, *_, last = (trainer.step(batch) for _ in range(30))
-    for name in ("center", "depth", "axis", "edge", "visibility", "cls"):
+    first, *_, last = (learner.step(batch) for _ in range(30))
+    for name in ("center", "depth", "axis", "heading", "edge", "visibility", "cls"):
         assert last[name] < 0.8 * first[name], name
 
 

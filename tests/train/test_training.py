@@ -50,7 +50,7 @@ def assert_served_as_analysed(model_uri):
 @pytest.mark.parametrize(
     "model",
     [
-        ["model=mono3d", "init=demo:mono3d", "mono3d.lr=0.00001"],
+        ["model=mono3d", "init=demo:mono3d", "mono3d.lr=0.00001", "mono3d.cpu_processes=2"],
         ["model=demo:baseline", "taxonomy=coco6", "ultralytics.plots=false"],
     ],
     ids=["mono3d", "2d"],

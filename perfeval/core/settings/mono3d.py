@@ -2,7 +2,16 @@
 
 from dataclasses import dataclass
 
-from perfeval.core.settings.keys import NOT_NEGATIVE, POSITIVE, ZERO_TO_ONE, Rule, key, named
+from perfeval.core.settings.keys import (
+    NOT_NEGATIVE,
+    ONE_OR_MORE,
+    POSITIVE,
+    ZERO_TO_ONE,
+    Rule,
+    key,
+    named,
+    one_of,
+)
 
 PIECE_SIZE = Rule(
     "[width,height] in multiples of 32",
@@ -22,6 +31,7 @@ LOSS_WEIGHTS = {
 @dataclass(frozen=True)
 class Mono3DSettings:
     lr: float = key(0.001, POSITIVE)
+    backbone_lr_share: float = key(1.0, ZERO_TO_ONE)  # less keeps what a backbone already knows
     weight_decay: float = key(0.02, NOT_NEGATIVE)
     loss: dict[str, float] = key(LOSS_WEIGHTS, named(LOSS_WEIGHTS, NOT_NEGATIVE))
     average_steps: int = key(2000, POSITIVE)  # the time constant of the weight average's warm-up
@@ -30,5 +40,8 @@ class Mono3DSettings:
     flip: float = key(0.5, ZERO_TO_ONE)
     colour: float = key(0.3, NOT_NEGATIVE)
     piece_px: list[int] | None = key(None, PIECE_SIZE)  # train on pieces: faster on a CPU
-    whole_epochs: int = key(1, NOT_NEGATIVE)  # but for this many last epochs
+    background_share: float = key(0.0, ZERO_TO_ONE)  # of the pieces lie anywhere, not on an object
+    whole_epochs: int = key(1, NOT_NEGATIVE)  # this many last epochs take no pieces
     val_every: int = key(1, POSITIVE)
+    precision: str = key("auto", one_of("auto", "bf16", "fp32"))  # auto: bf16 where it is native
+    cpu_processes: int = key(1, ONE_OR_MORE)  # that share each batch; for GPUs, give device=0,1
