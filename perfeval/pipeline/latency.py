@@ -46,7 +46,8 @@ def measure_latency(given: LatencyConfig, fetch: Fetch) -> Latency:
     crops = list(islice(cycle(crops), given.warmup + given.runs))
     skipped = {name: why for name in given.engines if (why := ENGINES[name].obstacle(device))}
     calibration = _calibration(trial, given.engines, skipped)
-    engines, timings = {}, {}
+    engines: dict[str, dict[str, Any]] = {}
+    timings = {}
     for name in (name for name in given.engines if name not in skipped):
         engine = ENGINES[name]
         with tempfile.TemporaryDirectory() as scratch:

@@ -185,7 +185,7 @@ def agreement_check(figures: dict[str, Any], plan: Plan) -> Check:
         )
         return Check("export_agrees", "warn", detail)
     if losses.notna().any():
-        roi = losses.abs().idxmax()
+        roi = str(losses.abs().idxmax())
         holds = abs(losses[roi]) <= MAX_MAP50_CHANGE
         detail = f"Its mAP50 differs from PyTorch's by at most {abs(losses[roi]):.4f}, in {roi}."
     else:
