@@ -11,6 +11,7 @@ from perfeval.core.errors import InputError
 from perfeval.core.sanity import sane_batches
 from perfeval.core.tables import BOX_2D, BOX_3D, OBJECTS
 from perfeval.formats.loading import load_dataset
+from perfeval.formats.prediction_files import read_predictions
 from perfeval.formats.table.boxes import box_batches, read_boxes
 from perfeval.io import parquet_batches
 from tests.formats.rigs import drive, written
@@ -128,3 +129,22 @@ def test_two_names_for_one_frame_are_refused_across_batches(boxes, names, tmp_pa
     in_batches(monkeypatch)
     with pytest.raises(InputError, match=f"names both {names[0]} and {names[1]}"):
         loaded(tmp_path)
+
+
+@pytest.mark.parametrize("is_batched", [False, True])
+def test_rows_of_frames_and_of_instants_keep_the_order_of_the_file(
+    is_batched, tmp_path, monkeypatch
+):
+    frames, labels, found = drive(instants=2)
+    frames.to_parquet(tmp_path / "frames.parquet")
+    written(labels, frames, "camera").to_parquet(tmp_path / "labels.parquet")
+    rows = pd.concat([written(found[::2], frames), written(found[1::2], frames, by="sample_token")])
+    rows.sort_values("confidence").to_parquet(path := tmp_path / "found.parquet", index=False)
+    dataset, _ = loaded(tmp_path)
+    if is_batched:
+        in_batches(monkeypatch)
+    words = "data=table", f"root={tmp_path}", f"predictions={path}", "prediction_box_frame=world"
+    config = configured(*words)
+    confidence = read_predictions(str(path), dataset, config).rows["confidence"]
+    assert confidence.nunique() > 20
+    assert confidence.is_monotonic_increasing

@@ -72,7 +72,8 @@ def read_users_table(
         for rows in _batches(table, account):
             if (unnamed := rows["frame_name"].isna().to_numpy()).any():
                 of_instants = True
-                yield pd.concat([frames.kept(rows[~unnamed]), instants.kept(rows[unnamed])])
+                kept = pd.concat([frames.kept(rows[~unnamed]), instants.kept(rows[unnamed])])
+                yield kept.loc[rows.index[rows.index.isin(kept.index)]]  # `pred_index` counts them
             else:
                 yield frames.kept(rows)
         for choice in (frames, instants):
