@@ -14,14 +14,14 @@ from perfeval.core.errors import refuse_newer_format
 from perfeval.core.geometry import Ints
 from perfeval.core.mapping import Mapped, places_in_frame
 from perfeval.core.predictions import PACKED_FORMAT, Origin
-from perfeval.core.spooling import stacked, tallied
+from perfeval.core.spooling import ROWS_PER_STEP, stacked, tallied
 from perfeval.core.tables import DETECTIONS, conform, positions
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.table.predictions import METADATA_KEY
 from perfeval.io.textfiles import decode_json, parquet_errors
 from perfeval.store.long_tables import stored_parts
 
-ROWS_PER_PART = 500_000  # each part hashes the names of all frames anew
+ROWS_PER_PART = ROWS_PER_STEP  # as written: Arrow gives no longer parts, but would hold more
 NAMES = ["frame_name", "cls_name"]
 OTHERS = {name: kind for name, kind in DETECTIONS.items() if name not in NAMES}
 
