@@ -72,7 +72,7 @@ def regression_blocks(
     with saving() as save:
         for (view, kind), of_cases in facets.items():
             cases = comparison.regressions[view][kind].iloc[: config.pictures]
-            values = rows_at(of_cases, np.arange(len(cases)), list(of_cases))
+            values = rows_at(of_cases, np.arange(len(cases)), of_cases.columns)
             for rank, (name, panels, caption) in enumerate(
                 _drawn(comparison.pairs[view], cases, photos)
             ):
@@ -123,12 +123,10 @@ def _drawn(
                 if record
                 else _missed(outcomes, label, box, canvas)
             )
-        where = f" at {case[distance]:.0f} m" if pd.notna(case[distance]) else ""
-        yield (
-            shot.row["frame_name"],
-            panels,
-            f"{case['cls_name']}{where}. a: {texts[0]}; b: {texts[1]}",
-        )
+        distance_m: float = case[distance]
+        where = f" at {distance_m:.0f} m" if pd.notna(distance_m) else ""
+        caption = f"{case['cls_name']}{where}. a: {texts[0]}; b: {texts[1]}"
+        yield shot.row["frame_name"], panels, caption
 
 
 def _seen_by(outcomes: Outcomes, label_rows: Ints) -> list[tuple[Row, Row | None]]:
