@@ -21,6 +21,7 @@ class Job:
     training: dict[str, Any]  # a `Training`, for the checkpoint to carry
     out: Path
     log_epoch: Callable[[dict[str, float], int], None]  # picklable, for Ultralytics' DDP
+    prior: dict[str, Any] | None = None  # mono3d's `Prior`; a resumed training has its own
 
     @property
     def folder(self) -> Path:

@@ -1,5 +1,6 @@
 """The training of mono3d: its epochs, its checkpoints, and going on from them."""
 
+import logging
 import math
 from dataclasses import dataclass, field
 
@@ -14,6 +15,7 @@ from perfeval.core.errors import InputError
 from perfeval.inference.ultralytics.mono3d import Mono3DModel
 from perfeval.inference.ultralytics.weights import (
     IMGSZ_ATTRIBUTE,
+    PRIOR_ATTRIBUTE,
     load_network,
     read_checkpoint,
     save_plain,
@@ -27,6 +29,8 @@ from .learner import Learner
 from .samples import Windows, refuse_wide_lenses
 from .team import Member, training_devices, work_together
 from .validation import validate
+
+log = logging.getLogger(__name__)
 
 WARM_UP_SHARE, FINAL_LR_SHARE = 0.04, 0.01
 
@@ -77,6 +81,10 @@ class Trainer:
         network.model[-1].log_mean_size_m[:] = torch.tensor(self.samples.log_mean_sizes_m())
         setattr(network, TRAINING_ATTRIBUTE, job.training)
         setattr(network, IMGSZ_ATTRIBUTE, config.imgsz)
+        if start is not None:
+            setattr(network, PRIOR_ATTRIBUTE, job.prior)
+            if getattr(start, PRIOR_ATTRIBUTE, None) and not job.prior:
+                log.warning("The prior of init= is not kept. Give mono3d.prior to fit one again.")
         self.network = network
 
     def fit(self) -> None:

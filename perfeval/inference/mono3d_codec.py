@@ -7,11 +7,12 @@ change no target, and one checkpoint serves every ROI and focal length.
 import numpy as np
 
 from perfeval.core.geometry import Floats, Mask
-from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg, wrap_angle
+from perfeval.core.geometry.boxes import Boxes3D, wrap_angle
 from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.geometry.edges import EdgeEstimates, bottom_edge_points_m, select_edges
 from perfeval.core.geometry.faces import face_angles_deg
 from perfeval.core.settings.models import EdgeSettings
+from perfeval.inference.mono3d_prior import CropPrior, Outlines
 
 # The whole-box head.
 CENTER = slice(0, 2)  # from the 2D box's centre to the projected 3D centre, in box heights
@@ -19,7 +20,7 @@ DEPTH = slice(2, 3)  # log(depth / focal length * box height)
 DEPTH_SPREAD = slice(3, 4)  # log of the expected error of DEPTH
 SIZE = slice(4, 7)  # log metres
 AXIS = slice(7, 9)  # sine and cosine of twice the angle to the viewing ray
-HEADING = slice(9, 11)  # of the angle itself; it only tells front from rear
+HEADING = slice(9, 11)  # along the angle itself; it only tells front from rear, as log-odds
 BOX_CHANNELS = 11
 # The edge head. A camera sees at most one end and one side of a box, so there are two edges.
 EDGE_IS_SIDE = np.array([False, True])
@@ -65,15 +66,27 @@ def encode(
 
 
 def decode(
-    outputs: Floats, boxes: Floats, camera: Cameras, limits: EdgeSettings
+    outputs: Floats,
+    boxes: Floats,
+    camera: Cameras,
+    limits: EdgeSettings,
+    prior: CropPrior | None = None,
 ) -> tuple[Boxes3D, EdgeEstimates]:
     """The one `camera` is that of the model's input without its padding, as are `boxes`."""
     middle_px, unit_px = _reference(np.clip(boxes, 0, np.tile(camera.image_px, 2)))
     depth_m = (np.exp(outputs[:, DEPTH]) * camera.focal_px / unit_px)[:, 0]
-    center_m = camera.unproject(middle_px + outputs[:, CENTER] * unit_px, depth_m)
+    ray = camera.unproject(middle_px + outputs[:, CENTER] * unit_px, np.ones_like(depth_m))
+    size_m = np.exp(outputs[:, SIZE])
     alpha_rad = np.arctan2(*outputs[:, AXIS].T) / 2
-    alpha_rad += np.pi * (heading_error_deg(alpha_rad, np.arctan2(*outputs[:, HEADING].T)) > 90)
-    yaw_rad = wrap_angle(alpha_rad + np.arctan2(center_m[:, 0], depth_m))
+    axis_rad = alpha_rad + np.arctan(ray[:, 0])
+    log_odds = (outputs[:, HEADING] * np.column_stack([np.sin(alpha_rad), np.cos(alpha_rad)])).sum(
+        1
+    )
+    if prior:
+        depth_m = prior.depths_m(Outlines.of(boxes, camera), depth_m, axis_rad, size_m)
+        log_odds += prior.heading_log_odds(ray[:, 0] * depth_m, axis_rad)
+    yaw_rad = wrap_angle(axis_rad + np.pi * (log_odds < 0))
+    solids = Boxes3D(ray * depth_m[:, None], size_m, yaw_rad)
 
     raw = outputs[:, POINTS].reshape(-1, 2, EDGE_POINTS, 3)
     pixels = middle_px[:, None, None] + raw[..., :2] * unit_px[:, None, None]
@@ -81,8 +94,7 @@ def decode(
         [pixels, depth_m[:, None, None, None] + raw[..., 2:] * EDGE_DEPTH_UNIT_M], 3
     )
     visibility = (1 + np.tanh(outputs[:, VISIBILITY] / 2)) / 2
-    edges = select_edges(points, visibility, EDGE_IS_SIDE, yaw_rad, camera, limits)
-    return Boxes3D(center_m, np.exp(outputs[:, SIZE]), yaw_rad), edges
+    return solids, select_edges(points, visibility, EDGE_IS_SIDE, yaw_rad, camera, limits)
 
 
 def _reference(boxes: Floats) -> tuple[Floats, Floats]:

@@ -47,6 +47,7 @@ def resumed(config: DictConfig) -> tuple[Path, DictConfig]:
 def run(config: TrainConfig, run: Run) -> None:
     from perfeval.train.job import Job
     from perfeval.train.mono3d import Trainer
+    from perfeval.train.prior import fit_prior, prior_labels
     from perfeval.train.starting_points import starting_network
     from perfeval.train.yolo import arguments, train_yolo
 
@@ -76,9 +77,6 @@ def run(config: TrainConfig, run: Run) -> None:
     refuse_outside_windows(val.frames, config)
     check_slices(config, val, taxonomy)
     given_thresholds(config, taxonomy)
-    analyze.log_checks(
-        [generated_data(train, unnamed), all_input(train.account + val.account)], run
-    )
 
     card_path = run.out / CARD_FILE
     checkpoints = (
@@ -86,7 +84,11 @@ def run(config: TrainConfig, run: Run) -> None:
         run.out / "training/last.pt",
         run.out / "training/weights/last.pt",
     )
-    if any(path.exists() for path in checkpoints):
+    resumes = any(path.exists() for path in checkpoints)
+    for_prior = [prior_labels(config)] if config.mono3d.prior and not resumes else []
+    account = sum((dataset.account for dataset in for_prior), train.account + val.account)
+    analyze.log_checks([generated_data(train, unnamed), all_input(account)], run)
+    if resumes:
         start = None
         training = decode_json(read_text(card_path), Training, card_path)
         if training.data_digest != train.digest:
@@ -97,10 +99,12 @@ def run(config: TrainConfig, run: Run) -> None:
         key = "init" if is_3d else "model"
         start = starting_network(getattr(config, key), key, fetch_checkpoint)
         earlier = read_training(getattr(start, TRAINING_ATTRIBUTE, None), "the first checkpoint")
-        training = _training(run.id, train, taxonomy, config, earlier)
+        training = _training(run.id, train, for_prior, taxonomy, config, earlier)
     scene_leakage([Card("", None, [], training)], val, config.allow_leakage)
 
     job = Job(config, train, val, taxonomy, msgspec.to_builtins(training), run.out, run.curves)
+    if for_prior:
+        job = replace(job, prior=msgspec.to_builtins(fit_prior(for_prior[0], taxonomy, config)))
     arguments(config)
     trainer = Trainer(job, start) if is_3d and not job.weights.exists() else None
     run.describe(f"{config.model} on {train.name}", config)
@@ -129,10 +133,16 @@ def run(config: TrainConfig, run: Run) -> None:
 
 
 def _training(
-    run_id: str, train: Dataset, taxonomy: Taxonomy, config: TrainConfig, earlier: Training | None
+    run_id: str,
+    train: Dataset,
+    for_prior: list[Dataset],
+    taxonomy: Taxonomy,
+    config: TrainConfig,
+    earlier: Training | None,
 ) -> Training:
     scenes = dict(earlier.scenes) if earlier else {}
-    scenes[train.family] = sorted({*scenes.get(train.family, []), *train.scene_names})
+    for learnt in (train, *for_prior):
+        scenes[learnt.family] = sorted({*scenes.get(learnt.family, []), *learnt.scene_names})
     return Training(run_id, taxonomy, scenes, train.digest, asdict(config.data))
 
 

@@ -105,6 +105,8 @@ class TrainConfig(AnalyzeConfig):
     def check_together(self, prefix: str) -> None:
         is_named = bool(self.register or not self.alias)
         require(is_named, f"{prefix}alias", self.alias, "given with register=NAME")
+        is_used = self.model == "mono3d" or not self.mono3d.prior
+        require(is_used, f"{prefix}mono3d.prior", self.mono3d.prior, "given with model=mono3d")
         roi_ckpts = [roi.ckpt for roi in self.roi.values()]
         if any([self.ckpt, self.predictions, self.detector, *roi_ckpts]):
             raise InputError("train starts from model=..., or for mono3d init=..., not from ckpt.")

@@ -20,6 +20,7 @@ from perfeval.core.geometry.cameras import Cameras
 from perfeval.inference import mono3d_codec as codec
 from perfeval.inference.interface import Crop, Detections, Detector
 from perfeval.inference.letterbox import Letterbox
+from perfeval.inference.mono3d_prior import CropPrior, read_prior
 from perfeval.inference.options import Settings
 from perfeval.inference.ultralytics.runtime import hold_precision, torch_device
 from perfeval.inference.ultralytics.traits import EXPORT_AGAIN, network_or_export, traits_of
@@ -46,6 +47,7 @@ class YoloDetector:
         self.settings = settings
         self.traits = traits_of(model, settings.imgsz)
         self.class_names = self.traits.card.classes
+        self.prior = read_prior(self.traits.prior)
         self.source = model if isinstance(model, Path) else "the checkpoint"
         device = torch_device(settings.device)
         try:
@@ -168,6 +170,8 @@ class YoloDetector:
             return Detections(*flat)
         camera = Cameras.of_matrix(crop.intrinsics, np.array(crop.image.shape[1::-1]))
         camera = camera.warped(box.scale, np.zeros(2), box.content_px)
-        solids, edges = codec.decode(rows[:, ROW_WIDTH:], in_content, camera, self.settings.edge)
+        prior = CropPrior(self.prior, flat[2], rows[:, SCORE]) if self.prior else None
+        outputs = rows[:, ROW_WIDTH:]
+        solids, edges = codec.decode(outputs, in_content, camera, self.settings.edge, prior)
         boxes_3d = np.column_stack([solids.center_m, solids.size_m, solids.yaw_rad])
         return Detections(*flat, boxes_3d, edges.yaw_rad, edges.length_m, edges.confident)

@@ -10,12 +10,13 @@ from ultralytics.nn.tasks import DetectionModel, temporary_modules
 from ultralytics.utils import DEFAULT_CFG_DICT, WINDOWS, downloads
 from ultralytics.utils.torch_utils import restore_qat
 
-from perfeval.core.cards import FORMAT_VERSION, TRAINING_ATTRIBUTE
+from perfeval.core.cards import TRAINING_ATTRIBUTE
 from perfeval.core.errors import InputError, first_line, refuse_newer_format
 from perfeval.inference.ultralytics.mono3d import Mono3DModel
 from perfeval.io.paths import cache_dir, written_atomically
 
 PLAIN_KEY = "perfeval_format_version"
+FORMAT_VERSION = 2  # 1 has no prior, and is still written where there is none
 IMGSZ_ATTRIBUTE = "perfeval_imgsz"  # of a network: what it was trained at, or None
 PRIOR_ATTRIBUTE = "perfeval_prior"  # of mono3d: what decoding needs beside its output, or None
 # What Ultralytics' loader renames. That loader is not called, as it drops the apostrophes of a
@@ -40,14 +41,15 @@ TASK_OF_HEAD = {Segment: "segment", Pose: "pose", OBB: "obb"}
 def save_plain(path: Path, network: DetectionModel, resume: dict[str, Any] | None = None) -> None:
     """In half precision, as Ultralytics saves them."""
     state = {name: values.cpu() for name, values in network.state_dict().items()}
+    prior = getattr(network, PRIOR_ATTRIBUTE, None)
     stored = {
-        PLAIN_KEY: FORMAT_VERSION,
+        PLAIN_KEY: FORMAT_VERSION if prior else 1,
         "task": "mono3d" if isinstance(network, Mono3DModel) else "detect",
         "architecture": {key: part for key, part in network.yaml.items() if key != "yaml_file"},
         "names": dict(network.names),
         "training": getattr(network, TRAINING_ATTRIBUTE, None),
         "imgsz": getattr(network, IMGSZ_ATTRIBUTE, None),
-        "prior": getattr(network, PRIOR_ATTRIBUTE, None),
+        "prior": prior,
         "weights": {k: v.half() if v.is_floating_point() else v for k, v in state.items()},
         "resume": resume,
     }
