@@ -51,6 +51,8 @@ def training_section(folder: Path) -> list[Block]:
                 legend_beside(axes)
             pictures.append(Picture(folder / f"{name}.png", caption))
     told = f"It ran {len(history)} epoch{'s' if len(history) > 1 else ''}."
+    if best is not None and history[FITNESS].count() == 1:
+        return [f"{told} Only the last was validated, so these frames chose nothing.", pictures]
     if best is not None:
         told += (
             f" Epoch {best}, the dotted line, has the highest fitness: mAP50, less a share for the"
