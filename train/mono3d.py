@@ -33,6 +33,7 @@ from .validation import validate
 log = logging.getLogger(__name__)
 
 WARM_UP_SHARE, FINAL_LR_SHARE = 0.04, 0.01
+AVERAGED_SHARE = 0.03  # of the steps so far
 
 
 @dataclass
@@ -56,6 +57,13 @@ def with_3d_heads(start: DetectionModel, class_names: list[str]) -> Mono3DModel:
     network.load_state_dict(fitting, strict=False)
     network.names = dict(enumerate(class_names))
     return network
+
+
+def weight_average(network: torch.nn.Module, most_steps: int) -> ModelEMA:
+    """Ultralytics' own decay nears 0.9999, which in a short training all but ignores the later steps."""
+    average = ModelEMA(network)
+    average.decay = lambda steps: 1 - 1 / min(1 + steps * AVERAGED_SHARE, most_steps)
+    return average
 
 
 class Trainer:
@@ -109,7 +117,7 @@ class _Epochs:
         self.last = self.job.folder / "last.pt"
         self.batches = Batches(trainer.samples, member, loader_workers(config.workers, member))
         self.learner = Learner(trainer.network, config.mono3d, member)
-        self.average = ModelEMA(self.learner.network, tau=config.mono3d.average_steps)
+        self.average = weight_average(self.learner.network, config.mono3d.average_steps)
         self.done = Progress()
         if trainer.resumes:
             state = read_checkpoint(self.last)["resume"]

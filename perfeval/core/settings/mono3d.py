@@ -34,7 +34,7 @@ class Mono3DSettings:
     backbone_lr_share: float = key(1.0, ZERO_TO_ONE)  # less keeps what a backbone already knows
     weight_decay: float = key(0.02, NOT_NEGATIVE)
     loss: dict[str, float] = key(LOSS_WEIGHTS, named(LOSS_WEIGHTS, NOT_NEGATIVE))
-    average_steps: int = key(2000, POSITIVE)  # the time constant of the weight average's warm-up
+    average_steps: int = key(2000, POSITIVE)  # the most that the saved weights are a mean of
     zoom: float = key(1.3, POSITIVE)  # windows are up to this many times larger or smaller
     shift: float = key(0.1, ZERO_TO_ONE)  # and move by up to this share of their size
     flip: float = key(0.5, ZERO_TO_ONE)
