@@ -28,6 +28,9 @@ def test_every_group_composes():
         for path in (CHECKOUT / "conf" / group).iterdir():
             assert configured(f"{group}={path.stem}").roi
     assert [configured(f"data={name}").data.name for name in LABEL_FORMATS] == list(LABEL_FORMATS)
+    for name in ("kitti", "nuscenes"):
+        preset = typed("train", compose("train", [f"experiment={name}_mono3d"]))
+        assert (preset.model, preset.data.name, preset.mono3d.loss["size"]) == ("mono3d", name, 3)
     recipe = typed("train", compose("train", ["experiment=nuscenes_yolov8s"]))
     assert (recipe.data.version, recipe.box_policy, recipe.taxonomy) == (
         "v1.0-trainval",
