@@ -60,7 +60,7 @@ def with_3d_heads(start: DetectionModel, class_names: list[str]) -> Mono3DModel:
 
 
 def weight_average(network: torch.nn.Module, most_steps: int) -> ModelEMA:
-    """Ultralytics' own decay nears 0.9999, which in a short training all but ignores the later steps."""
+    """Ultralytics' own decay nears 0.9999, and so all but ignores the end of a short training."""
     average = ModelEMA(network)
     average.decay = lambda steps: 1 - 1 / min(1 + steps * AVERAGED_SHARE, most_steps)
     return average

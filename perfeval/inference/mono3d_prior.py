@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 BORDER_PX = 2.0  # a box that ends this near the border may go on beyond it
 SUPPORT_SCORE = 0.25  # less sure detections stand on the ground, but do not move it
 # The network's own uncertainty is no guide here, as it was learnt on images known by heart.
-SHAPE_SHARE = 0.5
+SHAPE_SHARE, HEADING_TRUST = 0.5, 0.25
 LANE_KNOTS_M = np.arange(-15.0, 15.1, 1.5)
 
 
@@ -132,12 +132,14 @@ class CropPrior:
         log_depth[rows] += _onto_ground(self.prior.ground, feet, spread[rows], self.scores[rows])
         return np.exp(log_depth)
 
-    def heading_log_odds(self, lateral_m: Floats, yaw_rad: Floats) -> Floats:
-        """That each yaw is right, and not its reverse, by the side of the road alone."""
-        away = np.zeros(len(yaw_rad))
+    def heading_log_odds(self, by_network: Floats, lateral_m: Floats, yaw_rad: Floats) -> Floats:
+        """That each yaw is right and not its reverse, once the side of the road is weighed in."""
+        log_odds = by_network.copy()
         for usual, rows in self._classes():
-            away[rows] = np.interp(lateral_m[rows], LANE_KNOTS_M, usual.away_log_odds)
-        return -np.sin(yaw_rad) * away
+            away = np.interp(lateral_m[rows], LANE_KNOTS_M, usual.away_log_odds)
+            trusted = np.clip(by_network[rows] * HEADING_TRUST, -1, 1)
+            log_odds[rows] = trusted - np.sin(yaw_rad[rows]) * away
+        return log_odds
 
 
 def _onto_ground(ground: Ground, feet: Floats, spread: Floats, scores: Floats) -> Floats:

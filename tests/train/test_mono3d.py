@@ -91,3 +91,17 @@ def test_a_timm_backbone_keeps_its_features():
         atol=1e-3,
     )
     assert torch.equal(ours[7][1].conv2.weight, source.layer4[1].conv2.weight)
+
+
+@pytest.mark.parametrize("most_steps", [50, 2000])
+def test_the_saved_weights_follow_a_short_training_to_its_end(most_steps):
+    import torch
+    from perfeval.train.mono3d import weight_average
+
+    network = torch.nn.Linear(1, 1)
+    average = weight_average(network, most_steps)
+    for step in range(1, 3001):
+        network.bias.data.fill_(step)
+        average.update(network)
+    # A ramp's average lags by the span: that many steps, or about 3 % of all.
+    assert 3000 - average.ema.bias.item() == pytest.approx(min(most_steps, 90), rel=0.05)
