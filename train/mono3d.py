@@ -14,6 +14,7 @@ from perfeval.core.cards import TRAINING_ATTRIBUTE
 from perfeval.core.errors import InputError
 from perfeval.inference.ultralytics.mono3d import Mono3DModel
 from perfeval.inference.ultralytics.weights import (
+    EDGE_DEPTH_ATTRIBUTE,
     IMGSZ_ATTRIBUTE,
     PRIOR_ATTRIBUTE,
     load_network,
@@ -83,16 +84,18 @@ class Trainer:
         self.job = job
         self.resumes = start is None
         self.devices = training_devices(config)
-        self.samples = Windows(job.train, job.taxonomy, config)
         last = job.folder / "last.pt"
         network = load_network(last) if start is None else with_3d_heads(start, job.taxonomy.names)
-        network.model[-1].log_mean_size_m[:] = torch.tensor(self.samples.log_mean_sizes_m())
         setattr(network, TRAINING_ATTRIBUTE, job.training)
         setattr(network, IMGSZ_ATTRIBUTE, config.imgsz)
         if start is not None:
+            setattr(network, EDGE_DEPTH_ATTRIBUTE, config.mono3d.edge_depth)
             setattr(network, PRIOR_ATTRIBUTE, job.prior)
             if getattr(start, PRIOR_ATTRIBUTE, None) and not job.prior:
                 log.warning("The prior of init= is not kept. Give mono3d.prior to fit one again.")
+        edge_depth = getattr(network, EDGE_DEPTH_ATTRIBUTE)
+        self.samples = Windows(job.train, job.taxonomy, config, edge_depth)
+        network.model[-1].log_mean_size_m[:] = torch.tensor(self.samples.log_mean_sizes_m())
         self.network = network
 
     def fit(self) -> None:

@@ -76,11 +76,13 @@ class Sample:
 class Windows(torch.utils.data.Dataset[Sample | None]):
     """Each frame through each ROI. Index n + k * len(self) is sample n as epoch k augments it."""
 
-    def __init__(self, dataset: Dataset, taxonomy: Taxonomy, config: TrainConfig) -> None:
+    def __init__(
+        self, dataset: Dataset, taxonomy: Taxonomy, config: TrainConfig, edge_depth: str
+    ) -> None:
         frames = dataset.frames
         labels = map_labels(dataset, taxonomy, config).rows
         labels = labels[~labels["ignored"]]
-        self.config = config
+        self.config, self.edge_depth = config, edge_depth
         self.paths = frames["image_path"].tolist()
         self.cameras = cameras_of(frames)
         self.windows = np.stack([roi_windows(frames, roi) for roi in config.roi.values()])
@@ -137,6 +139,7 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
             warp.camera(camera, box.content_px),
             self.has_faces[self.cls_ids[rows]],
             config.visible_face_max_angle_deg,
+            self.edge_depth,
         )
         content = _recoloured(warp.image(image, box.content_px), config.mono3d.colour, rng)
         return Sample(

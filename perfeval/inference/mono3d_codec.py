@@ -35,7 +35,12 @@ MAX_OFFSET_HEIGHTS = 6.0  # a point further from its 2D box is too far out of si
 
 
 def encode(
-    solids: Boxes3D, boxes: Floats, camera: Cameras, has_faces: Mask, max_face_angle_deg: float
+    solids: Boxes3D,
+    boxes: Floats,
+    camera: Cameras,
+    has_faces: Mask,
+    max_face_angle_deg: float,
+    edge_depth: str = "ray",
 ) -> Floats:
     """(N, CHANNELS) targets. NaN stands where there is nothing to learn."""
     middle_px, height_px = _reference(boxes)
@@ -53,7 +58,9 @@ def encode(
     visible = (angles_deg[nearer] < max_face_angle_deg) & has_faces[:, None]
     points_m = bottom_edge_points_m(solids, EDGE_POINTS)[nearer]
     offsets = (camera.project(points_m) - middle_px[:, None, None]) / height_px[:, None, None]
-    behind = (points_m[..., 2:] - depth_m[:, None, None, None]) / EDGE_DEPTH_UNIT_M
+    from_center_m = points_m - solids.center_m[:, None, None]
+    ahead = _ahead(solids.center_m[:, 0] / depth_m, edge_depth)[:, None, None]
+    behind = (from_center_m * ahead).sum(axis=3, keepdims=True) / EDGE_DEPTH_UNIT_M
     in_reach = (np.abs(offsets) < MAX_OFFSET_HEIGHTS).all(axis=3)
     in_reach &= points_m[..., 2] >= MIN_DEPTH_M
     points = np.where(
@@ -71,6 +78,7 @@ def decode(
     camera: Cameras,
     limits: EdgeSettings,
     prior: CropPrior | None = None,
+    edge_depth: str = "ray",
 ) -> tuple[Boxes3D, EdgeEstimates]:
     """The one `camera` is that of the model's input without its padding, as are `boxes`."""
     middle_px, unit_px = _reference(np.clip(boxes, 0, np.tile(camera.image_px, 2)))
@@ -90,11 +98,22 @@ def decode(
 
     raw = outputs[:, POINTS].reshape(-1, 2, EDGE_POINTS, 3)
     pixels = middle_px[:, None, None] + raw[..., :2] * unit_px[:, None, None]
-    points = np.concatenate(
-        [pixels, depth_m[:, None, None, None] + raw[..., 2:] * EDGE_DEPTH_UNIT_M], 3
-    )
+    ahead = _ahead(ray[:, 0], edge_depth)[:, None, None]
+    reach_m = (solids.center_m[:, None, None] * ahead).sum(axis=3) + raw[..., 2] * EDGE_DEPTH_UNIT_M
+    depths_m = reach_m / (camera.unproject(pixels, np.ones_like(reach_m)) * ahead).sum(axis=3)
+    points = np.concatenate([pixels, depths_m[..., None]], 3)
     visibility = (1 + np.tanh(outputs[:, VISIBILITY] / 2)) / 2
     return solids, select_edges(points, visibility, EDGE_IS_SIDE, yaw_rad, camera, limits)
+
+
+def _ahead(slope: Floats, edge_depth: str) -> Floats:
+    """(N, 3) the direction of an edge point's depth, for centres at x / z = `slope`.
+
+    Format 1 measures along z. That takes knowing where in the image the object is, which a
+    network cannot see, so an edge across the view is off by most of the ray's angle.
+    """
+    angle_rad = np.arctan(slope) if edge_depth == "ray" else np.zeros_like(slope)
+    return np.column_stack([np.sin(angle_rad), np.zeros_like(slope), np.cos(angle_rad)])
 
 
 def _reference(boxes: Floats) -> tuple[Floats, Floats]:

@@ -96,6 +96,7 @@ class Trial:
             nms=asdict(config.nms),
             edge=asdict(config.edge),
             prior=traits.prior,
+            edge_depth=traits.edge_depth,
             training=card.training,
         )
         crops: Iterator[Crop] = iter(())

@@ -24,8 +24,11 @@ def projected(solid, camera):
     st.floats(0, 400),
     st.floats(0, 400),
     st.booleans(),
+    st.sampled_from(["ray", "z"]),
 )
-def test_targets_decode_to_the_same_box_under_crop_scale_and_flip(x, z, yaw, left, right, mirrored):
+def test_targets_decode_to_the_same_box_under_crop_scale_and_flip(
+    x, z, yaw, left, right, mirrored, along
+):
     from perfeval.train.samples import Warp
 
     solid = Boxes3D(np.array([[x, 0.7, z]]), np.array([[4.5, 1.9, 1.6]]), np.array([yaw]))
@@ -34,15 +37,25 @@ def test_targets_decode_to_the_same_box_under_crop_scale_and_flip(x, z, yaw, lef
     seen, camera = warp.solids(solid), warp.camera(CAMERA, INPUT_PX)
     assert boxes == pytest.approx(projected(seen, camera))
 
-    outputs = np.nan_to_num(codec.encode(seen, boxes, camera, np.array([True]), 85))
+    outputs = np.nan_to_num(codec.encode(seen, boxes, camera, np.array([True]), 85, along))
     outputs[:, codec.VISIBILITY] = outputs[:, codec.VISIBILITY] * 20 - 10
-    decoded, edges = codec.decode(outputs, boxes, camera, EdgeSettings(1, 0.15, 0.5))
+    decoded, edges = codec.decode(outputs, boxes, camera, EdgeSettings(1, 0.15, 0.5), None, along)
     assert decoded.center_m[0] == pytest.approx([-x if mirrored else x, 0.7, z], abs=1e-6)
     assert decoded.size_m == pytest.approx(solid.size_m)
     assert heading_error_deg(
         np.append(decoded.yaw_rad, edges.yaw_rad), seen.yaw_rad
     ) == pytest.approx(0, abs=1e-5)
     assert edges.confident[0]
+
+
+def test_an_edges_depths_do_not_depend_on_where_in_the_image_it_is():
+    ray_rad = np.array([-0.4, 0, 0.3])
+    center_m = np.column_stack([25 * np.sin(ray_rad), [0.7] * 3, 25 * np.cos(ray_rad)])
+    solids = Boxes3D(center_m, np.tile([4.5, 1.9, 1.6], (3, 1)), 1 + ray_rad)
+    boxes = projected(solids, CAMERA[[0] * 3])
+    for along, is_same in (("ray", True), ("z", False)):
+        targets = codec.encode(solids, boxes, CAMERA, np.ones(3, bool), 85, along)
+        assert (np.ptp(targets[:, codec.POINTS][:, 2::3], axis=0).max() < 1e-9) == is_same
 
 
 @pytest.mark.parametrize("mirrored", [False, True])

@@ -42,6 +42,7 @@ class Mono3DSettings:
     piece_px: list[int] | None = key(None, PIECE_SIZE)  # train on pieces: faster on a CPU
     background_share: float = key(0.0, ZERO_TO_ONE)  # of the pieces lie anywhere, not on an object
     whole_epochs: int = key(1, NOT_NEGATIVE)  # this many last epochs take no pieces
+    edge_depth: str = key("ray", one_of("ray", "z"))  # what an edge's depths are measured along
     prior: str | None = None  # the root of more labels in the data's format; it needs no images
     val_every: int = key(1, POSITIVE)
     precision: str = key("auto", one_of("auto", "bf16", "fp32"))  # auto: bf16 where it is native

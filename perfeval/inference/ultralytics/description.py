@@ -39,6 +39,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     nms: dict[str, Any]
     edge: dict[str, Any]
     prior: dict[str, Any] | None = None
+    edge_depth: str = "z"
     calibration: Calibrated | None = None
     training: Training | None = None
 

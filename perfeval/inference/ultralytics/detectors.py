@@ -171,7 +171,13 @@ class YoloDetector:
         camera = Cameras.of_matrix(crop.intrinsics, np.array(crop.image.shape[1::-1]))
         camera = camera.warped(box.scale, np.zeros(2), box.content_px)
         prior = CropPrior(self.prior, flat[2], rows[:, SCORE]) if self.prior else None
-        outputs = rows[:, ROW_WIDTH:]
-        solids, edges = codec.decode(outputs, in_content, camera, self.settings.edge, prior)
+        solids, edges = codec.decode(
+            rows[:, ROW_WIDTH:],
+            in_content,
+            camera,
+            self.settings.edge,
+            prior,
+            self.traits.edge_depth,
+        )
         boxes_3d = np.column_stack([solids.center_m, solids.size_m, solids.yaw_rad])
         return Detections(*flat, boxes_3d, edges.yaw_rad, edges.length_m, edges.confident)

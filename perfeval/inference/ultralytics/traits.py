@@ -19,6 +19,7 @@ from perfeval.inference.letterbox import whole_strides_px
 from perfeval.inference.options import USUAL_IMGSZ
 from perfeval.inference.ultralytics.description import description_in
 from perfeval.inference.ultralytics.weights import (
+    EDGE_DEPTH_ATTRIBUTE,
     IMGSZ_ATTRIBUTE,
     PRIOR_ATTRIBUTE,
     load_network,
@@ -38,6 +39,7 @@ class Traits:
     is_rtdetr: bool
     fixed: bool  # it takes one input size only
     prior: dict[str, Any] | None = None  # mono3d's, as plain data
+    edge_depth: str = "z"  # mono3d's; a file that does not say is of format 1
     precision: str | None = None  # what perfeval exported it for
 
 
@@ -54,7 +56,9 @@ def traits_of(model: DetectionModel | Path, imgsz: int | None) -> Traits:
     card = _card(model.names, task, is_rtdetr, _size(imgsz) or trained_px)
     training = read_training(getattr(model, TRAINING_ATTRIBUTE, None), "the checkpoint")
     card = msgspec.structs.replace(card, training=training)
-    return Traits(card, task, is_rtdetr, fixed=False, prior=getattr(model, PRIOR_ATTRIBUTE, None))
+    prior = getattr(model, PRIOR_ATTRIBUTE, None)
+    edge_depth = getattr(model, EDGE_DEPTH_ATTRIBUTE, "z")
+    return Traits(card, task, is_rtdetr, fixed=False, prior=prior, edge_depth=edge_depth)
 
 
 def _of_export(path: Path, imgsz: int | None) -> Traits:
@@ -99,7 +103,9 @@ def _of_export(path: Path, imgsz: int | None) -> Traits:
     if described is None:
         return Traits(card, task, is_rtdetr, fixed)
     card = msgspec.structs.replace(card, training=described.training)
-    return Traits(card, task, is_rtdetr, fixed, described.prior, described.precision)
+    return Traits(
+        card, task, is_rtdetr, fixed, described.prior, described.edge_depth, described.precision
+    )
 
 
 def _card(names: Any, task: str, is_rtdetr: bool, input_px: Size | None) -> Card:

@@ -16,8 +16,9 @@ from perfeval.inference.ultralytics.mono3d import Mono3DModel
 from perfeval.io.paths import cache_dir, written_atomically
 
 PLAIN_KEY = "perfeval_format_version"
-FORMAT_VERSION = 2  # 1 has no prior, and is still written where there is none
+FORMAT_VERSION = 2  # 1 has no prior and no edge_depth, and is still written for a 2D model
 IMGSZ_ATTRIBUTE = "perfeval_imgsz"  # of a network: what it was trained at, or None
+EDGE_DEPTH_ATTRIBUTE = "perfeval_edge_depth"  # of mono3d: its `mono3d.edge_depth`
 PRIOR_ATTRIBUTE = "perfeval_prior"  # of mono3d: what decoding needs beside its output, or None
 # What Ultralytics' loader renames. That loader is not called, as it drops the apostrophes of a
 # path, and then asks GitHub for the file.
@@ -41,15 +42,16 @@ TASK_OF_HEAD = {Segment: "segment", Pose: "pose", OBB: "obb"}
 def save_plain(path: Path, network: DetectionModel, resume: dict[str, Any] | None = None) -> None:
     """In half precision, as Ultralytics saves them."""
     state = {name: values.cpu() for name, values in network.state_dict().items()}
-    prior = getattr(network, PRIOR_ATTRIBUTE, None)
+    is_3d = isinstance(network, Mono3DModel)
     stored = {
-        PLAIN_KEY: FORMAT_VERSION if prior else 1,
-        "task": "mono3d" if isinstance(network, Mono3DModel) else "detect",
+        PLAIN_KEY: FORMAT_VERSION if is_3d else 1,
+        "task": "mono3d" if is_3d else "detect",
         "architecture": {key: part for key, part in network.yaml.items() if key != "yaml_file"},
         "names": dict(network.names),
         "training": getattr(network, TRAINING_ATTRIBUTE, None),
         "imgsz": getattr(network, IMGSZ_ATTRIBUTE, None),
-        "prior": prior,
+        "prior": getattr(network, PRIOR_ATTRIBUTE, None),
+        "edge_depth": getattr(network, EDGE_DEPTH_ATTRIBUTE, "z"),
         "weights": {k: v.half() if v.is_floating_point() else v for k, v in state.items()},
         "resume": resume,
     }
@@ -87,6 +89,7 @@ def load_network(path: Path) -> DetectionModel:
         network.names = stored["names"]
         setattr(network, TRAINING_ATTRIBUTE, stored["training"])
         setattr(network, PRIOR_ATTRIBUTE, stored.get("prior"))
+        setattr(network, EDGE_DEPTH_ATTRIBUTE, stored.get("edge_depth", "z"))
         imgsz = stored.get("imgsz")
     else:
         network = stored.get("ema") or stored["model"]
