@@ -103,7 +103,7 @@ def decode(
     depths_m = reach_m / (camera.unproject(pixels, np.ones_like(reach_m)) * ahead).sum(axis=3)
     points = np.concatenate([pixels, depths_m[..., None]], 3)
     visibility = (1 + np.tanh(outputs[:, VISIBILITY] / 2)) / 2
-    return solids, select_edges(points, visibility, EDGE_IS_SIDE, yaw_rad, camera, limits)
+    return solids, select_edges(points, visibility, EDGE_IS_SIDE, solids, camera, limits)
 
 
 def _ahead(slope: Floats, edge_depth: str) -> Floats:

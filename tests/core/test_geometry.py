@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pandas as pd
@@ -96,12 +98,32 @@ def test_iou():
     assert iou_matrix(boxes[:1], boxes)[0] == pytest.approx([1, 1 / 3, 0])
 
 
-def edges_of(solid, direct_yaw, bend_m=0.0):
-    points_m = bottom_edge_points_m(solid, 5)
+def edges_of(solid, direct_yaw, bend_m=0.0, stretch=1.0, end_turn_rad=0.0):
+    points_m = bottom_edge_points_m(replace(solid, size_m=solid.size_m * stretch), 5)
+    turned = replace(solid, yaw_rad=solid.yaw_rad + end_turn_rad)
+    if end_turn_rad:
+        points_m[:, ~IS_SIDE_FACE] = bottom_edge_points_m(turned, 5)[:, ~IS_SIDE_FACE]
     points_m[:, :, 2, [0, 2]] += bend_m
     points = np.concatenate([CAMERA.project(points_m), points_m[..., 2:]], axis=3)
     visible = visible_faces(solid, 85).astype(float)
-    return select_edges(points, visible, IS_SIDE_FACE, np.array([direct_yaw]), CAMERA, LIMITS)
+    direct = replace(solid, yaw_rad=np.array([direct_yaw]))
+    return select_edges(points, visible, IS_SIDE_FACE, direct, CAMERA, LIMITS)
+
+
+@pytest.mark.parametrize(
+    ("fault", "confident"),
+    [
+        ({"stretch": 0.92}, True),
+        ({"stretch": 0.88}, False),
+        ({"stretch": 1.12}, False),
+        ({"end_turn_rad": np.radians(9)}, True),
+        ({"end_turn_rad": np.radians(-11)}, False),
+    ],
+)
+def test_an_edge_that_does_not_fit_its_box_is_not_confident(fault, confident):
+    found = edges_of(box(0, 20, 0.7), 0.7, **fault)
+    assert found.confident[0] == confident
+    assert found.yaw_rad[0] == pytest.approx(0.7)
 
 
 @given(st.floats(-6, 6), st.floats(15, 40), st.floats(-3.1, 3.1))

@@ -165,7 +165,7 @@ def test_a_training_sample_is_a_pinholes_image_with_its_box_and_targets(roi):
     still = "mono3d.zoom=1", "mono3d.shift=0", "mono3d.colour=0", "mono3d.piece_px=null"
     config = config_of("train", [*words, "model=mono3d", "imgsz=320", *still])
     dataset = load_dataset(config)
-    sample = Windows(dataset, dataset.taxonomy, config)[roi]
+    sample = Windows(dataset, dataset.taxonomy, config, "ray")[roi]
     ((low, high),) = sample.boxes.reshape(-1, 2, 2)
     center_px = (low + high) / 2 + sample.targets[0, codec.CENTER] * (high - low)[1]
     spot_px = np.argwhere(sample.image[..., 0] > 200).mean(axis=0)[::-1] + 0.5

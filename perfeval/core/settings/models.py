@@ -62,6 +62,8 @@ class EdgeSettings:
     min_length_px: float = key(16.0, NOT_NEGATIVE)
     max_rms_m: float = key(0.15, NOT_NEGATIVE)
     min_visibility: float = key(0.5, ZERO_TO_ONE)
+    max_length_error_share: float = key(0.1, NOT_NEGATIVE)  # against the box's length or width
+    max_corner_error_deg: float = key(10.0, NOT_NEGATIVE)  # between a visible end and side
 
 
 @dataclass(frozen=True)
