@@ -19,6 +19,7 @@ from perfeval.core.settings.commands import ExportConfig
 from perfeval.core.tables import BOX_3D
 from perfeval.formats.loading import load_dataset
 from perfeval.inference.models import DEMO_WEIGHTS
+from perfeval.inference.mono3d_prior import ClassPrior, Ground, Prior
 from perfeval.inference.ultralytics.engines import ENGINES
 from perfeval.inference.ultralytics.traits import traits_of
 from perfeval.inference.ultralytics.weights import PRIOR_ATTRIBUTE, load_network, save_plain
@@ -62,7 +63,13 @@ def statuses(summary):
 def exported(tmp_path_factory):
     """No data set is named: it is the checkpoint's."""
     folder = tmp_path_factory.mktemp("exported")
-    perfeval("export", f"ckpt={mono3d(folder / 'best.pt')}", IMGSZ, *ROIS, f"out={folder}/out")
+    car = ClassPrior(4.5, 1.9, [0.4, 0.9, -0.2, 0.1, 0.1], 0.09, np.linspace(3, -3, 21).tolist())
+    classes = [car if name == "vehicle.car" else None for name in training().taxonomy.names]
+    prior = msgspec.to_builtins(
+        Prior(classes, Ground([1.5, 0.003, -0.02], [0.2, 0.004, 0.02], 0.1))
+    )
+    ckpt = mono3d(folder / "best.pt", prior)
+    perfeval("export", f"ckpt={ckpt}", IMGSZ, *ROIS, f"out={folder}/out")
     return folder
 
 
@@ -128,11 +135,10 @@ def test_the_page_alone_decodes_it(exported, in_pytorch):
                 assert ours["confidence"] == pytest.approx(row["confidence"], abs=1e-4)
                 assert ours["box"] == pytest.approx(row[BOX].tolist(), abs=0.01)
                 assert ours["solid"] == pytest.approx(row[list(BOX_3D)].tolist(), abs=0.01)
-                is_side = pd.notna(row["edge_length"])
                 edge = pytest.approx((row["edge_yaw"], row["edge_length"]), abs=0.01, nan_ok=True)
-                assert ours["edges"][is_side] == edge
-                edges_seen.add(is_side)
-    assert edges_seen == {True, False}
+                assert (ours["edge"], ours["edge_confident"]) == (edge, row["edge_confident"])
+                edges_seen.add((pd.notna(row["edge_length"]), row["edge_confident"]))
+    assert {side for side, _ in edges_seen} == {sure for _, sure in edges_seen} == {True, False}
 
 
 @pytest.mark.parametrize(
