@@ -75,7 +75,7 @@ def work_together(devices: list[torch.device], work: Callable[[Member], None]) -
         # As a file: handed to `spawn`, tensors would be shared, and each member needs its own.
         (folder / "work").write_bytes(cloudpickle.dumps(work))
         try:
-            spawn(_join, (devices, threads, folder), len(devices))
+            _run_members(devices, threads, folder)
         except Exception as error:
             # Its partners fail too, and may be noticed first.
             for refusal in sorted(folder.glob("*.refusal")):
@@ -86,6 +86,20 @@ def work_together(devices: list[torch.device], work: Callable[[Member], None]) -
                 f"A training process was ended from outside ({error}). If memory ran out, start"
                 " again with a lower batch or fewer workers. Otherwise go on with resume=."
             ) from error
+
+
+def _run_members(devices: list[torch.device], threads: int, folder: Path) -> None:
+    team = spawn(_join, (devices, threads, folder), len(devices), join=False)
+    try:
+        while not team.join():
+            pass
+    finally:
+        # A signal may reach this process alone. Python would then wait at its exit while they
+        # train to the end.
+        for process in team.processes:
+            process.kill()
+        for process in team.processes:
+            process.join()
 
 
 def _join(rank: int, devices: list[torch.device], threads: int, folder: Path) -> None:

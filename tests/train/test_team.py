@@ -1,3 +1,4 @@
+import multiprocessing
 from functools import partial
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from PIL import Image
 
 from perfeval import InputError
 from tests.support import QUICK, TINY_DEMO, perfeval
-from tests.train.trainers import save_gradients, tiny_trainer
+from tests.train.trainers import interrupt_the_parent, save_gradients, tiny_trainer
 
 CPU = torch.device("cpu")
 
@@ -55,6 +56,18 @@ def test_bad_input_in_a_loader_worker_is_one_line(tmp_path):
     with pytest.raises(InputError, match=r"small\.jpg") as refusal:
         list(Batches(samples, Member(CPU), workers=1).of_epoch(1))
     assert "\n" not in str(refusal.value)
+
+
+def test_an_interrupted_team_leaves_no_member_training():
+    from perfeval.train.team import work_together
+
+    before = set(multiprocessing.active_children())
+    with pytest.raises(KeyboardInterrupt):
+        work_together([CPU, CPU], interrupt_the_parent)
+    left = set(multiprocessing.active_children()) - before
+    for process in left:
+        process.kill()
+    assert not left
 
 
 def test_a_batch_must_reach_every_device(tmp_path):

@@ -1,3 +1,7 @@
+import os
+import signal
+import threading
+
 import torch
 
 from perfeval.cli.configs import compose, typed
@@ -33,3 +37,10 @@ def save_gradients(trainer, batches, folder, member):
         trained = [values for values in learner.network.parameters() if values.requires_grad]
         results.append((losses, [values.grad.clone() for values in trained]))
     torch.save(results, folder / f"{member.rank} of {member.team_size}.pt")
+
+
+def interrupt_the_parent(member):
+    """As a scheduler or a notebook does, whose signal reaches no member."""
+    if member.leads:
+        os.kill(os.getppid(), signal.SIGINT)
+    threading.Event().wait()
