@@ -40,7 +40,12 @@ def resumed(config: DictConfig) -> tuple[Path, DictConfig]:
     if not (out / CARD_FILE).exists() or (out / "report.html").exists():
         raise InputError(f"resume: {out} holds no training that was cut off. Start a new one.")
     stored = read_config(out)
+    if "mono3d" in stored:  # a training from before this key goes on as it began
+        stored["mono3d"].setdefault("edge_depth", "z")
     merged = OmegaConf.merge(schema("train"), stored, {"device": config.device or stored["device"]})
+    if config.device and config.device.lower() != "cpu":
+        merged.mono3d.cpu_processes = 1
+    log.info("Resuming with the keys in %s. Only device can be changed.", out / "config.yaml")
     return out, DictConfig(merged)
 
 
@@ -56,14 +61,7 @@ def run(config: TrainConfig, run: Run) -> None:
         run.journal.registration = Registration(config.register, config.alias)
     unnamed = config.data.name == "auto"
     is_3d = config.model == "mono3d"
-    data = resolve_data(config.data)
-    # Absolute, so that the checkpoint finds its data set from any folder.
-    places = {
-        key: str(Path(path).expanduser().absolute())
-        for key in ("root", "tags")
-        if (path := getattr(data, key))
-    }
-    config = replace(config, data=replace(data, **places))  # type: ignore[arg-type]
+    config = _with_absolute_paths(config)
     for_training = replace(config.data, split_file=config.train_split_file, scenes=None)
     train = load_dataset(replace(config, data=for_training), "train")
     val = load_dataset(config)
@@ -130,6 +128,26 @@ def run(config: TrainConfig, run: Run) -> None:
     analyze.report(analyse(inputs), run, {"Training": training_section(job.folder)})
     write_config(run.out, config)
     log.info("The checkpoint is runs:/%s", run.id)
+
+
+def _with_absolute_paths(config: TrainConfig) -> TrainConfig:
+    """So that the checkpoint finds its data set, and `resume` its inputs, from any folder."""
+
+    def absolute(path: str | None) -> str | None:
+        return path and str(Path(path).expanduser().absolute())
+
+    data = resolve_data(config.data)
+    return replace(
+        config,
+        data=replace(
+            data,
+            root=absolute(data.root),
+            tags=absolute(data.tags),
+            split_file=absolute(data.split_file),
+        ),
+        train_split_file=absolute(config.train_split_file),
+        mono3d=replace(config.mono3d, prior=absolute(config.mono3d.prior)),
+    )
 
 
 def _training(
