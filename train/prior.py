@@ -16,6 +16,7 @@ from perfeval.core.settings.commands import TrainConfig
 from perfeval.core.tables import BOX_2D, boxes_3d, cameras_of, floats, ints
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.formats.loading import load_dataset
+from perfeval.formats.registry import label_format
 from perfeval.inference import mono3d_prior as cues
 from perfeval.inference.mono3d_codec import MIN_DEPTH_M
 from perfeval.inference.mono3d_prior import ClassPrior, Ground, Outlines, Prior
@@ -33,10 +34,20 @@ LANE_SHRINKAGE = 0.002
 def prior_labels(config: TrainConfig) -> Dataset:
     """The train split of `mono3d.prior`."""
     data = replace(config.data, root=config.mono3d.prior, split_file=None, scenes=None, tags=None)
+    if label_format(data.name).generate:
+        raise InputError(
+            f"mono3d.prior is a folder in the data's format, and data={data.name} is generated."
+            " Name your data set, or remove the key."
+        )
     try:
         return load_dataset(replace(config, data=data), "train")
     except InputError as error:
-        raise InputError(f"mono3d.prior is read as data={data.name}: {error}") from error
+        # The reader's cures are for data.root, split and data.split_file, which do not reach here.
+        cause = str(error).removeprefix("data.root: ").partition(". ")[0].removesuffix(".")
+        raise InputError(
+            f"mono3d.prior: {cause}. Name a folder in the format of data={data.name} that has a"
+            " train split."
+        ) from error
 
 
 def fit_prior(dataset: Dataset, taxonomy: Taxonomy, config: TrainConfig) -> Prior:
