@@ -51,7 +51,7 @@ def boxes_in(
         _refuse_too_wide(frame, name, detector)
         shard = Shard(frame, {WHOLE_IMAGE: image_windows(frame)}, [pixels])
         found = detect_shard(detector, shard, settings, batch=1)
-        kept = found["tally"].isna() & (found["confidence"] >= conf)
+        kept = found["tally"].isna() & (found["confidence"] >= max(conf, settings.score_floor))
         tables.append(conform(found[kept], DETECTIONS))
     return pd.concat(tables, ignore_index=True)
 

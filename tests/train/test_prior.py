@@ -22,6 +22,7 @@ from perfeval.inference.mono3d_prior import (
     read_prior,
 )
 from tests.evaluation.kitti_entries import line, write_kitti
+from tests.inference.tiny_models import predictions_of
 from tests.support import AWAY, BOX, perfeval, write_tables
 from tests.train.trainers import tiny_trainer
 
@@ -123,6 +124,37 @@ def test_scored_frames_among_the_priors_labels_are_leakage(capsys):
     words = "model=mono3d", "init=narrow", "data=kitti", "root=few", "mono3d.prior=many"
     perfeval("train", *words, status=2)
     assert "trained on 1 of the scored scenes: 000001" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("kitti", r"^mono3d.prior: split=train needs \S+train.txt. Name a folder [^.]+\.$"),
+        ("demo", "data=demo is generated. Name your data set, or remove the key"),
+    ],
+)
+def test_labels_that_cannot_be_read_get_a_cure_that_applies_to_the_prior(data, message):
+    from perfeval.train.prior import prior_labels
+
+    Path("labels/training/label_2").mkdir(parents=True)
+    words = ["model=mono3d", f"data={data}", "mono3d.prior=labels"]
+    with pytest.raises(InputError, match=message):
+        prior_labels(typed("train", compose("train", words)))
+
+
+def test_a_depth_does_not_depend_on_the_lowest_score_that_is_asked_for():
+    from perfeval.inference.models import DEMO_WEIGHTS
+    from perfeval.inference.ultralytics.weights import PRIOR_ATTRIBUTE, load_network, save_plain
+
+    network = load_network(DEMO_WEIGHTS / "mono3d.pt")
+    prior = Prior([CAR] * len(network.names), Ground([1.5, 0, 0], [0.2, 0.01, 0], 0.1))
+    setattr(network, PRIOR_ATTRIBUTE, msgspec.to_builtins(prior))
+    save_plain(Path("prior.pt"), network)
+    whole = predictions_of("prior.pt").rows
+    conf = float(whole["confidence"][whole["confidence"] > 0.25].median()) - 1e-4
+    cut = predictions_of("prior.pt", f"conf={conf}", f"threshold_search_conf={conf}").rows
+    assert len(cut) > 3
+    assert cut["z"].tolist() == pytest.approx(whole["z"][whole["confidence"] >= conf].tolist())
 
 
 def test_a_checkpoint_carries_its_prior_in_format_2(tmp_path):

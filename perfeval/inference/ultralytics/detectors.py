@@ -20,7 +20,7 @@ from perfeval.core.geometry.cameras import Cameras
 from perfeval.inference import mono3d_codec as codec
 from perfeval.inference.interface import Crop, Detections, Detector
 from perfeval.inference.letterbox import Letterbox
-from perfeval.inference.mono3d_prior import CropPrior, read_prior
+from perfeval.inference.mono3d_prior import SUPPORT_SCORE, CropPrior, read_prior
 from perfeval.inference.options import Settings
 from perfeval.inference.ultralytics.runtime import hold_precision, torch_device
 from perfeval.inference.ultralytics.traits import EXPORT_AGAIN, network_or_export, traits_of
@@ -122,9 +122,11 @@ class YoloDetector:
         # No NaN is above the floor, so these would vanish.
         scores = output[..., SCORE] if gives_rows else output[:, SCORE : SCORE + class_count].sum(1)
         not_finite = scores.isnan().sum(1).tolist()
+        # The sure boxes show where the road lies. Without them, depths would follow the floor.
+        floor = min(self.settings.score_floor, SUPPORT_SCORE if self.prior else 1)
         kept = non_max_suppression(
             output,
-            self.settings.score_floor,
+            floor,
             nms.iou,
             multi_label=nms.multi_label,
             max_det=None,  # cut below, where the rest is counted
