@@ -7,7 +7,7 @@ from perfeval.core.errors import InputError
 
 def diverged(epoch: int, last: Path, start_key: str, lr_key: str) -> InputError:
     kept = (
-        f"The last good checkpoint is kept. Start from it with {start_key}={last}, and"
+        f"The last good checkpoint is kept. Start from it with {start_key}={last}, another out= and"
         if last.exists()
         else "No epoch was finished. Start again with"
     )

@@ -57,6 +57,8 @@ def training_devices(config: TrainConfig) -> list[torch.device]:
         devices = [torch.device("cuda", int(number)) for number in numbers]
     else:
         devices = [first]
+    if first.type == "cuda" and len(set(devices)) < len(devices):
+        raise InputError(f"device={config.device} names a GPU twice. Name each once.")
     if config.batch < len(devices):
         raise InputError(
             f"batch={config.batch} is shared by {len(devices)} devices, and leaves one of them"
