@@ -4,8 +4,7 @@ import logging
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize, nnls
-from scipy.special import expit, log_expit
+from scipy.optimize import nnls
 
 from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError, listing
@@ -27,8 +26,6 @@ MIN_LABELS = 100
 # A detector's errors. Fitted to exact boxes, the prior would trust their widths too much.
 SIDE_NOISE_SHARE, YAW_NOISE_RAD = 0.03, 0.1
 MIN_ROUGHNESS_M = 0.05
-# Labels come in tracks, and so tell less than their number suggests.
-LANE_SHRINKAGE = 0.002
 
 
 def prior_labels(config: TrainConfig) -> Dataset:
@@ -99,25 +96,7 @@ def _of_class(solids: Boxes3D, seen: Outlines, seen_yaw_rad: Floats) -> ClassPri
     wanted = np.log(solids.center_m[:, 2] * seen.height)
     weights = np.linalg.lstsq(terms, wanted, rcond=None)[0]
     spread = float(np.std(wanted - terms @ weights))
-    return ClassPrior(length_m, width_m, weights.tolist(), spread, _lanes(solids).tolist())
-
-
-def _lanes(solids: Boxes3D) -> Floats:
-    """A logistic regression of each true heading against its reverse."""
-    knots = cues.LANE_KNOTS_M
-    hats = np.column_stack(
-        [np.interp(solids.center_m[:, 0], knots, one) for one in np.eye(len(knots))]
-    )
-    terms = -np.sin(solids.yaw_rad)[:, None] * hats
-
-    def cost(weights: Floats) -> tuple[float, Floats]:
-        log_odds = terms @ weights
-        return (
-            LANE_SHRINKAGE * weights @ weights / 2 - log_expit(log_odds).mean(),
-            LANE_SHRINKAGE * weights - expit(-log_odds) @ terms / len(terms),
-        )
-
-    return np.asarray(minimize(cost, np.zeros(len(knots)), jac=True).x)
+    return ClassPrior(length_m, width_m, weights.tolist(), spread)
 
 
 def _ground(feet: Floats, frames: Ints) -> Ground:

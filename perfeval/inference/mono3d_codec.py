@@ -92,7 +92,6 @@ def decode(
     )
     if prior:
         depth_m = prior.depths_m(Outlines.of(boxes, camera), depth_m, axis_rad, size_m)
-        log_odds = prior.heading_log_odds(log_odds, ray[:, 0] * depth_m, axis_rad)
     yaw_rad = wrap_angle(axis_rad + np.pi * (log_odds < 0))
     solids = Boxes3D(ray * depth_m[:, None], size_m, yaw_rad)
 

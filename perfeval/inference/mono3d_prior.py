@@ -1,10 +1,9 @@
 """What labels alone teach about a camera's traffic, and how decoding weighs it with the network.
 
-A network that saw few images knows little of sizes, of the road and of who drives where. Labels
-without images teach all three: train/prior.py fits them.
+A network that saw few images knows little of sizes and of the road. Labels without images teach
+both: train/prior.py fits them.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,8 +18,7 @@ FORMAT_VERSION = 1
 BORDER_PX = 2.0  # a box that ends this near the border may go on beyond it
 SUPPORT_SCORE = 0.25  # less sure detections stand on the ground, but do not move it
 # The network's own uncertainty is no guide here, as it was learnt on images known by heart.
-SHAPE_SHARE, HEADING_TRUST = 0.5, 0.25
-LANE_KNOTS_M = np.arange(-15.0, 15.1, 1.5)
+SHAPE_SHARE = 0.5
 
 
 class ClassPrior(msgspec.Struct, frozen=True):
@@ -28,7 +26,6 @@ class ClassPrior(msgspec.Struct, frozen=True):
     width_m: float
     depth_weights: list[float]  # of `shape_terms`
     depth_spread: float  # the standard deviation of log depth around that
-    away_log_odds: list[float]  # that it heads away from the camera, at each of LANE_KNOTS_M
 
 
 class Ground(msgspec.Struct, frozen=True):
@@ -111,18 +108,15 @@ class CropPrior:
     cls_ids: Ints
     scores: Floats
 
-    def _classes(self) -> Iterator[tuple[ClassPrior, Mask]]:
-        for cls_id, usual in enumerate(self.prior.classes):
-            if usual is not None:
-                yield usual, self.cls_ids == cls_id
-
     def depths_m(
         self, outlines: Outlines, depth_m: Floats, yaw_rad: Floats, size_m: Floats
     ) -> Floats:
         """The network's depths, drawn towards those that the box's shape and the ground give."""
         log_depth, spread = np.log(depth_m), np.full(len(depth_m), np.nan)
-        for usual, of_class in self._classes():
-            rows = of_class & outlines.whole
+        for cls_id, usual in enumerate(self.prior.classes):
+            if usual is None:
+                continue
+            rows = (self.cls_ids == cls_id) & outlines.whole
             terms = shape_terms(outlines[rows], yaw_rad[rows], usual.length_m, usual.width_m)
             by_shape = terms @ usual.depth_weights - np.log(outlines.height[rows])
             log_depth[rows] += SHAPE_SHARE * (by_shape - log_depth[rows])
@@ -131,15 +125,6 @@ class CropPrior:
         feet = feet_m(outlines[rows], np.exp(log_depth[rows]), yaw_rad[rows], size_m[rows])
         log_depth[rows] += _onto_ground(self.prior.ground, feet, spread[rows], self.scores[rows])
         return np.exp(log_depth)
-
-    def heading_log_odds(self, by_network: Floats, lateral_m: Floats, yaw_rad: Floats) -> Floats:
-        """That each yaw is right and not its reverse, once the side of the road is weighed in."""
-        log_odds = by_network.copy()
-        for usual, rows in self._classes():
-            away = np.interp(lateral_m[rows], LANE_KNOTS_M, usual.away_log_odds)
-            trusted = np.clip(by_network[rows] * HEADING_TRUST, -1, 1)
-            log_odds[rows] = trusted - np.sin(yaw_rad[rows]) * away
-        return log_odds
 
 
 def _onto_ground(ground: Ground, feet: Floats, spread: Floats, scores: Floats) -> Floats:

@@ -81,7 +81,7 @@ def pose(each, camera):
     depth = exp(o[2]) * camera[1] / max(box[3] - box[1], 1)
     alpha = facing(atan2(o[7], o[8]) / 2, atan2(o[9], o[10]))
     yaw = alpha + atan2(point(box, camera, o[0], o[1], depth)[0], depth)
-    return {"depth": depth, "alpha": alpha, "yaw": yaw}
+    return {"depth": depth, "yaw": yaw}
 
 
 def weigh(found, prior, camera, content):
@@ -107,12 +107,6 @@ def weigh(found, prior, camera, content):
     for each, k, d, below, s, v in feet:
         v += s @ c @ s if each["confidence"] < 0.25 else 0
         each["depth"] = d * exp(-g["mean"][0] * k["depth_spread"] ** 2 * (below - s @ plane) / v)
-    for each, k in known:
-        o, alpha = each["o"], each["alpha"]
-        x = point(each["content_box"], camera, o[0], o[1], each["depth"])[0]
-        away = np.interp(x, np.linspace(-15, 15, 21), k["away_log_odds"])
-        seen = np.clip((o[9] * sin(alpha) + o[10] * cos(alpha)) / 4, -1, 1)
-        each["yaw"] += pi if seen - away * sin(each["yaw"]) < 0 else 0
 
 
 def in_3d(each, camera, content, model):

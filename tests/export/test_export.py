@@ -63,7 +63,7 @@ def statuses(summary):
 def exported(tmp_path_factory):
     """No data set is named: it is the checkpoint's."""
     folder = tmp_path_factory.mktemp("exported")
-    car = ClassPrior(4.5, 1.9, [0.4, 0.9, -0.2, 0.1, 0.1], 0.09, np.linspace(3, -3, 21).tolist())
+    car = ClassPrior(4.5, 1.9, [0.4, 0.9, -0.2, 0.1, 0.1], 0.09)
     classes = [car if name == "vehicle.car" else None for name in training().taxonomy.names]
     prior = msgspec.to_builtins(
         Prior(classes, Ground([1.5, 0.003, -0.02], [0.2, 0.004, 0.02], 0.1))

@@ -8,7 +8,7 @@ import pytest
 
 from perfeval import InputError
 from perfeval.cli.configs import compose, typed
-from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg
+from perfeval.core.geometry.boxes import Boxes3D
 from perfeval.core.geometry.cameras import Cameras, clipped_boxes
 from perfeval.core.settings.models import EdgeSettings
 from perfeval.formats.loading import chosen_taxonomy, load_dataset
@@ -28,7 +28,7 @@ from tests.train.trainers import tiny_trainer
 
 CAMERA = Cameras.at_origin(np.array([1000.0, 1000, 800, 450]), np.array([1600.0, 900]))
 SIZE_M = np.array([4.0, 1.8, 1.5])
-CAR = ClassPrior(4, 1.8, [0, 0, 0, 0, 0], 0.1, np.linspace(-10, 10, 21).tolist())
+CAR = ClassPrior(4, 1.8, [0, 0, 0, 0, 0], 0.1)
 
 
 def street(rng, cars=5):
@@ -63,16 +63,14 @@ def test_it_learns_a_planted_street_and_corrects_a_network_that_takes_all_cars_f
     rng, errors = np.random.default_rng(1), {"network": [], "prior": []}
     for _ in range(60):
         solids, boxes = street(rng)
-        # The same picture: a car of the usual size at another depth, here also back to front.
+        # The same picture: a car of the usual size at another depth.
         scale = SIZE_M[0] / solids.size_m[:, :1]
-        taken = Boxes3D(solids.center_m * scale, solids.size_m * scale, solids.yaw_rad + np.pi)
+        taken = Boxes3D(solids.center_m * scale, solids.size_m * scale, solids.yaw_rad)
         outputs = np.nan_to_num(codec.encode(taken, boxes, CAMERA, np.ones(5, bool), 85))
         cues = {"network": None, "prior": CropPrior(prior, np.zeros(5, int), np.ones(5))}
         for name, cue in cues.items():
             found, _ = codec.decode(outputs, boxes, CAMERA, EdgeSettings(), cue)
             errors[name].append(np.abs(found.center_m[:, 2] - solids.center_m[:, 2]).mean())
-            wanted_deg = 0 if cue else 180
-            assert heading_error_deg(found.yaw_rad, solids.yaw_rad) == pytest.approx(wanted_deg)
     assert np.mean(errors["prior"]) < 0.6 * np.mean(errors["network"])
 
 
@@ -99,13 +97,6 @@ def test_the_ground_by_hand():
     # Two such feet show that the road is low: it takes half. An unsure one has no say.
     assert depths_m(loose, [0.11, 0.11], [0.9, 0.9]) == pytest.approx(20 * np.exp(-0.1 / 4))
     assert depths_m(loose, [0.11, 0.11], [0.9, 0.1])[0] == pytest.approx(20 * np.exp(-0.1 / 3))
-
-
-def test_the_heading_by_hand():
-    crop = CropPrior(Prior([CAR, None], Ground([2, 0, 0], [0] * 3, 1)), np.array([0, 0, 0, 1]), 0)
-    by_network, yaw_rad = np.array([2.0, 40, -2, 40]), np.array([AWAY, AWAY, 0, AWAY])
-    log_odds = crop.heading_log_odds(by_network, np.full(4, -3.0), yaw_rad)
-    assert log_odds == pytest.approx([0.5 - 2, 1 - 2, -0.5, 40])
 
 
 def test_too_few_labels_are_refused():
