@@ -84,7 +84,7 @@ def model_of_ckpt(ckpt: str, settings: Settings, fetch: Fetch | None = None) -> 
         )
     require_pytorch(f"ckpt={ckpt}")
     path = checkpoint_path(ckpt, fetch=fetch)
-    if ckpt.startswith("demo:"):  # their files do not say what they were trained at
+    if ckpt.startswith("demo:"):  # the baseline's file does not say what it was trained at
         settings = replace(settings, imgsz=settings.imgsz or USUAL_IMGSZ)
     is_file = not ckpt.startswith(("demo:", *MLFLOW_SCHEMES))
     name = "/".join(path.parts[-3::2] if path.parent.name == "weights" else path.parts[-1:])
