@@ -7,7 +7,7 @@ change no target, and one checkpoint serves every ROI and focal length.
 import numpy as np
 
 from perfeval.core.geometry import Floats, Mask
-from perfeval.core.geometry.boxes import Boxes3D, wrap_angle
+from perfeval.core.geometry.boxes import Boxes3D, heading_error_deg, wrap_angle
 from perfeval.core.geometry.cameras import Cameras
 from perfeval.core.geometry.edges import EdgeEstimates, bottom_edge_points_m, select_edges
 from perfeval.core.geometry.faces import face_angles_deg
@@ -86,13 +86,10 @@ def decode(
     ray = camera.unproject(middle_px + outputs[:, CENTER] * unit_px, np.ones_like(depth_m))
     size_m = np.exp(outputs[:, SIZE])
     alpha_rad = np.arctan2(*outputs[:, AXIS].T) / 2
-    axis_rad = alpha_rad + np.arctan(ray[:, 0])
-    log_odds = (outputs[:, HEADING] * np.column_stack([np.sin(alpha_rad), np.cos(alpha_rad)])).sum(
-        1
-    )
+    alpha_rad += np.pi * (heading_error_deg(alpha_rad, np.arctan2(*outputs[:, HEADING].T)) > 90)
+    yaw_rad = wrap_angle(alpha_rad + np.arctan(ray[:, 0]))
     if prior:
-        depth_m = prior.depths_m(Outlines.of(boxes, camera), depth_m, axis_rad, size_m)
-    yaw_rad = wrap_angle(axis_rad + np.pi * (log_odds < 0))
+        depth_m = prior.depths_m(Outlines.of(boxes, camera), depth_m, yaw_rad, size_m)
     solids = Boxes3D(ray * depth_m[:, None], size_m, yaw_rad)
 
     raw = outputs[:, POINTS].reshape(-1, 2, EDGE_POINTS, 3)
