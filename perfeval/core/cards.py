@@ -20,6 +20,11 @@ class Training(msgspec.Struct, frozen=True):
     data: dict[str, Any]  # the config's `data` keys
     format_version: int = FORMAT_VERSION
 
+    def with_scenes(self, family: str, names: list[str]) -> "Training":
+        """So that the leakage check knows these too."""
+        seen = sorted({*self.scenes.get(family, []), *names})
+        return msgspec.structs.replace(self, scenes=self.scenes | {family: seen})
+
 
 class Card(msgspec.Struct, frozen=True):
     name: str

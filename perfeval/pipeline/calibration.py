@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pandas as pd
 
@@ -34,10 +33,7 @@ class Calibration:
         return Check("calibration", "pass", f"INT8 was calibrated on {frames}. None is scored.")
 
     def added_to(self, training: Training) -> Training:
-        """So that the leakage check knows these scenes too."""
-        family = self.dataset.family
-        seen = sorted({*training.scenes.get(family, []), *self.dataset.scene_names})
-        return msgspec.structs.replace(training, scenes=training.scenes | {family: seen})
+        return training.with_scenes(self.dataset.family, self.dataset.scene_names)
 
 
 def calibration_for(

@@ -158,10 +158,11 @@ def _training(
     config: TrainConfig,
     earlier: Training | None,
 ) -> Training:
-    scenes = dict(earlier.scenes) if earlier else {}
+    scenes = earlier.scenes if earlier else {}
+    training = Training(run_id, taxonomy, scenes, train.digest, asdict(config.data))
     for learnt in (train, *for_prior):
-        scenes[learnt.family] = sorted({*scenes.get(learnt.family, []), *learnt.scene_names})
-    return Training(run_id, taxonomy, scenes, train.digest, asdict(config.data))
+        training = training.with_scenes(learnt.family, learnt.scene_names)
+    return training
 
 
 def _with_checkpoint(config: TrainConfig, path: Path) -> AnalyzeConfig:
