@@ -26,7 +26,7 @@ def test_a_training_of_format_1_says_that_its_edges_are_measured_along_z():
     assert resumed_config({"mono3d": {"edge_depth": "ray"}}).mono3d.edge_depth == "ray"
 
 
-def test_its_split_files_and_its_prior_are_found_from_another_folder(monkeypatch, capsys):
+def test_its_files_and_its_prior_are_found_from_another_folder(monkeypatch, capsys):
     out = Path("out").absolute()
     Path("kitti").mkdir()
     monkeypatch.chdir("kitti")
@@ -35,6 +35,9 @@ def test_its_split_files_and_its_prior_are_found_from_another_folder(monkeypatch
     Path("ImageSets/train.txt").write_text("000000")
     Path("scored.txt").write_text("000001")
     files = "train_split_file=ImageSets/train.txt", "data.split_file=scored.txt", "mono3d.prior=."
+    Path("classes.yaml").write_text("extends: kitti")
+    Path("limits.yaml").write_text("Car: 0.4")
+    files += "taxonomy=classes.yaml", "thresholds=limits.yaml"
     # The frames have no images, so each attempt ends in its first epoch.
     words = "model=mono3d", "init=narrow", "data=kitti", "root=.", f"out={out}", *files
     perfeval("train", *words, status=2)

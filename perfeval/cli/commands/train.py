@@ -18,6 +18,7 @@ from perfeval.core.settings.commands import AnalyzeConfig, TrainConfig
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.checks import all_input, generated_data, scene_leakage
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
+from perfeval.formats.taxonomies import built_in_taxonomies
 from perfeval.inference.options import Settings
 from perfeval.io.textfiles import decode_json, read_text
 from perfeval.pipeline.analysis import analyse
@@ -137,6 +138,7 @@ def _with_absolute_paths(config: TrainConfig) -> TrainConfig:
         return path and str(Path(path).expanduser().absolute())
 
     data = resolve_data(config.data)
+    is_built_in = config.taxonomy in built_in_taxonomies()
     return replace(
         config,
         data=replace(
@@ -146,6 +148,8 @@ def _with_absolute_paths(config: TrainConfig) -> TrainConfig:
             split_file=absolute(data.split_file),
         ),
         train_split_file=absolute(config.train_split_file),
+        taxonomy=config.taxonomy if is_built_in else absolute(config.taxonomy),
+        thresholds=absolute(config.thresholds),
         mono3d=replace(config.mono3d, prior=absolute(config.mono3d.prior)),
     )
 
