@@ -17,6 +17,7 @@ from perfeval.inference.ultralytics.weights import (
     EDGE_DEPTH_ATTRIBUTE,
     IMGSZ_ATTRIBUTE,
     PRIOR_ATTRIBUTE,
+    VOTES_ATTRIBUTE,
     load_network,
     read_checkpoint,
     save_plain,
@@ -91,6 +92,7 @@ class Trainer:
         if start is not None:
             setattr(network, EDGE_DEPTH_ATTRIBUTE, config.mono3d.edge_depth)
             setattr(network, PRIOR_ATTRIBUTE, job.prior)
+            setattr(network, VOTES_ATTRIBUTE, True)
             if getattr(start, PRIOR_ATTRIBUTE, None) and not job.prior:
                 log.warning("The prior of init= is not kept. Give mono3d.prior to fit one again.")
         edge_depth = getattr(network, EDGE_DEPTH_ATTRIBUTE)

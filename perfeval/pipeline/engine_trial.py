@@ -97,6 +97,7 @@ class Trial:
             edge=asdict(config.edge),
             prior=traits.prior,
             edge_depth=traits.edge_depth,
+            votes=traits.votes,
             training=card.training,
         )
         crops: Iterator[Crop] = iter(())

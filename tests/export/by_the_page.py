@@ -35,6 +35,9 @@ def decode(run, model, rgb, window, intrinsics, conf):
                 "confidence": score,
                 "box": box / [sx, sy, sx, sy] + [x0, y0, x0, y0],
             }
+            if model["votes"]:
+                corners, o = vote(output, model, corners, class_id) or (corners, o)
+                box = np.clip(corners - [left, top, left, top], 0, [cw, ch, cw, ch])
             found.append(each | {"class_id": class_id, "content_box": box, "o": o})
     if model["task"] == "mono3d":
         found = [each | pose(each, camera) for each in found]
@@ -49,12 +52,23 @@ def suppressed(output, model, conf):
     scores, kept = output[:, 4:end].max(axis=1), []
     for anchor in sorted(np.flatnonzero(scores >= conf), key=lambda n: -scores[n]):
         row = output[anchor]
-        corners = np.concatenate([row[:2] - row[2:4] / 2, row[:2] + row[2:4] / 2])
-        class_id = row[4:end].argmax()
+        corners, class_id = corners_of(row), row[4:end].argmax()
         rivals = (box for box, _, other_id, _ in kept if other_id == class_id)
         if all(iou(corners, box) <= model["nms"]["iou"] for box in rivals):
             kept.append((corners, scores[anchor], class_id, row[end:]))
     return kept[: model["nms"]["max_det"]]
+
+
+def corners_of(row):
+    return np.concatenate([row[:2] - row[2:4] / 2, row[:2] + row[2:4] / 2])
+
+
+def vote(output, model, corners, class_id):
+    sure = output[output[:, 4 + class_id] >= 0.05]
+    if voters := [row for row in sure if iou(corners_of(row), corners) > 0.7]:
+        mean = np.average(voters, axis=0, weights=[row[4 + class_id] for row in voters])
+        return corners_of(mean), mean[4 + len(model["classes"]) :]
+    return None
 
 
 def iou(a, b):

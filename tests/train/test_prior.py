@@ -148,7 +148,7 @@ def test_a_depth_does_not_depend_on_the_lowest_score_that_is_asked_for():
     assert cut["z"].tolist() == pytest.approx(whole["z"][whole["confidence"] >= conf].tolist())
 
 
-def test_a_checkpoint_carries_its_prior_in_format_2(tmp_path):
+def test_a_checkpoint_carries_its_prior_and_its_votes_in_format_2(tmp_path):
     from perfeval.train.mono3d import Trainer
 
     from perfeval.inference.ultralytics.traits import traits_of
@@ -159,6 +159,8 @@ def test_a_checkpoint_carries_its_prior_in_format_2(tmp_path):
     job = replace(plain.job, prior=msgspec.to_builtins(prior), training=None)
     Trainer(job, plain.network).fit()
     assert read_checkpoint(job.weights / "best.pt")[PLAIN_KEY] == 2
-    assert read_prior(traits_of(load_network(job.weights / "best.pt"), None).prior) == prior
+    traits = traits_of(load_network(job.weights / "best.pt"), None)
+    assert read_prior(traits.prior) == prior
+    assert traits.votes
     with pytest.raises(InputError, match="Upgrade perfeval"):
         read_prior(job.prior | {"format_version": 2})

@@ -40,6 +40,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     edge: dict[str, Any]
     prior: dict[str, Any] | None = None
     edge_depth: str = "z"
+    votes: bool = False
     calibration: Calibrated | None = None
     training: Training | None = None
 

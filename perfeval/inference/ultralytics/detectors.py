@@ -18,6 +18,7 @@ from perfeval.core.errors import InputError, first_line
 from perfeval.core.geometry import Floats
 from perfeval.core.geometry.cameras import Cameras
 from perfeval.inference import mono3d_codec as codec
+from perfeval.inference import mono3d_votes
 from perfeval.inference.interface import Crop, Detections, Detector
 from perfeval.inference.letterbox import Letterbox
 from perfeval.inference.mono3d_prior import SUPPORT_SCORE, CropPrior, read_prior
@@ -38,6 +39,10 @@ def _boxes_of(output: Any) -> Any:
     while isinstance(output, list | tuple):  # masks and features follow the boxes
         output = output[0]
     return output
+
+
+def _floats(values: torch.Tensor) -> Floats:
+    return values.cpu().numpy().astype(float)
 
 
 class YoloDetector:
@@ -124,6 +129,11 @@ class YoloDetector:
         not_finite = scores.isnan().sum(1).tolist()
         # The sure boxes show where the road lies. Without them, depths would follow the floor.
         floor = min(self.settings.score_floor, SUPPORT_SCORE if self.prior else 1)
+        # Before NMS, which writes into the output.
+        voters = [
+            each[:, total >= mono3d_votes.MIN_SCORE].T if self.traits.votes else None
+            for each, total in zip(output, scores, strict=True)
+        ]
         kept = non_max_suppression(
             output,
             floor,
@@ -137,11 +147,11 @@ class YoloDetector:
         )
         return [
             replace(
-                self._detections(rows[: nms.max_det].cpu().numpy().astype(float), crop),
+                self._detections(_floats(rows[: nms.max_det]), anchors, crop),
                 not_finite=lost,
                 over_cap=max(len(rows) - nms.max_det, 0),
             )
-            for rows, lost, crop in zip(kept, not_finite, crops, strict=True)
+            for rows, anchors, lost, crop in zip(kept, voters, not_finite, crops, strict=True)
         ]
 
     def _refuse_other_layout(self, shape: torch.Size) -> None:
@@ -163,7 +173,7 @@ class YoloDetector:
             return np.hstack([corners.min(axis=1), corners.max(axis=1)])
         return rows[:, BOX]
 
-    def _detections(self, rows: Floats, crop: Crop) -> Detections:
+    def _detections(self, rows: Floats, voters: torch.Tensor | None, crop: Crop) -> Detections:
         box = self.letterbox(crop)
         in_content = self._input_boxes(rows) - np.tile(box.margin_px, 2)
         flat = in_content / np.tile(box.scale, 2), rows[:, SCORE], rows[:, CLASS].astype(int)
@@ -173,9 +183,14 @@ class YoloDetector:
         camera = Cameras.of_matrix(crop.intrinsics, np.array(crop.image.shape[1::-1]))
         camera = camera.warped(box.scale, np.zeros(2), box.content_px)
         prior = CropPrior(self.prior, flat[2], rows[:, SCORE]) if self.prior else None
+        found = np.hstack([rows[:, BOX], rows[:, ROW_WIDTH:]])
+        if voters is not None:
+            boxes, scores, outputs = np.hsplit(_floats(voters), [SCORE, -codec.CHANNELS])
+            anchors = np.hstack([xywh2xyxy(boxes), outputs])
+            found = mono3d_votes.voted(found, flat[2], anchors, scores)
         solids, edges = codec.decode(
-            rows[:, ROW_WIDTH:],
-            in_content,
+            found[:, BOX.stop :],
+            found[:, BOX] - np.tile(box.margin_px, 2),
             camera,
             self.settings.edge,
             prior,

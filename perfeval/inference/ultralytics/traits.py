@@ -22,6 +22,7 @@ from perfeval.inference.ultralytics.weights import (
     EDGE_DEPTH_ATTRIBUTE,
     IMGSZ_ATTRIBUTE,
     PRIOR_ATTRIBUTE,
+    VOTES_ATTRIBUTE,
     load_network,
     task_of,
 )
@@ -40,6 +41,7 @@ class Traits:
     fixed: bool  # it takes one input size only
     prior: dict[str, Any] | None = None  # mono3d's, as plain data
     edge_depth: str = "z"  # mono3d's; a file that does not say is of format 1
+    votes: bool = False  # mono3d's
     precision: str | None = None  # what perfeval exported it for
 
 
@@ -58,7 +60,8 @@ def traits_of(model: DetectionModel | Path, imgsz: int | None) -> Traits:
     card = msgspec.structs.replace(card, training=training)
     prior = getattr(model, PRIOR_ATTRIBUTE, None)
     edge_depth = getattr(model, EDGE_DEPTH_ATTRIBUTE, "z")
-    return Traits(card, task, is_rtdetr, fixed=False, prior=prior, edge_depth=edge_depth)
+    votes = getattr(model, VOTES_ATTRIBUTE, False)
+    return Traits(card, task, is_rtdetr, False, prior, edge_depth, votes)
 
 
 def _of_export(path: Path, imgsz: int | None) -> Traits:
@@ -103,9 +106,8 @@ def _of_export(path: Path, imgsz: int | None) -> Traits:
     if described is None:
         return Traits(card, task, is_rtdetr, fixed)
     card = msgspec.structs.replace(card, training=described.training)
-    return Traits(
-        card, task, is_rtdetr, fixed, described.prior, described.edge_depth, described.precision
-    )
+    of_mono3d = described.prior, described.edge_depth, described.votes
+    return Traits(card, task, is_rtdetr, fixed, *of_mono3d, described.precision)
 
 
 def _card(names: Any, task: str, is_rtdetr: bool, input_px: Size | None) -> Card:

@@ -16,10 +16,11 @@ from perfeval.inference.ultralytics.mono3d import Mono3DModel
 from perfeval.io.paths import cache_dir, written_atomically
 
 PLAIN_KEY = "perfeval_format_version"
-FORMAT_VERSION = 2  # 1 has no prior and no edge_depth, and is still written for a 2D model
+FORMAT_VERSION = 2  # 1 has no prior, edge_depth or votes, and is still written for a 2D model
 IMGSZ_ATTRIBUTE = "perfeval_imgsz"  # of a network: what it was trained at, or None
 EDGE_DEPTH_ATTRIBUTE = "perfeval_edge_depth"  # of mono3d: its `mono3d.edge_depth`
 PRIOR_ATTRIBUTE = "perfeval_prior"  # of mono3d: what decoding needs beside its output, or None
+VOTES_ATTRIBUTE = "perfeval_votes"  # of mono3d: whether its anchors vote on a 3D box
 # What Ultralytics' loader renames. That loader is not called, as it drops the apostrophes of a
 # path, and then asks GitHub for the file.
 MOVED_MODULES = {
@@ -52,6 +53,7 @@ def save_plain(path: Path, network: DetectionModel, resume: dict[str, Any] | Non
         "imgsz": getattr(network, IMGSZ_ATTRIBUTE, None),
         "prior": getattr(network, PRIOR_ATTRIBUTE, None),
         "edge_depth": getattr(network, EDGE_DEPTH_ATTRIBUTE, "z"),
+        "votes": getattr(network, VOTES_ATTRIBUTE, False),
         "weights": {k: v.half() if v.is_floating_point() else v for k, v in state.items()},
         "resume": resume,
     }
@@ -90,6 +92,7 @@ def load_network(path: Path) -> DetectionModel:
         setattr(network, TRAINING_ATTRIBUTE, stored["training"])
         setattr(network, PRIOR_ATTRIBUTE, stored.get("prior"))
         setattr(network, EDGE_DEPTH_ATTRIBUTE, stored.get("edge_depth", "z"))
+        setattr(network, VOTES_ATTRIBUTE, stored.get("votes", False))
         imgsz = stored.get("imgsz")
     else:
         network = stored.get("ema") or stored["model"]
