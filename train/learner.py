@@ -35,10 +35,33 @@ def is_mixed(precision: str, device: torch.device) -> bool:
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
+def _up_to_stride(network: Mono3DModel, stride: int) -> set[torch.nn.Parameter]:
+    """The weights of the backbone's layers whose output is at least that fine."""
+    found: set[torch.nn.Parameter] = set()
+    if not stride:
+        return found
+    image = torch.zeros(1, 3, 64, 64)
+
+    def note(layer: torch.nn.Module, _inputs: object, output: object) -> None:
+        if isinstance(output, torch.Tensor) and output.shape[-1] * stride >= image.shape[-1]:
+            found.update(layer.parameters(recurse=False))
+
+    backbone = network.model[: len(network.yaml["backbone"])]
+    hooks = [layer.register_forward_hook(note) for layer in backbone.modules()]
+    was_training = network.training
+    with torch.no_grad():
+        network.eval()(image)
+    network.train(was_training)
+    for hook in hooks:
+        hook.remove()
+    return found
+
+
 class Learner:
     def __init__(self, network: Mono3DModel, settings: Mono3DSettings, member: Member) -> None:
+        frozen = _up_to_stride(network, settings.frozen_stride)
         for name, values in network.named_parameters():
-            values.requires_grad = ".dfl." not in name
+            values.requires_grad = ".dfl." not in name and values not in frozen
         self.member = member
         self.mixed = is_mixed(settings.precision, member.device)
         self.network: Any = network.to(member.device, memory_format=torch.channels_last)

@@ -118,3 +118,24 @@ def test_the_saved_weights_follow_a_short_training_to_its_end(most_steps):
         average.update(network)
     # A ramp's average lags by the span: that many steps, or about 3 % of all.
     assert 3000 - average.ema.bias.item() == pytest.approx(min(most_steps, 90), rel=0.05)
+
+
+@pytest.mark.parametrize(("stride", "frozen_layers"), [(0, 0), (4, 3), (8, 5), (32, 10)])
+def test_layers_up_to_the_frozen_stride_keep_their_weights(tmp_path, stride, frozen_layers):
+    import torch
+    from perfeval.train.batches import collate
+    from perfeval.train.learner import Learner
+    from perfeval.train.team import Member
+
+    trainer = tiny_trainer(tmp_path, f"mono3d.frozen_stride={stride}")
+    layers = trainer.network.train().model
+    kept = [*layers[:10], layers[12], layers[15]]  # the backbone, and the neck at strides 16 and 8
+
+    def weights():
+        return [torch.cat([values.flatten() for values in each.parameters()]) for each in kept]
+
+    before = weights()
+    learner = Learner(trainer.network, trainer.job.config.mono3d, Member(*trainer.devices))
+    learner.step(collate([trainer.samples[0], trainer.samples[7]]))
+    same = [torch.equal(old, new) for old, new in zip(before, weights(), strict=True)]
+    assert same == [number < frozen_layers for number in range(len(kept))]

@@ -32,6 +32,7 @@ LOSS_WEIGHTS = {
 class Mono3DSettings:
     lr: float = key(0.001, POSITIVE)
     backbone_lr_share: float = key(1.0, ZERO_TO_ONE)  # less keeps what a backbone already knows
+    frozen_stride: int = key(0, NOT_NEGATIVE)  # layers up to this stride are not trained
     weight_decay: float = key(0.02, NOT_NEGATIVE)
     loss: dict[str, float] = key(LOSS_WEIGHTS, named(LOSS_WEIGHTS, NOT_NEGATIVE))
     average_steps: int = key(2000, POSITIVE)  # the most that the saved weights are a mean of
