@@ -30,6 +30,8 @@ from perfeval.inference.shards import refuse_resized
 from perfeval.inference.undistortion import undistortion_of
 from perfeval.io.images import Pixels, read_rgb
 
+from .pasting import Paster
+
 
 @dataclass(frozen=True)
 class Warp:
@@ -44,6 +46,11 @@ class Warp:
         start, end = np.array([(x2, y1), (x1, y2)] if mirrored else [(x1, y1), (x2, y2)])
         scale = size_px / (end - start)
         return cls(scale, -start * scale)
+
+    def window(self, size_px: Floats) -> Floats:
+        """The part of the source that a result of that size shows."""
+        back = Warp(1 / self.scale, -self.shift / self.scale)
+        return back.boxes(np.append([0, 0], size_px)).ravel()
 
     def image(self, image: Pixels, size_px: Floats) -> Pixels:
         # OpenCV counts from the centre of the first pixel, and boxes from its corner.
@@ -81,16 +88,19 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
     ) -> None:
         frames = dataset.frames
         labels = map_labels(dataset, taxonomy, config).rows
-        labels = labels[~labels["ignored"]]
         self.config, self.edge_depth = config, edge_depth
         self.paths = frames["image_path"].tolist()
         self.cameras = cameras_of(frames)
         self.windows = np.stack([roi_windows(frames, roi) for roi in config.roi.values()])
         self.starts = frame_starts(labels, len(frames))
+        self.counted = ~labels["ignored"].to_numpy()
         self.cls_ids = ints(labels, "cls_id")
         self.boxes = floats(labels, BOX_2D)
         self.solids = boxes_3d(labels)
         self.has_faces = group_mask(taxonomy, "face_3d")
+        self.paster = None
+        if config.mono3d.paste:
+            self.paster = Paster(frames, labels, config.ignore.min_inside_share)
 
     def __len__(self) -> int:
         return len(self.windows) * len(self.paths)
@@ -105,6 +115,7 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         refuse_resized(image, self.cameras.image_px[frame], self.paths[frame])
         rng = np.random.default_rng([config.seed, index])
         rows = np.arange(self.starts[frame], self.starts[frame + 1])
+        rows = rows[self.counted[rows]]
         camera, boxes, window = self.cameras[[frame]], self.boxes[rows], self.windows[roi, frame]
         if bent := camera.cropped(window[None]).lens_camera:  # as in inference: cut, then undistort
             undistortion = undistortion_of(bent, self.paths[frame])
@@ -121,14 +132,18 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
         window = np.append(middle_px - size_px / 2, middle_px + size_px / 2)
         warp = Warp.onto(window, box.content_px, rng.random() < config.mono3d.flip)
 
-        in_pieces = index // len(self) <= config.epochs - config.mono3d.whole_epochs
-        if config.mono3d.piece_px and in_pieces:
+        is_early = index // len(self) <= config.epochs - config.mono3d.whole_epochs
+        if config.mono3d.piece_px and is_early:
             piece_px = np.array(config.mono3d.piece_px, float)
             share = config.mono3d.background_share
             wanted = boxes[:0] if share and rng.random() < share else boxes
             corner_px = _piece_corner(warp.boxes(wanted), box.content_px, piece_px, rng)
             warp = Warp(warp.scale, warp.shift - corner_px)
             box = Letterbox(box.scale, piece_px, piece_px)
+        if self.paster and is_early:
+            seen = warp.window(box.content_px)
+            image, more, pasted = self.paster.paste(image, frame, seen, config.mono3d.paste, rng)
+            rows, boxes = np.append(rows, more), np.vstack([boxes, pasted])
         boxes, inside = clip_to(warp.boxes(boxes), np.append([0, 0], box.content_px))
         large_enough = (boxes[:, 2:] - boxes[:, :2] >= 1).all(axis=1)
         kept = large_enough & (inside >= config.ignore.min_inside_share)
@@ -148,7 +163,7 @@ class Windows(torch.utils.data.Dataset[Sample | None]):
 
     def log_mean_sizes_m(self) -> Floats:
         """(classes, 3). Zero for a class without 3D labels."""
-        known = self.solids.known
+        known = self.solids.known & self.counted
         sums = np.zeros((len(self.has_faces), 3))
         np.add.at(sums, self.cls_ids[known], np.log(self.solids.size_m[known]))
         return sums / np.maximum(np.bincount(self.cls_ids[known], minlength=len(sums)), 1)[:, None]

@@ -42,7 +42,8 @@ class Mono3DSettings:
     colour: float = key(0.3, NOT_NEGATIVE)
     piece_px: list[int] | None = key(None, PIECE_SIZE)  # train on pieces: faster on a CPU
     background_share: float = key(0.0, ZERO_TO_ONE)  # of the pieces lie anywhere, not on an object
-    whole_epochs: int = key(1, NOT_NEGATIVE)  # this many last epochs take no pieces
+    paste: int = key(0, NOT_NEGATIVE)  # up to this many objects of other frames join each sample
+    whole_epochs: int = key(1, NOT_NEGATIVE)  # this many last epochs take no pieces and no pasting
     edge_depth: str = key("ray", one_of("ray", "z"))  # what an edge's depths are measured along
     prior: str | None = None  # the root of more labels in the data's format; it needs no images
     val_every: int = key(1, POSITIVE)
