@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 # Of the box's height. It differs from side to side, or the seam would give the box away.
 MARGIN_SHARES = 0.1, 0.35
+MAX_COVERED_SHARE = 0.3
+MAX_CANDIDATES = 500  # for one sample, so that its cost does not grow with the data set
 
 
 class Paster:
@@ -32,11 +34,16 @@ class Paster:
         counted = ~labels["ignored"].to_numpy()
         fit = counted & boxes_3d(labels).known & cameras.calibrated & ~cameras.has_lens
         patches = _grown(self.boxes, MARGIN_SHARES[1])
+        z_m = floats(labels, "z")
         for row in np.flatnonzero(fit):
             # A neighbour that came along would be an object without a label.
             others = np.setdiff1d(self.rows_of(self.frames[row]), row)
             inside = clip_to(self.boxes[others[counted[others]]], patches[row])[1]
-            fit[row] = not ((inside > 0) & (inside >= min_inside_share)).any()
+            brings_one = ((inside > 0) & (inside >= min_inside_share)).any()
+            # A hidden object's label would go to a piece of whatever hides it.
+            in_front = self.boxes[others[~(z_m[others] > z_m[row])]]
+            covered = clip_to(np.tile(self.boxes[row], (len(in_front), 1)), in_front)[1]
+            fit[row] = not brings_one and not (covered > MAX_COVERED_SHARE).any()
         fit &= _within(self.boxes, np.column_stack([np.ones((len(fit), 2)), cameras.image_px - 2]))
         self.donors = np.flatnonzero(fit)
         if not fit.any():
@@ -56,13 +63,11 @@ class Paster:
         rows, boxes = np.zeros(0, int), np.zeros((0, 4))
         if self.cameras.has_lens[frame]:
             return image, rows, boxes
-        own, theirs = (
-            self.cameras.intrinsics[frame],
-            self.cameras.intrinsics[self.frames[self.donors]],
-        )
+        donors = rng.choice(self.donors, min(len(self.donors), MAX_CANDIDATES), replace=False)
+        own, theirs = self.cameras.intrinsics[frame], self.cameras.intrinsics[self.frames[donors]]
         scale = own[:2] / theirs[:, :2]
         shift = own[2:] - theirs[:, 2:] * scale
-        placed = self.boxes[self.donors] * np.tile(scale, 2) + np.tile(shift, 2)
+        placed = self.boxes[donors] * np.tile(scale, 2) + np.tile(shift, 2)
         free = _within(placed, window.clip(0, np.tile(self.cameras.image_px[frame], 2)))
         patches = _grown(placed, rng.uniform(*MARGIN_SHARES, placed.shape))
         for taken in self.boxes[self.rows_of(frame)]:
@@ -71,12 +76,12 @@ class Paster:
         while len(rows) < count and free.any():
             chosen = rng.choice(np.flatnonzero(free))
             free[chosen] = False
-            source = self.frames[self.donors[chosen]]
+            source = self.frames[donors[chosen]]
             if (pixels := read_rgb(self.paths[source])) is None:
                 continue
             refuse_resized(pixels, self.cameras.image_px[source], self.paths[source])
             _blend(image, pixels, scale[chosen], shift[chosen], placed[chosen], patches[chosen])
-            rows, boxes = np.append(rows, self.donors[chosen]), np.vstack([boxes, placed[chosen]])
+            rows, boxes = np.append(rows, donors[chosen]), np.vstack([boxes, placed[chosen]])
             free &= clip_to(patches, placed[chosen])[1] == 0
         return image, rows, boxes
 

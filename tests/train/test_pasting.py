@@ -89,6 +89,13 @@ def test_paste_is_the_most_that_join_a_sample(count, expected):
     assert len(samples[FIRST_EPOCH + 1].boxes) == expected
 
 
+@pytest.mark.parametrize(("z_m", "expected"), [(5, 0), (60, 1)], ids=["in front", "behind"])
+def test_an_object_that_a_large_one_hides_is_not_pasted(z_m, expected):
+    truck = line("Truck", x1=0, y1=0, x2=600, y2=380, z=z_m)
+    samples = samples_of([CAR, truck, line(x1=700, x2=800)], [])
+    assert len(samples[FIRST_EPOCH + 1].boxes) == 1 + expected
+
+
 @pytest.mark.parametrize(
     "donors",
     [
