@@ -1,13 +1,17 @@
 """What either trainer is given."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from perfeval.core.dataset import Dataset
+from perfeval.core.errors import InputError
 from perfeval.core.settings.commands import TrainConfig
 from perfeval.core.taxonomy import Taxonomy
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,3 +34,15 @@ class Job:
     @property
     def weights(self) -> Path:
         return self.out / "weights"
+
+    def no_images(self) -> InputError:
+        return InputError(
+            f"coverage: no training frame of {self.train.source} has a readable image."
+        )
+
+    def warn_of_unreadable(self, frames: int) -> None:
+        log.warning(
+            "%s of the %s training frames have no readable image, and are not trained on.",
+            f"{frames:,}",
+            f"{len(self.train.frames):,}",
+        )

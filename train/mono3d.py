@@ -95,6 +95,12 @@ class Trainer:
             setattr(network, VOTES_ATTRIBUTE, True)
             if getattr(start, PRIOR_ATTRIBUTE, None) and not job.prior:
                 log.warning("The prior of init= is not kept. Give mono3d.prior to fit one again.")
+        keys = config.mono3d
+        if (keys.piece_px or keys.paste) and keys.whole_epochs >= config.epochs:
+            log.warning(
+                "mono3d.whole_epochs=%d covers all epochs, so none takes pieces or pasted objects.",
+                keys.whole_epochs,
+            )
         edge_depth = getattr(network, EDGE_DEPTH_ATTRIBUTE)
         self.samples = Windows(job.train, job.taxonomy, config, edge_depth)
         network.model[-1].log_mean_size_m[:] = torch.tensor(self.samples.log_mean_sizes_m())
@@ -123,6 +129,7 @@ class _Epochs:
         self.batches = Batches(trainer.samples, member, loader_workers(config.workers, member))
         self.learner = Learner(trainer.network, config.mono3d, member)
         self.average = weight_average(self.learner.network, config.mono3d.average_steps)
+        self.sample_count, self.unreadable_frames = len(trainer.samples), 0
         self.done = Progress()
         if trainer.resumes:
             state = read_checkpoint(self.last)["resume"]
@@ -143,26 +150,32 @@ class _Epochs:
 
     def _train(self, epoch: int) -> dict[str, float]:
         config, member, count = self.job.config, self.member, len(self.batches)
-        steps = []
+        steps, seen = [], 0
         self.learner.network.train()
         with progress(f"epoch {epoch} of {config.epochs}", count * member.leads) as advance:
             for number, share in enumerate(self.batches.of_epoch(epoch), 1):
                 passed = (epoch - 1 + number / count) / config.epochs
                 decay = max((1 + math.cos(math.pi * passed)) / 2, FINAL_LR_SHARE)
                 lr = config.mono3d.lr * min(passed / WARM_UP_SHARE, decay)
-                if member.total(share is not None):
+                if readable := int(member.total(0 if share is None else len(share["img"]))):
+                    seen += readable
                     self.learner.set_lr(lr)
                     steps.append(self.learner.step(share))
                     if member.leads:
                         self.average.update(self.learner.network)
                 advance(1)
         if not steps:
-            raise InputError(
-                f"coverage: no training frame of {self.job.train.source} has a readable image."
-            )
+            raise self.job.no_images()
+        self._note_unreadable(self.sample_count - seen)
         means = {name: torch.stack([step[name] for step in steps]).mean() for name in steps[0]}
         losses = {f"train/{name}_loss": member.total(mean).item() for name, mean in means.items()}
         return {**losses, "lr": lr}
+
+    def _note_unreadable(self, samples: int) -> None:
+        frames = math.ceil(samples / len(self.job.config.roi))
+        if self.member.leads and frames > self.unreadable_frames:
+            self.unreadable_frames = frames
+            self.job.warn_of_unreadable(frames)
 
     def _conclude(self, epoch: int, figures: dict[str, float]) -> bool:
         """Validates, saves and logs. True when patience has run out."""

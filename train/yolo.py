@@ -62,8 +62,7 @@ def train_yolo(job: Job, start: DetectionModel | None) -> None:
     torch_device(job.config.device)
     data = job.out / "dataset"
     if not (data / MANIFEST).exists():
-        with written_atomically(data) as scratch:
-            write_yolo({"train": job.train, "val": job.val}, job.taxonomy, job.config, scratch)
+        _write_data(job, data)
     written = job.folder / "weights"
     if start is not None:
         first = data / "start.pt"
@@ -75,6 +74,15 @@ def train_yolo(job: Job, start: DetectionModel | None) -> None:
     shutil.move(written, job.weights)
     if job.config.plain_weights:
         save_plain(job.weights / "plain.pt", load_network(job.weights / "best.pt"))
+
+
+def _write_data(job: Job, data: Path) -> None:
+    with written_atomically(data) as scratch:
+        kept = write_yolo({"train": job.train, "val": job.val}, job.taxonomy, job.config, scratch)
+        if "train" not in kept:  # data.yaml would name the val frames instead
+            raise job.no_images()
+    if lost := len(job.train.frames) - len(kept["train"].frames):
+        job.warn_of_unreadable(lost)
 
 
 def _fit(job: Job, checkpoint: Path, settings: dict[str, Any]) -> None:
