@@ -15,6 +15,7 @@ from perfeval.core.dataset import Dataset
 from perfeval.core.errors import InputError
 from perfeval.core.rois import refuse_outside_windows, whole_image_roi
 from perfeval.core.settings.commands import AnalyzeConfig, TrainConfig
+from perfeval.core.settings.mono3d import Mono3DSettings
 from perfeval.core.taxonomy import Taxonomy
 from perfeval.evaluation.checks import all_input, generated_data, scene_leakage
 from perfeval.formats.loading import chosen_taxonomy, load_dataset, resolve_data
@@ -51,6 +52,8 @@ def resumed(config: DictConfig) -> tuple[Path, DictConfig]:
 
 
 def run(config: TrainConfig, run: Run) -> None:
+    import torch
+
     from perfeval.train.job import Job
     from perfeval.train.mono3d import Trainer
     from perfeval.train.prior import fit_prior, prior_labels
@@ -96,6 +99,9 @@ def run(config: TrainConfig, run: Run) -> None:
             )
     else:
         key = "init" if is_3d else "model"
+        if not is_3d and config.mono3d != Mono3DSettings():
+            log.warning("The mono3d.* keys have no effect on model=%s.", config.model)
+        torch.manual_seed(config.seed)  # of the layers that start from random weights
         start = starting_network(getattr(config, key), key, fetch_checkpoint)
         earlier = read_training(getattr(start, TRAINING_ATTRIBUTE, None), "the first checkpoint")
         training = _training(run.id, train, for_prior, taxonomy, config, earlier)
