@@ -15,6 +15,11 @@ ARCHITECTURES = Path(__file__).parent / "architectures"
 RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 
 
+def seed_random_weights(seed: int) -> None:
+    """Of the networks and heads that are made from here on."""
+    torch.manual_seed(seed)
+
+
 def starting_network(name: str, key: str, fetch: Fetch | None = None) -> DetectionModel:
     if name.startswith("timm/"):
         return _on_timm_backbone(name, key)

@@ -52,12 +52,10 @@ def resumed(config: DictConfig) -> tuple[Path, DictConfig]:
 
 
 def run(config: TrainConfig, run: Run) -> None:
-    import torch
-
     from perfeval.train.job import Job
     from perfeval.train.mono3d import Trainer
     from perfeval.train.prior import fit_prior, prior_labels
-    from perfeval.train.starting_points import starting_network
+    from perfeval.train.starting_points import seed_random_weights, starting_network
     from perfeval.train.yolo import arguments, train_yolo
 
     if config.register:
@@ -101,7 +99,7 @@ def run(config: TrainConfig, run: Run) -> None:
         key = "init" if is_3d else "model"
         if not is_3d and config.mono3d != Mono3DSettings():
             log.warning("The mono3d.* keys have no effect on model=%s.", config.model)
-        torch.manual_seed(config.seed)  # of the layers that start from random weights
+        seed_random_weights(config.seed)
         start = starting_network(getattr(config, key), key, fetch_checkpoint)
         earlier = read_training(getattr(start, TRAINING_ATTRIBUTE, None), "the first checkpoint")
         training = _training(run.id, train, for_prior, taxonomy, config, earlier)
